@@ -1,0 +1,220 @@
+//! The commands that change sessions.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::json;
+use sessiondb::{Json, State, Ttl, adk, op};
+
+use crate::{
+    import::text,
+    output::{Output, count, parse_duration},
+    target::{Owner, PointArg, SessionArg, StoreArg},
+};
+
+/// Set and remove state keys, in any scope, without disturbing a running turn
+#[derive(Args)]
+#[command(
+    after_help = r#"Example: sessiondb patch ./sessions trip-1 --set 'user:units="°F"' --remove draft"#
+)]
+pub struct Patch {
+    #[command(flatten)]
+    session: SessionArg,
+
+    /// A key and its value in JSON
+    #[arg(long, value_name = "KEY=JSON", required_unless_present = "remove", value_parser = parse_pair)]
+    set: Vec<(String, Json)>,
+
+    /// A key to remove
+    #[arg(long, value_name = "KEY")]
+    remove: Vec<String>,
+}
+
+fn parse_pair(text: &str) -> Result<(String, Json)> {
+    let (key, value) = text.split_once('=').context("it must be KEY=JSON")?;
+    let value = Json::parse(value)
+        .context(r#"the value must be JSON, so text needs quotes: 'KEY="text"'"#)?;
+    Ok((key.into(), value))
+}
+
+impl Patch {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (store, key) = self.session.write()?;
+        let patch = op::Patch { key, set: State::from_iter(self.set), remove: self.remove };
+        output.changed("Patched", &store.call(patch).wait()?)
+    }
+}
+
+/// Cut a session's history back to a point, and restore its own state to what it was there
+#[derive(Args)]
+pub struct Rewind {
+    #[command(flatten)]
+    session: SessionArg,
+
+    #[command(flatten)]
+    point: PointArg,
+}
+
+impl Rewind {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let to = self
+            .point
+            .point()
+            .context("say how far with --at, --at-event, --before-invocation or --at-start")?;
+        let (store, key) = self.session.write()?;
+        output.changed("Rewound", &store.rewind(&key, to).wait()?)
+    }
+}
+
+/// Rewind a session to just before its last event
+#[derive(Args)]
+pub struct Pop {
+    #[command(flatten)]
+    session: SessionArg,
+}
+
+impl Pop {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (store, key) = self.session.write()?;
+        let event = store.pop(&key).wait()?.with_context(|| format!("{key} has no events"))?;
+        let json =
+            serde_json::value::RawValue::from_string(adk::event_json(&event, adk::Case::Snake))?;
+        output.print(&json, || format!("Removed event {:?} from {key}.", event.id()))
+    }
+}
+
+/// Branch a session into a new id, now or at a point
+#[derive(Args)]
+pub struct Fork {
+    #[command(flatten)]
+    session: SessionArg,
+
+    /// The id of the new session
+    new_id: String,
+
+    #[command(flatten)]
+    point: PointArg,
+}
+
+impl Fork {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (store, key) = self.session.write()?;
+        let fork = op::Fork { key, new_id: self.new_id, at: self.point.point() };
+        output.changed("Created", &store.call(fork).wait()?)
+    }
+}
+
+/// Put back a session that `show --json` saved. Shared state is left alone
+#[derive(Args)]
+pub struct Restore {
+    #[command(flatten)]
+    store: StoreArg,
+
+    /// The saved session, or - for standard input
+    file: PathBuf,
+}
+
+impl Restore {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let read = || anyhow::Ok(adk::parse_session(&text::read_all(&self.file)?)?);
+        let session = read().with_context(|| format!("{:?}", self.file))?;
+        output.changed("Restored", &self.store.write()?.put(session).wait()?)
+    }
+}
+
+/// Set how long sessions may go without a write before they are deleted
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  sessiondb ttl ./sessions 30d\n  sessiondb ttl ./sessions never --session trip-1"
+)]
+pub struct SetTtl {
+    #[command(flatten)]
+    store: StoreArg,
+
+    /// A length of time such as 12h or 30d, or `never`, or for one session, `default`
+    #[arg(value_parser = parse_ttl)]
+    ttl: Ttl,
+
+    /// Set it for this session, and not as the store's default
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+
+    #[command(flatten)]
+    owner: Owner,
+}
+
+fn parse_ttl(text: &str) -> Result<Ttl> {
+    Ok(match text {
+        "never" => Ttl::Never,
+        "default" => Ttl::Default,
+        // A bare number is far more likely to mean days than the seconds that would delete everything.
+        _ if text.parse::<f64>().is_ok() => bail!("give a unit, as in {text}s, {text}h or {text}d"),
+        _ => Ttl::Idle(parse_duration(text)?),
+    })
+}
+
+impl SetTtl {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let store = self.store.write()?;
+        if let Some(id) = &self.session {
+            let key = self.owner.find(&store, id)?;
+            return output
+                .changed("Set the time to live of", &store.set_ttl(&key, self.ttl).wait()?);
+        }
+        ensure!(
+            self.owner.app.is_none() && self.owner.user.is_none(),
+            "--app and --user need --session: the default is the whole store's"
+        );
+        let ttl = if let Ttl::Idle(idle) = self.ttl { Some(idle) } else { None };
+        store.set_default_ttl(ttl).wait()?;
+        output.print(
+            &json!({"default_ttl_seconds": ttl.as_ref().map(Duration::as_secs_f64)}),
+            || match ttl {
+                Some(ttl) => {
+                    format!("Sessions now expire after {} s without a write.", ttl.as_secs_f64())
+                }
+                None => "Only sessions with a time to live of their own now expire.".into(),
+            },
+        )
+    }
+}
+
+/// Delete a session. The shared state that it wrote stays
+#[derive(Args)]
+pub struct Delete {
+    #[command(flatten)]
+    session: SessionArg,
+}
+
+impl Delete {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (store, key) = self.session.write()?;
+        output.print(&json!({"deleted": store.delete(&key).wait()?}), || format!("Deleted {key}."))
+    }
+}
+
+/// Delete a user's sessions and user state in one app
+#[derive(Args)]
+pub struct EraseUser {
+    #[command(flatten)]
+    store: StoreArg,
+
+    /// The app
+    app: String,
+
+    /// The user
+    user: String,
+}
+
+impl EraseUser {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let erased = self.store.write()?.erase_user(&self.app, &self.user).wait()?;
+        output.print(&json!({"erased_sessions": erased}), || {
+            format!(
+                "Erased {} and the user's state. `sessiondb purge` removes their bytes now.",
+                count(erased, "session")
+            )
+        })
+    }
+}

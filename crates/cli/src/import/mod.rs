@@ -1,0 +1,81 @@
+//! Brings sessions in from ADK's files and from exports.
+
+mod merge;
+mod sqlite;
+pub mod text;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use indicatif::ProgressBar;
+use sessiondb::{Options, adk::Document};
+
+use self::merge::Merge;
+use crate::{
+    output::{Output, count, progress},
+    target::StoreArg,
+};
+
+/// Read ADK's SQLite databases, .session.json files and exports into a store
+///
+/// The files are not changed. The store is created if need be. Running it again finishes an
+/// interrupted import. What the store has with other content is left as it is, and reported.
+#[derive(Args)]
+pub struct Import {
+    #[command(flatten)]
+    store: StoreArg,
+
+    /// The files, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// Replace the sessions and shared keys that the store has with other content
+    #[arg(long)]
+    overwrite: bool,
+}
+
+/// Takes each document of a file, or the reason why it could not be read.
+type Sink<'a> = &'a mut dyn FnMut(Result<Document>) -> Result<()>;
+
+enum Source {
+    Sqlite(sqlite::Database),
+    Text,
+}
+
+impl Source {
+    fn detect(path: &Path) -> Result<Self> {
+        Ok(sqlite::Database::open(path)?.map_or(Self::Text, Self::Sqlite))
+    }
+
+    fn read(self, path: &Path, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
+        match self {
+            Self::Sqlite(database) => database.read(bar, sink),
+            Self::Text => text::read(path, bar, sink),
+        }
+    }
+}
+
+impl Import {
+    pub fn run(self, output: &Output) -> Result<()> {
+        // A file that is missing or of the wrong kind is refused before anything is stored.
+        let detect = |path: &PathBuf| Source::detect(path).with_context(|| format!("{path:?}"));
+        self.files.iter().try_for_each(|path| detect(path).map(drop))?;
+        let open = || self.store.open(Options::new());
+        let mut merge = Merge::new(&open, self.overwrite);
+        for path in &self.files {
+            let bar = progress(&format!("Importing {}", path.display()), Some(0));
+            let mut sink =
+                |document: Result<_>| merge.add(document.with_context(|| format!("{path:?}")));
+            detect(path)?.read(path, &bar, &mut sink).with_context(|| format!("{path:?}"))?;
+        }
+        let report = merge.finish()?;
+        output.print(&report, || report.to_string())?;
+        ensure!(
+            report.failed.is_empty(),
+            "{} could not be imported",
+            count(report.failed.len() as u64, "item")
+        );
+        Ok(())
+    }
+}

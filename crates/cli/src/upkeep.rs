@@ -1,0 +1,162 @@
+//! The commands that look after a store as a whole.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+use sessiondb::{Options, Store, Verified, disk::OsDisk};
+
+use crate::{
+    output::{Output, bytes, count, progress},
+    target::StoreArg,
+};
+
+/// Fold the log into compressed packs now, and give back the space that is not needed
+#[derive(Args)]
+pub struct Compact {
+    #[command(flatten)]
+    store: StoreArg,
+}
+
+impl Compact {
+    pub fn run(self, output: &Output) -> Result<()> {
+        shrink(&self.store, output, "Compacted", |store| store.compact().wait())
+    }
+}
+
+/// Compact so that nothing deleted, rewound or expired remains in any file
+#[derive(Args)]
+pub struct Purge {
+    #[command(flatten)]
+    store: StoreArg,
+}
+
+impl Purge {
+    pub fn run(self, output: &Output) -> Result<()> {
+        shrink(&self.store, output, "Purged", |store| store.purge().wait())
+    }
+}
+
+fn shrink(
+    store: &StoreArg,
+    output: &Output,
+    verb: &str,
+    work: fn(&Store) -> sessiondb::Result<()>,
+) -> Result<()> {
+    let (spinner, store) = (progress("Compacting", None), store.write()?);
+    let before = store.stats().wait()?.disk_bytes();
+    work(&store)?;
+    let after = store.stats().wait()?.disk_bytes();
+    drop(spinner);
+    let text = || format!("{verb} the store from {} to {}.", bytes(before), bytes(after));
+    output.print(&json!({"bytes_before": before, "bytes_after": after}), text)
+}
+
+/// Check every checksum and cross-reference. It changes nothing, and fails if it finds damage
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    store: StoreArg,
+}
+
+impl Verify {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let spinner = progress("Verifying", None);
+        let (verified, notes) = match self.store.read() {
+            Ok(store) => (store.verify().wait()?, store.stats().wait()?.recovery_notes),
+            Err(error)
+                if matches!(error.downcast_ref(), Some(sessiondb::Error::Corrupt { .. })) =>
+            {
+                let mut verified = Verified::default();
+                verified.problems.push(error.to_string());
+                (verified, Vec::new())
+            }
+            Err(error) => return Err(error),
+        };
+        drop(spinner);
+        output.print(&verified, || {
+            let Verified { files, sessions, events, problems, .. } = &verified;
+            let read = format!(
+                "{}, {} and {}",
+                count(*files, "file"),
+                count(*sessions, "session"),
+                count(*events, "event")
+            );
+            let verdict =
+                problems.is_empty().then(|| format!("The store is sound: checked {read}."));
+            let notes = notes.iter().map(|note| format!("Note: opening {note}."));
+            problems.iter().cloned().chain(notes).chain(verdict).collect::<Vec<_>>().join("\n")
+        })?;
+        ensure!(
+            verified.problems.is_empty(),
+            "the store is damaged; `sessiondb repair` salvages what is intact"
+        );
+        Ok(())
+    }
+}
+
+/// Copy a store, as it is now, into a new directory, and verify the copy
+#[derive(Args)]
+pub struct Backup {
+    #[command(flatten)]
+    store: StoreArg,
+
+    /// Where the copy goes. It opens as a store
+    new_dir: PathBuf,
+}
+
+impl Backup {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (store, bar) = (self.store.read()?, progress("Copying", Some(0)));
+        let size_bytes = store.backup_to(OsDisk::new(&self.new_dir)?, |done, total| {
+            bar.set_length(total);
+            bar.set_position(done);
+        })?;
+        bar.set_message("Verifying");
+        let Verified { sessions, events, problems, .. } =
+            Options::new().read_only().open(&self.new_dir)?.verify().wait()?;
+        drop(bar);
+        ensure!(
+            problems.is_empty(),
+            "the copy was made, but has the store's damage:\n{}",
+            problems.join("\n")
+        );
+        output.print(&json!({"bytes": size_bytes, "sessions": sessions, "events": events}), || {
+            format!(
+                "Copied {} ({}) to {:?}.",
+                count(sessions, "session"),
+                bytes(size_bytes),
+                self.new_dir
+            )
+        })
+    }
+}
+
+/// Salvage all that is intact into a new directory, and say what was lost. The original is not changed
+#[derive(Args)]
+pub struct Repair {
+    /// The damaged store's directory
+    dir: PathBuf,
+
+    /// Where the new store goes
+    new_dir: PathBuf,
+}
+
+impl Repair {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let spinner = progress("Repairing", None);
+        let repaired = sessiondb::repair(&self.dir, &self.new_dir)?;
+        drop(spinner);
+        output.print(&repaired, || {
+            let (sessions, events) =
+                (count(repaired.sessions, "session"), count(repaired.events, "event"));
+            let losses = if repaired.losses.is_empty() {
+                "Nothing was lost.".into()
+            } else {
+                format!("Lost:\n  {}", repaired.losses.join("\n  "))
+            };
+            format!("Saved {sessions} with {events} to {:?}.\n{losses}", self.new_dir)
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! Checks what a crash, or a flipped bit, leaves on the disk.
+
+use sessiondb::{Error, Options, Store, disk::FaultyDisk};
+
+use crate::{Dice, Failure, Tally, timeline::Timeline};
+
+/// A disk as a crash left it.
+pub(crate) struct Crash {
+    pub disk: FaultyDisk,
+    pub timeline: Timeline,
+    pub is_power_loss: bool,
+    /// The step that the crash came before.
+    pub step: String,
+}
+
+fn open(options: &Options, disk: &FaultyDisk) -> sessiondb::Result<Store> {
+    Ok(options.clone().open_driven(disk.clone())?.0)
+}
+
+impl Crash {
+    pub fn check(
+        &self,
+        options: &Options,
+        dice: &mut Dice,
+        tally: &mut Tally,
+    ) -> Result<(), Failure> {
+        let cause = if self.is_power_loss { "a power loss" } else { "a kill" };
+        self.recover(options, dice, tally)
+            .map_err(|failure| format!("after {cause} before {}: {failure}", self.step))
+    }
+
+    fn recover(
+        &self,
+        options: &Options,
+        dice: &mut Dice,
+        tally: &mut Tally,
+    ) -> Result<(), Failure> {
+        *if self.is_power_loss { &mut tally.power_losses } else { &mut tally.kills } += 1;
+        let disk = self.disk.after_kill();
+        let store = open(options, &disk).map_err(|error| error.to_string())?;
+        let moment = self.timeline.locate(&store, false)?;
+        tally.torn_tails += u64::from(has_torn_tail(&store));
+        if let Some(moment) = moment.filter(|_| !self.is_power_loss) {
+            // What the reopened store has shown must survive, though the dead process never synced it.
+            tally.power_losses += 1;
+            let again = open(options, &disk.after_power_loss())
+                .map_err(|error| format!("and a power loss: {error}"))?;
+            Timeline::at(moment)
+                .locate(&again, false)
+                .map_err(|failure| format!("and a power loss: {failure}"))?;
+        }
+        if dice.one_in(8) {
+            let problems = store.verify().wait().map_err(|error| error.to_string())?.problems;
+            if !problems.is_empty() {
+                return Err(format!("verify found {problems:?}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn has_torn_tail(store: &Store) -> bool {
+    store
+        .stats()
+        .wait()
+        .is_ok_and(|stats| stats.recovery_notes.iter().any(|note| note.contains("torn tail")))
+}
+
+/// Flips a bit on `disk`, which holds the last of `unvouched`. No frame vouches for the others.
+pub(crate) fn check_flip(
+    disk: &FaultyDisk,
+    unvouched: &Timeline,
+    options: &Options,
+    dice: &mut Dice,
+    tally: &mut Tally,
+) -> Result<(), Failure> {
+    tally.flipped_bits += 1;
+    let (name, bytes) = dice.pick(&disk.files());
+    let offset = dice.below(bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0) + 1);
+    disk.flip_bit(&name, offset, dice.below(8) as u8);
+    let checked = match open(options, disk) {
+        Err(Error::Corrupt { file, .. }) if file.ends_with(&name) => Ok(None),
+        Err(error) => Err(error.to_string()),
+        Ok(store) if has_torn_tail(&store) => unvouched.without_cache().locate(&store, true),
+        Ok(store) => unvouched.locate(&store, true),
+    };
+    checked
+        .map(drop)
+        .map_err(|failure| format!("after a flipped bit in {name} at offset {offset}: {failure}"))
+}

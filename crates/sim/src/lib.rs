@@ -1,0 +1,18 @@
+//! A plain reference model of sessiondb, and a deterministic simulation that holds the engine to it.
+//!
+//! A [`Comparison`] runs random operations against any store. [`simulate`] runs them on a faulty disk,
+//! and crashes it at every step.
+
+mod compare;
+mod crash;
+mod model;
+mod simulation;
+mod timeline;
+mod workload;
+
+pub use compare::{Clock, Comparison};
+pub use simulation::{Tally, simulate};
+pub use workload::Dice;
+
+/// How the store differed from the model.
+pub type Failure = String;

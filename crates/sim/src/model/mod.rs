@@ -1,0 +1,133 @@
+//! What a store should do, written as plainly as possible: no log, no index, no sharing.
+
+mod reads;
+mod writes;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use sessiondb::{Error, Event, Json, Result, Scope, SessionKey, State, Timestamp, Ttl, Version};
+
+/// State, in the order in which its keys were first set.
+#[derive(Debug, Clone, Default, PartialEq)]
+struct Pairs(Vec<(String, Json)>);
+
+impl Pairs {
+    /// Removes keys and then sets keys, in one scope.
+    fn change(&mut self, scope: Scope, set: &State, remove: &[String]) {
+        self.0.retain(|(key, _)| !remove.contains(key));
+        for (key, value) in set.iter().filter(|(key, _)| Scope::of(key) == scope) {
+            match self.0.iter_mut().find(|(own, _)| own == key) {
+                Some((_, own)) => *own = value.clone(),
+                None => self.0.push((key.into(), value.clone())),
+            }
+        }
+    }
+
+    fn of(state: &State) -> Self {
+        let mut pairs = Self::default();
+        pairs.change(Scope::Session, state, &[]);
+        pairs
+    }
+}
+
+/// An event or a patch, with the whole of the session's own state after it.
+#[derive(Debug, Clone, PartialEq)]
+struct Line {
+    position: u64,
+    event: Option<Event>,
+    state: Pairs,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct Chat {
+    version: Version,
+    position: u64,
+    ttl: Ttl,
+    created: Timestamp,
+    updated: Timestamp,
+    touched: Timestamp,
+    initial: Pairs,
+    lines: Vec<Line>,
+}
+
+impl Chat {
+    fn state(&self) -> &Pairs {
+        self.lines.last().map_or(&self.initial, |line| &line.state)
+    }
+
+    fn events(&self) -> impl DoubleEndedIterator<Item = (u64, &Event)> {
+        self.lines.iter().filter_map(|line| Some((line.position, line.event.as_ref()?)))
+    }
+
+    fn push(&mut self, event: Option<&Event>, state: Pairs) {
+        self.position += 1;
+        if let Some(event) = event {
+            (self.version.revision, self.updated) = (self.position, event.timestamp());
+        }
+        self.lines.push(Line { position: self.position, event: event.cloned(), state });
+    }
+
+    fn push_event(&mut self, event: &Event) {
+        let mut state = self.state().clone();
+        state.change(Scope::Session, &event.state_delta(), &[]);
+        self.push(Some(event), state);
+    }
+
+    /// How many lines come before `point`.
+    fn lines_at(&self, point: &sessiondb::Point) -> Result<usize> {
+        use sessiondb::Point;
+        let find = |is_it: &dyn Fn(u64, &Event) -> bool| {
+            let is_line =
+                |line: &Line| line.event.as_ref().is_some_and(|e| is_it(line.position, e));
+            self.lines.iter().position(is_line).ok_or_else(not_found)
+        };
+        match point {
+            Point::Position(wanted) => Ok(find(&|position, _| position == *wanted)? + 1),
+            Point::Event(id) => Ok(find(&|_, event| event.id() == id)? + 1),
+            Point::BeforeInvocation(id) => find(&|_, event| event.invocation_id() == id),
+            _ => Ok(0),
+        }
+    }
+
+    /// Keeps so many lines, as a rewind does.
+    fn cut(&mut self, count: usize) {
+        self.lines.truncate(count);
+        let last = self.events().next_back().map(|(_, event)| event.timestamp());
+        self.updated = last.unwrap_or(self.created);
+        self.position += 1;
+        self.version.revision = self.position;
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Model {
+    chats: BTreeMap<SessionKey, Chat>,
+    /// By app, and by user or `None` for the app's own.
+    shared: BTreeMap<(String, Option<String>), Pairs>,
+    incarnations: u64,
+    default_ttl: Option<(Duration, Timestamp)>,
+    /// The request ids of the writes that changed something.
+    applied: BTreeSet<u128>,
+}
+
+impl Model {
+    /// A session's version, and its events with their positions.
+    pub fn peek(&self, key: &SessionKey) -> Option<(Version, Vec<(u64, &Event)>)> {
+        self.chats.get(key).map(|chat| (chat.version, chat.events().collect()))
+    }
+
+    fn deadline(&self, chat: &Chat) -> Option<Timestamp> {
+        match (chat.ttl, self.default_ttl) {
+            (Ttl::Idle(idle), _) => Some(chat.touched + idle),
+            (Ttl::Default, Some((idle, since))) => Some(chat.touched.max(since) + idle),
+            _ => None,
+        }
+    }
+}
+
+fn not_found() -> Error {
+    Error::NotFound(String::new())
+}

@@ -1,0 +1,113 @@
+//! The model's answers to reads.
+
+use std::collections::BTreeSet;
+
+use sessiondb::{
+    Cursor, Page, Result, Session, SessionKey, State,
+    op::{Get, Limit, List, Reply, Request},
+};
+
+use super::{Chat, Model, not_found};
+use crate::compare::Seen;
+
+impl Model {
+    pub fn read(&self, request: &Request) -> Result<Seen> {
+        let reply = match request {
+            Request::Get(get) => return self.get(get),
+            Request::GetEvent(get) => {
+                let chat = self.chats.get(&get.key).ok_or_else(not_found)?;
+                let (position, event) =
+                    chat.events().find(|(_, event)| event.id() == get.id).unzip();
+                return Ok(Seen {
+                    reply: Reply::GetEvent(event.cloned()),
+                    positions: Vec::from_iter(position),
+                });
+            }
+            Request::List(list) => Reply::List(self.list(list)),
+            Request::SharedState(of) => {
+                Reply::SharedState(self.shared(&of.app, of.user.as_deref()))
+            }
+            Request::Apps(_) => Reply::Apps(self.names(|app, _| Some(app))),
+            Request::Users(of) => {
+                Reply::Users(self.names(|app, user| user.filter(|_| app == of.app)))
+            }
+            other => unreachable!("the workload has no {other:?}"),
+        };
+        Ok(reply.into())
+    }
+
+    fn shared(&self, app: &str, user: Option<&str>) -> State {
+        let pairs = self.shared.get(&(app.into(), user.map(String::from)));
+        pairs.into_iter().flat_map(|pairs| pairs.0.clone()).collect()
+    }
+
+    fn names(
+        &self,
+        pick: impl for<'a> Fn(&'a str, Option<&'a str>) -> Option<&'a str>,
+    ) -> Vec<String> {
+        let of_chats = self.chats.keys().map(|key| (key.app(), Some(key.user())));
+        let of_states = self.shared.keys().map(|(app, user)| (app.as_str(), user.as_deref()));
+        let names: BTreeSet<_> =
+            of_chats.chain(of_states).filter_map(|(app, user)| pick(app, user)).collect();
+        names.into_iter().map(String::from).collect()
+    }
+
+    pub(super) fn summary(&self, key: &SessionKey, chat: &Chat) -> Session {
+        let state = State::from_iter(chat.state().0.clone());
+        let state = state
+            .merged(&self.shared(key.app(), None))
+            .merged(&self.shared(key.app(), Some(key.user())));
+        let mut session = Session::new(key.clone(), state, Vec::new());
+        (session.version, session.updated, session.expires) =
+            (chat.version, chat.updated, self.deadline(chat));
+        session.omitted_events = chat.events().count() as u64;
+        session
+    }
+
+    fn get(&self, get: &Get) -> Result<Seen> {
+        let Some(present) = self.chats.get(&get.key) else { return Ok(Reply::Get(None).into()) };
+        let mut chat = present.clone();
+        if let Some(point) = &get.at {
+            chat.lines.truncate(chat.lines_at(point)?);
+            if chat.events().count() < present.events().count() {
+                let last = chat.events().next_back().map(|(position, e)| (position, e.timestamp()));
+                (chat.version.revision, chat.updated) = last.unwrap_or((0, chat.created));
+            }
+        }
+        let mut events: Vec<_> = (chat.events())
+            .filter(|(_, event)| get.since.is_none_or(|since| event.timestamp() >= since))
+            .filter(|(position, _)| get.after.is_none_or(|after| *position > after))
+            .filter(|(position, _)| get.before.is_none_or(|before| *position < before))
+            .collect();
+        match get.limit {
+            Limit::All => {}
+            Limit::First(count) => events.truncate(count),
+            Limit::Last(count) => drop(events.drain(..events.len().saturating_sub(count))),
+        }
+        let mut session = self.summary(&get.key, &chat);
+        session.omitted_events -= events.len() as u64;
+        session.events = events.iter().map(|(_, event)| (*event).clone()).collect();
+        let positions = events.iter().map(|(position, _)| *position).collect();
+        Ok(Seen { reply: Reply::Get(Some(session)), positions })
+    }
+
+    fn list(&self, list: &List) -> Page {
+        let is_listed = |key: &SessionKey| {
+            key.app() == list.app && list.user.as_ref().is_none_or(|user| key.user() == user)
+        };
+        let chats = self.chats.iter().filter(|(key, _)| is_listed(key));
+        let mut sessions: Vec<_> = chats.map(|(key, chat)| self.summary(key, chat)).collect();
+        let rank = |cursor: Cursor| (cursor.updated, cursor.user, cursor.id);
+        sessions.sort_by_key(|session| rank(Cursor::past(session)));
+        if list.newest_first {
+            sessions.reverse();
+        }
+        if let Some(after) = list.after.clone().map(rank) {
+            let past = if list.newest_first { PartialOrd::lt } else { PartialOrd::gt };
+            sessions.retain(|session| past(&rank(Cursor::past(session)), &after));
+        }
+        let has_more = list.limit.is_some_and(|limit| sessions.len() > limit);
+        sessions.truncate(list.limit.unwrap_or(usize::MAX));
+        Page { next: sessions.last().filter(|_| has_more).map(Cursor::past), sessions }
+    }
+}

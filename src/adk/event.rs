@@ -1,0 +1,166 @@
+//! ADK's JSON for one event.
+//!
+//! The envelope takes `id`, `invocation_id`, `timestamp` and `actions.state_delta`. The payload is
+//! the rest, with `actions` first, so that writing puts the two together without parsing.
+
+use std::borrow::Cow;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::value::RawValue;
+
+use super::case::{self, Case};
+use crate::{
+    Error, Event, Result, Timestamp, limits,
+    model::{Change, Entry, Envelope, Kind, json, new_id, write_object},
+};
+
+pub(super) const PAYLOAD_START: &str = r#"{"actions":{"#;
+/// The field that carries a binary event's payload, in base64.
+const BINARY_FIELD: &str = "sessiondb_payload";
+/// A state value lies inside the event, its `actions` and their `state_delta`.
+const WRAPPERS: usize = 3;
+
+/// What an event gets for the fields that its JSON lacks.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Defaults<'a> {
+    /// The default is a new UUID.
+    pub id: Option<&'a str>,
+    /// The default is empty.
+    pub invocation_id: &'a str,
+    /// The default is the present.
+    pub timestamp: Option<Timestamp>,
+}
+
+/// Reads an event, in either case. `temp:` keys are left out of its delta.
+pub fn parse_event(text: &str) -> Result<Event> {
+    parse_event_with(text, Defaults::default())
+}
+
+/// As [`parse_event`], for a source that keeps some fields outside the JSON.
+pub fn parse_event_with(text: &str, defaults: Defaults<'_>) -> Result<Event> {
+    // White space can make the text much longer than the event, whose own size is checked later.
+    limits::check_size("event", text.len() / 4)?;
+    parse_quoted(&json::quote_non_finite(text), defaults)
+}
+
+/// Reads an event that has no bare `NaN`.
+pub(super) fn parse_quoted(text: &str, defaults: Defaults<'_>) -> Result<Event> {
+    let members = json::members(text)?;
+    match json::compact(text, WRAPPERS)? {
+        Cow::Borrowed(_) => from_members(&members, text.len(), defaults),
+        Cow::Owned(text) => from_members(&json::members(&text)?, text.len(), defaults),
+    }
+}
+
+fn from_members(
+    members: &[(Cow<'_, str>, &RawValue)],
+    size_bytes: usize,
+    defaults: Defaults<'_>,
+) -> Result<Event> {
+    let mut payload = Vec::with_capacity(size_bytes + PAYLOAD_START.len());
+    payload.extend_from_slice(PAYLOAD_START.as_bytes());
+    let actions = members.iter().rfind(|(key, _)| key == "actions");
+    let mut delta = Vec::new();
+    for (key, value) in actions.map_or(Ok(Vec::new()), |(key, value)| object(key, value))? {
+        if key == "state_delta" || key == "stateDelta" {
+            delta = object(&key, value)?;
+        } else {
+            case::separate(&mut payload);
+            case::write_member(&key, value, Case::Snake, &mut payload)?;
+        }
+    }
+    payload.push(b'}');
+
+    let (mut id, mut invocation_id, mut timestamp, mut binary) = (None, None, None, None);
+    let mut partial = false;
+    for (key, value) in members {
+        match &**key {
+            "actions" => {}
+            "id" => id = field::<String>(key, value, "a string")?.filter(|id| !id.is_empty()),
+            "invocation_id" | "invocationId" => {
+                invocation_id = field::<String>(key, value, "a string")?
+            }
+            "timestamp" => timestamp = parse_timestamp(key, value)?,
+            BINARY_FIELD => binary = field::<String>(key, value, "a string")?,
+            _ => {
+                partial |= key == "partial" && value.get() == "true";
+                payload.push(b',');
+                case::write_member(key, value, Case::Snake, &mut payload)?;
+            }
+        }
+    }
+    payload.push(b'}');
+
+    let mut kind = Kind::AdkEvent;
+    if let Some(encoded) = binary {
+        let not_base64 = |error| Error::invalid(format!("{BINARY_FIELD:?} is not base64: {error}"));
+        (kind, payload) = (Kind::BinaryEvent, BASE64_STANDARD.decode(encoded).map_err(not_base64)?);
+    }
+    let envelope = Envelope {
+        kind,
+        timestamp: timestamp.or(defaults.timestamp).unwrap_or_else(Timestamp::now),
+        id: &id.or(defaults.id.map(String::from)).unwrap_or_else(new_id),
+        invocation_id: invocation_id.as_deref().unwrap_or(defaults.invocation_id),
+        delta: delta.iter().map(|(key, value)| Change { key, value: Some(value.get()) }).collect(),
+    };
+    Ok(Event { partial, ..Event::stored(Entry::new(envelope, &payload), 0) })
+}
+
+pub(super) fn parse_timestamp(key: &str, value: &RawValue) -> Result<Option<Timestamp>> {
+    field(key, value, "a number of seconds")?.map(Timestamp::from_seconds).transpose()
+}
+
+/// A field's value, or `None` for null.
+pub(super) fn field<'a, T: serde::Deserialize<'a>>(
+    key: &str,
+    value: &'a RawValue,
+    kind: &str,
+) -> Result<Option<T>> {
+    json::deserialize(value.get()).map_err(|_| Error::invalid(format!("{key:?} must be {kind}")))
+}
+
+/// The members of a field's object. Null has none.
+pub(super) fn object<'a>(key: &str, value: &'a RawValue) -> Result<json::Members<'a>> {
+    match value.get() {
+        "null" => Ok(Vec::new()),
+        text if text.starts_with('{') => json::members(text),
+        _ => Err(Error::invalid(format!("{key:?} must be an object"))),
+    }
+}
+
+/// An event as one line of JSON.
+pub fn event_json(event: &Event, case: Case) -> String {
+    let mut out = Vec::with_capacity(event.size_bytes() + 128);
+    write_event(event, case, &mut out);
+    super::session::into_text(out)
+}
+
+/// Appends [`event_json`] to `out`.
+pub fn write_event(event: &Event, case: Case, out: &mut Vec<u8>) {
+    let Envelope { kind, timestamp, id, invocation_id, delta } = event.entry.envelope();
+    out.extend_from_slice(br#"{"id":"#);
+    json::write_scalar(id, out);
+    out.extend_from_slice(case.pick(r#","invocation_id":"#, r#","invocationId":"#).as_bytes());
+    json::write_scalar(invocation_id, out);
+    out.extend_from_slice(br#","timestamp":"#);
+    json::write_scalar(&timestamp.seconds(), out);
+    out.extend_from_slice(
+        case.pick(r#","actions":{"state_delta":"#, r#","actions":{"stateDelta":"#).as_bytes(),
+    );
+    write_object(delta.into_iter(), out);
+
+    if kind == Kind::BinaryEvent {
+        let encoded = BASE64_STANDARD.encode(event.payload());
+        return out.extend_from_slice(format!(r#"}},"{BINARY_FIELD}":"{encoded}"}}"#).as_bytes());
+    }
+    let mut camel = Vec::new();
+    let is_respelled = case == Case::Camel
+        && str::from_utf8(event.payload())
+            .is_ok_and(|text| case::write_fields(text, case, &mut camel).is_ok());
+    let payload = if is_respelled { &camel } else { event.payload() };
+    let rest = payload.strip_prefix(PAYLOAD_START.as_bytes()).unwrap_or(b"}}");
+    if !rest.starts_with(b"}") {
+        out.push(b',');
+    }
+    out.extend_from_slice(rest);
+}

@@ -1,0 +1,65 @@
+//! Answers a command whose request id has been seen, or may have been.
+
+use std::time::Duration;
+
+use super::{Action, Command};
+use crate::{
+    Error, Result, Session, State,
+    op::Reply,
+    projection::{Globals, Projections, Receipt},
+};
+
+/// Allows for the time that a retry spends on its way here.
+const TRANSIT: Duration = Duration::from_secs(1);
+
+impl Command {
+    /// The reply that the original got. A session in it has the original's version, so a handle
+    /// that has since gone stale stays stale.
+    pub fn reply_again(&self, receipt: Receipt, projections: &Projections) -> Result<Reply> {
+        let session = || {
+            let gone = || Session {
+                updated: receipt.time,
+                ..Session::new(self.key.clone(), State::new(), Vec::new())
+            };
+            Session {
+                version: receipt.version,
+                ..projections.summary(&self.key).unwrap_or_else(gone)
+            }
+        };
+        Ok(match self.action {
+            Action::Create { .. } => Reply::Create(session()),
+            Action::Append { .. } => Reply::Append(receipt.version),
+            Action::Put { .. } => Reply::Put(session()),
+            Action::Delete => Reply::Delete(true),
+            Action::Expire => Reply::Expire(true),
+            Action::Patch { .. } => Reply::Patch(session()),
+            Action::PatchShared { .. } => Reply::PatchShared(()),
+            Action::Rewind { .. } => Reply::Rewind(session()),
+            Action::Fork { .. } => Reply::Fork(session()),
+            Action::SetTtl { .. } => Reply::SetTtl(session()),
+            Action::SetDefaultTtl { .. } => Reply::SetDefaultTtl(()),
+            Action::EraseUser => Reply::EraseUser(receipt.count),
+            Action::Flush | Action::Purged { .. } => Reply::Flush(()),
+            Action::Pop => {
+                let gone = || {
+                    Error::OutcomeUnknown(
+                        "the pop was applied, but its event is no longer known".into(),
+                    )
+                };
+                Reply::Pop(Some(
+                    projections.receipts.popped(receipt.request_id).ok_or_else(gone)?.clone(),
+                ))
+            }
+        })
+    }
+
+    /// Refuses a retry that has no receipt, if its original is old enough to have lost one.
+    pub(super) fn check_retry(&self, globals: &Globals) -> Result<()> {
+        match (self.stamp.first_sent_ago, globals.receipts_forgotten) {
+            (Some(age), Some(forgotten)) if self.now <= forgotten + age.saturating_add(TRANSIT) => {
+                Err(Error::OutcomeUnknown("the first attempt is too old to be remembered".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+}

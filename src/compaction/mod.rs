@@ -1,0 +1,141 @@
+//! Compaction: folds the sealed log into packs and a snapshot.
+//!
+//! It works on an image of the projections while writes go on. Publishing the snapshot is its
+//! only commit point: a failure or a crash before that leaves files that nothing refers to.
+
+mod copy;
+mod plan;
+mod retire;
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Weak},
+};
+
+use hashbrown::HashMap;
+
+use crate::{
+    Result,
+    files::{Dir, FileKind},
+    history::Shelf,
+    log::Segment,
+    pack::{Pack, PackRef},
+    projection::{Extent, History, Image, Stored},
+    signal::Signal,
+    snapshot::{self, Manifest},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Depth {
+    /// Keeps the previous snapshot and the log after it, and recycles older segments.
+    Routine,
+    /// Publishes two snapshots, so that nothing older has to be kept.
+    Full,
+    /// As `Full`, and rewrites every pack that has a dead entry.
+    Purge,
+}
+
+pub(crate) struct Compactor {
+    dir: Dir,
+    /// The newest snapshot that is known to be good, and the one before it.
+    newest: Manifest,
+    older: Option<Manifest>,
+    /// No number is used twice in one run, since readers cache blocks by it.
+    highest_pack: u64,
+    /// The size of the newest snapshot before compression.
+    pub snapshot_bytes: u64,
+    /// Segments that have left the shelf, which a slow reader may still hold.
+    pub unshelved: Vec<(u64, Weak<Segment>)>,
+}
+
+/// What a compaction produced, for the projections to take up.
+pub(crate) struct Compacted {
+    /// The new history of each session whose entries moved, by incarnation.
+    pub histories: HashMap<u64, History>,
+    /// Every pack that the snapshot refers to.
+    pub packs: Vec<Arc<Pack>>,
+}
+
+impl Compactor {
+    pub fn new(dir: Dir, newest: Manifest, snapshot_bytes: u64) -> Self {
+        Self { dir, newest, older: None, highest_pack: 0, snapshot_bytes, unshelved: Vec::new() }
+    }
+
+    pub fn newest(&self) -> &Manifest {
+        &self.newest
+    }
+
+    /// Packs and publishes `image`, a sorted image from the start of `first_segment`.
+    pub fn fold(
+        &mut self,
+        image: &Image,
+        shelf: &Shelf,
+        first_segment: u64,
+        depth: Depth,
+        signal: &Signal,
+    ) -> Result<Compacted> {
+        let shelf = shelf.for_scan();
+        let plan = plan::Plan::new(image, &shelf, depth);
+        let known =
+            self.dir.numbers(FileKind::Pack)?.into_iter().chain(shelf.packs.keys().copied());
+        self.highest_pack = known.fold(self.highest_pack, u64::max);
+        let dir = self.dir.clone();
+        let mut copier = copy::Copier::new(&dir, &shelf, self.highest_pack, depth, signal);
+        let drafted = copier.copy(image, &plan).and_then(|histories| {
+            let compacted = self.gather(image, &shelf, histories, copier.finish()?)?;
+            Ok((self.draft(image, &compacted, first_segment)?, compacted))
+        });
+        let (manifest, compacted) = drafted.inspect_err(|_| copier.discard())?;
+        self.publish(manifest)?;
+        if depth > Depth::Routine {
+            let twin = self.draft(image, &compacted, first_segment)?;
+            self.publish(twin)?;
+        }
+        Ok(compacted)
+    }
+
+    /// Finds the packs that `image` refers to, once its sessions have their new histories.
+    fn gather(
+        &self,
+        image: &Image,
+        shelf: &Shelf,
+        histories: HashMap<u64, History>,
+        written: Vec<PackRef>,
+    ) -> Result<Compacted> {
+        let mut all = shelf.packs.clone();
+        for reference in written {
+            all.insert(reference.number, Arc::new(Pack::open(&self.dir, reference)?));
+        }
+        let extents = image.sessions.iter().flat_map(|stored| extents_after(&histories, stored));
+        let used: BTreeSet<u64> = extents.map(|extent| extent.pack).collect();
+        Ok(Compacted { packs: used.iter().map(|number| all[number].clone()).collect(), histories })
+    }
+
+    fn draft(
+        &mut self,
+        image: &Image,
+        compacted: &Compacted,
+        first_segment: u64,
+    ) -> Result<Manifest> {
+        let number = self.dir.numbers(FileKind::Snapshot)?.pop().unwrap_or(0) + 1;
+        let packs = compacted.packs.iter().map(|pack| pack.reference).collect();
+        let manifest = Manifest { number, first_segment, packs };
+        let drafted = snapshot::draft(&self.dir, &manifest, image, |s| {
+            extents_after(&compacted.histories, s)
+        });
+        // On a full disk, the log needs the room more.
+        self.snapshot_bytes =
+            drafted.inspect_err(|_| drop(self.dir.remove(FileKind::Draft.numbered(number))))?;
+        Ok(manifest)
+    }
+
+    fn publish(&mut self, manifest: Manifest) -> Result<()> {
+        snapshot::publish(&self.dir, manifest.number)?;
+        self.older = Some(std::mem::replace(&mut self.newest, manifest));
+        Ok(())
+    }
+}
+
+fn extents_after<'a>(moved: &'a HashMap<u64, History>, stored: &'a Stored) -> &'a [Extent] {
+    &moved.get(&stored.incarnation()).unwrap_or(&stored.history).extents
+}

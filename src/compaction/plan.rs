@@ -1,0 +1,155 @@
+//! Chooses which of the packed entries a compaction moves.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use hashbrown::{HashMap, HashSet};
+
+use super::Depth;
+use crate::{
+    Result,
+    history::Shelf,
+    pack::Pack,
+    projection::{Extent, Image, Stored},
+};
+
+/// Small pieces are merged once the result would be this many times the oldest of them. So an
+/// entry moves a few times at most, and a session or a store never has many pieces.
+const FAN_IN: u64 = 4;
+/// An extent of this size is not merged with others.
+const LARGE_EXTENT_BYTES: u64 = 1 << 20;
+/// A pack of this size is not merged with others, in a store of up to `LARGE_PACKS` such packs.
+const LARGE_PACK_BYTES: u64 = 64 << 20;
+const LARGE_PACKS: u64 = 64;
+/// A pack with less live data than this, in percent, is rewritten.
+const LEAST_LIVE_PERCENT: u64 = 65;
+
+pub(super) struct Plan {
+    /// The packs whose live entries all move.
+    rewritten: HashSet<u64>,
+    /// For sessions whose last extents merge with their new entries, the index of the first.
+    merged_from: HashMap<u64, usize>,
+}
+
+impl Plan {
+    pub fn new(image: &Image, shelf: &Shelf, depth: Depth) -> Self {
+        let mut plan = Self { rewritten: HashSet::new(), merged_from: HashMap::new() };
+        let mut staying = BTreeMap::<u64, Vec<Range<u32>>>::new();
+        let mut incoming_bytes = 0;
+        for family in families(image) {
+            let shared = shared_extents(family);
+            for stored in family {
+                let extents = &stored.history.extents;
+                let logged_bytes =
+                    stored.history.logged().map(|e| u64::from(e.row.size_bytes)).sum();
+                incoming_bytes += logged_bytes;
+                let size_bytes = |extent: &Extent| {
+                    let is_own =
+                        logged_bytes > 0 && !shared.contains(&(extent.pack, extent.first_slot));
+                    let size_bytes =
+                        is_own.then(|| shelf.packs[&extent.pack].plain_bytes(extent.slots()));
+                    size_bytes?.ok().filter(|size_bytes| *size_bytes < LARGE_EXTENT_BYTES)
+                };
+                let kept = extents.len()
+                    - merged_count(extents.iter().rev().map_while(size_bytes), logged_bytes);
+                if kept < extents.len() {
+                    plan.merged_from.insert(stored.incarnation(), kept);
+                }
+                for extent in &extents[..kept] {
+                    staying.entry(extent.pack).or_default().push(extent.slots());
+                }
+            }
+        }
+        plan.choose_packs(shelf, staying, incoming_bytes, depth);
+        plan
+    }
+
+    fn choose_packs(
+        &mut self,
+        shelf: &Shelf,
+        staying: BTreeMap<u64, Vec<Range<u32>>>,
+        mut incoming_bytes: u64,
+        depth: Depth,
+    ) {
+        let mut kept = Vec::new();
+        for (number, slots) in staying {
+            match Usage::of(&shelf.packs[&number], slots) {
+                Ok(usage) if usage.is_worth_keeping(depth) => kept.push((usage.live_bytes, number)),
+                // A pack that cannot be read stays, unless a purge has to fail on it.
+                Err(_) if depth != Depth::Purge => {}
+                usage => {
+                    incoming_bytes += usage.map_or(0, |usage| usage.live_bytes);
+                    self.rewritten.insert(number);
+                }
+            }
+        }
+        kept.sort_unstable();
+        let large_bytes =
+            LARGE_PACK_BYTES.max(kept.iter().map(|pack| pack.0).sum::<u64>() / LARGE_PACKS);
+        let small =
+            kept.iter().map(|pack| pack.0).take_while(|size_bytes| *size_bytes < large_bytes);
+        self.rewritten
+            .extend(kept[..merged_count(small, incoming_bytes)].iter().map(|pack| pack.1));
+    }
+
+    /// Whether the extent at `index` of a session moves.
+    pub fn moves(&self, stored: &Stored, index: usize) -> bool {
+        self.rewritten.contains(&stored.history.extents[index].pack)
+            || self.merged_from.get(&stored.incarnation()).is_some_and(|from| index >= *from)
+    }
+}
+
+/// The sessions of a sorted image, a family at a time.
+pub(super) fn families(image: &Image) -> impl Iterator<Item = &[Arc<Stored>]> {
+    image.sessions.chunk_by(|a, b| a.facts.family == b.facts.family)
+}
+
+/// The starts of the extents that several sessions reach. Forks share prefixes, so extents that
+/// overlap start together.
+fn shared_extents(family: &[Arc<Stored>]) -> HashSet<(u64, u32)> {
+    let mut seen = HashSet::new();
+    let forks = family.iter().filter(|_| family.len() > 1);
+    let starts = forks.flat_map(|stored| &stored.history.extents).map(|e| (e.pack, e.first_slot));
+    starts.filter(|start| !seen.insert(*start)).collect()
+}
+
+/// How many pieces, of those with these sizes from the newest back, to merge with what comes in.
+fn merged_count(sizes_bytes: impl Iterator<Item = u64>, incoming_bytes: u64) -> usize {
+    let (mut count, mut total_bytes) = (0, incoming_bytes);
+    for (index, size_bytes) in sizes_bytes.enumerate() {
+        total_bytes += size_bytes;
+        if total_bytes >= size_bytes * FAN_IN {
+            count = index + 1;
+        }
+    }
+    count
+}
+
+struct Usage {
+    live_bytes: u64,
+    total_bytes: u64,
+    has_dead: bool,
+}
+
+impl Usage {
+    fn of(pack: &Pack, mut live: Vec<Range<u32>>) -> Result<Self> {
+        live.sort_unstable_by_key(|slots| slots.start);
+        let (mut live_bytes, mut live_count, mut end) = (0, 0, 0);
+        for slots in live.into_iter().filter(|slots| !slots.is_empty()) {
+            let fresh = slots.start.max(end)..slots.end.max(end);
+            end = fresh.end;
+            live_count += fresh.len() as u32;
+            live_bytes += pack.plain_bytes(fresh)?;
+        }
+        let slot_count = pack.slot_count()?;
+        Ok(Self {
+            live_bytes,
+            total_bytes: pack.plain_bytes(0..slot_count)?,
+            has_dead: live_count < slot_count,
+        })
+    }
+
+    fn is_worth_keeping(&self, depth: Depth) -> bool {
+        let is_mostly_live = self.live_bytes * 100 >= self.total_bytes * LEAST_LIVE_PERCENT;
+        if depth == Depth::Purge { !self.has_dead } else { is_mostly_live }
+    }
+}

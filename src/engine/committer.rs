@@ -1,0 +1,318 @@
+//! Group commit: decide each command, write once, sync once, apply, acknowledge.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use hashbrown::{HashMap, HashSet};
+use tokio::sync::oneshot;
+
+use super::{Durability, Engine, Live, Options, ids::IdFilters, queue::Job};
+use crate::{
+    Error, Result, SessionKey,
+    command::{Action, After, Answer, Command, Context, Decision, Found},
+    error::Malformed,
+    files::FileKind,
+    history::Shelf,
+    log::{Group, Log},
+    op::Reply,
+    projection::{Globals, Head, Stored},
+};
+
+/// A group is ended at this size, which bounds its buffer and the wait of its first command.
+const GROUP_BYTES: usize = 8 << 20;
+
+/// A decided command. Even a refusal waits for the group, since it may rest on a record in it.
+struct Waiter {
+    key: SessionKey,
+    /// How many of the group's frames are its own or come before them.
+    frame_count: usize,
+    has_records: bool,
+    answer: Result<Answer>,
+    reply: oneshot::Sender<Result<Reply>>,
+}
+
+pub(super) struct Committer {
+    log: Log,
+    is_buffered: bool,
+    ids: IdFilters,
+    group: Group,
+    waiters: Vec<Waiter>,
+    /// The sessions that the group changes. `None` if the change is known only once applied.
+    pending: HashMap<SessionKey, Option<Option<Head>>>,
+    pending_requests: HashSet<u128>,
+    /// The globals, with the incarnations that the group has taken.
+    globals: Globals,
+    /// Whether anything was written since the last tick.
+    is_busy: bool,
+}
+
+impl Committer {
+    pub fn new(mut log: Log, options: &Options, live: &mut Live) -> Self {
+        shelve(&mut log, live);
+        Self {
+            log,
+            is_buffered: options.durability == Durability::Buffered,
+            ids: IdFilters::new(options.cache_bytes / 2),
+            group: Group::default(),
+            waiters: Vec::new(),
+            pending: HashMap::new(),
+            pending_requests: HashSet::new(),
+            globals: live.projections.globals,
+            is_busy: false,
+        }
+    }
+
+    pub fn commit(&mut self, engine: &Engine, jobs: impl IntoIterator<Item = Job>) {
+        for Job { command, reply } in jobs {
+            let (has_records, answer, is_barrier) = match self.decide(engine, &command) {
+                Ok((has_records, answer, is_barrier)) => (has_records, Ok(answer), is_barrier),
+                Err(error) => (false, Err(error), false),
+            };
+            let frame_count = self.group.frame_count();
+            self.waiters.push(Waiter { key: command.key, frame_count, has_records, answer, reply });
+            if is_barrier || self.group.size_bytes() >= GROUP_BYTES {
+                self.finish(engine);
+            }
+        }
+        self.finish(engine);
+    }
+
+    /// Adds a command's records to the group. Returns whether there were any, the answer, and
+    /// whether the group must end here.
+    fn decide(&mut self, engine: &Engine, command: &Command) -> Result<(bool, Answer, bool)> {
+        if let Some(reply) = self.earlier_reply(engine, command)? {
+            return Ok((false, Answer::Ready(reply), false));
+        }
+        let head = self.head(engine, &command.key)?;
+        let source = match &command.action {
+            Action::Fork { source, .. } => self.head(engine, source)?,
+            _ => None,
+        };
+        let found = self.look_up(engine, command, head)?;
+        self.log.check()?;
+        let context = Context { head, source, globals: self.globals };
+        let Decision { records, after, is_birth, answer } = command.decide(&context, &found)?;
+        if matches!(command.action, Action::Flush) {
+            self.finish(engine);
+            self.log.sync()?;
+        }
+        records.iter().for_each(|record| self.group.push(record));
+        self.pending_requests.extend(command.stamp.request_id);
+
+        let is_gone = is_birth || matches!(after, After::Known(None));
+        if let Some(old) = head.filter(|_| is_gone) {
+            self.ids.forget(old.version.incarnation);
+        }
+        self.globals.last_incarnation += u64::from(is_birth);
+        if is_birth && matches!(after, After::Known(_)) {
+            self.ids
+                .start(self.globals.last_incarnation, command.entries.iter().map(|e| e.id_hash));
+        }
+        match after {
+            After::Known(head) => drop(self.pending.insert(command.key.clone(), Some(head))),
+            After::SessionUnknown => drop(self.pending.insert(command.key.clone(), None)),
+            After::Unchanged | After::AllUnknown => {}
+        }
+        Ok((!records.is_empty(), answer, matches!(after, After::AllUnknown)))
+    }
+
+    /// The reply that this request got before, if it was applied.
+    fn earlier_reply(&mut self, engine: &Engine, command: &Command) -> Result<Option<Reply>> {
+        let Some(request_id) = command.stamp.request_id else { return Ok(None) };
+        if self.pending_requests.contains(&request_id) {
+            self.finish(engine);
+        }
+        let projections = &engine.read()?.projections;
+        projections
+            .receipts
+            .get(request_id)
+            .map(|receipt| command.reply_again(receipt, projections))
+            .transpose()
+    }
+
+    /// A session's head after every command so far.
+    fn head(&mut self, engine: &Engine, key: &SessionKey) -> Result<Option<Head>> {
+        match self.pending.get(key) {
+            Some(Some(head)) => return Ok(*head),
+            Some(None) => self.finish(engine),
+            None => {}
+        }
+        Ok(engine.read()?.projections.session(key).map(|stored| stored.facts.head))
+    }
+
+    /// A session with every command so far applied, and the files to read it from.
+    fn settled(
+        &mut self,
+        engine: &Engine,
+        key: &SessionKey,
+    ) -> Result<Option<(Arc<Stored>, Arc<Shelf>)>> {
+        if self.pending.contains_key(key) {
+            self.finish(engine);
+        }
+        let live = engine.read()?;
+        Ok(live.projections.session(key).map(|stored| (stored.clone(), live.shelf.clone())))
+    }
+
+    /// Reads what deciding `command` needs from the history.
+    fn look_up<'a>(
+        &mut self,
+        engine: &Engine,
+        command: &'a Command,
+        head: Option<Head>,
+    ) -> Result<Found<'a>> {
+        let key = match (&command.action, &head) {
+            (Action::Append { .. }, Some(head)) => return self.repeats(engine, command, head),
+            (Action::EraseUser, _) => {
+                self.finish(engine);
+                let (app, user) = (command.key.app(), command.key.user());
+                return Ok(Found::Count(
+                    engine.read()?.projections.session_count_of(app, Some(user)),
+                ));
+            }
+            (Action::Rewind { .. } | Action::Pop, Some(head)) if !command.is_stale(head) => {
+                &command.key
+            }
+            (Action::Fork { source, at: Some(_) }, None) => source,
+            _ => return Ok(Found::Nothing),
+        };
+        let Some((stored, shelf)) = self.settled(engine, key)? else { return Ok(Found::Nothing) };
+        Ok(match &command.action {
+            Action::Rewind { to: point } | Action::Fork { at: Some(point), .. } => {
+                Found::Moment(shelf.moment(&stored, point)?)
+            }
+            _ => shelf.before_last(&stored)?.map_or(Found::Nothing, |(e, m)| Found::Last(e, m)),
+        })
+    }
+
+    /// The stored events that have the ids of an append's events.
+    fn repeats<'a>(
+        &mut self,
+        engine: &Engine,
+        command: &'a Command,
+        head: &Head,
+    ) -> Result<Found<'a>> {
+        let incarnation = head.version.incarnation;
+        let hashes = || command.entries.iter().map(|new| new.id_hash);
+        let known = self.ids.add(incarnation, hashes());
+        if known == Some(false) {
+            return Ok(Found::Nothing);
+        }
+        let Some((stored, shelf)) = self.settled(engine, &command.key)? else {
+            return Ok(Found::Nothing);
+        };
+        // Settling may have evicted the filter, and it must have these ids if they get stored.
+        if self.ids.add(incarnation, hashes()).is_none() {
+            self.ids.load(&stored, &shelf)?;
+            if self.ids.add(incarnation, hashes()) == Some(false) {
+                return Ok(Found::Nothing);
+            }
+        }
+        Ok(Found::Events(shelf.find(&stored.history, command.entries.iter().map(|new| new.id()))?))
+    }
+
+    /// Makes the group durable, applies it, and answers its commands.
+    fn finish(&mut self, engine: &Engine) {
+        if self.waiters.is_empty() {
+            return;
+        }
+        let outcome = if self.group.frame_count() == 0 {
+            // With nothing to apply, answers do not depend on the log.
+            engine
+                .read()
+                .map(|live| self.waiters.iter_mut().for_each(|waiter| waiter.settle(&live)))
+        } else {
+            self.write().and_then(|()| engine.change(|live| self.apply(engine, live)))
+        };
+        if outcome.is_err() {
+            self.publish_failure(engine);
+        }
+        engine.watchers.wake(self.waiters.iter().filter(|w| w.has_records).map(|w| &w.key));
+        self.waiters.drain(..).for_each(|waiter| waiter.answer(&outcome));
+        self.group.clear();
+        self.pending.clear();
+        self.pending_requests.clear();
+        self.ids.trim();
+    }
+
+    fn write(&mut self) -> Result<()> {
+        self.is_busy = true;
+        self.log.write(&mut self.group)?;
+        if self.is_buffered { Ok(()) } else { self.log.sync() }
+    }
+
+    fn apply(&mut self, engine: &Engine, live: &mut Live) -> Result<()> {
+        if shelve(&mut self.log, live) {
+            engine.compaction_signal.raise();
+        }
+        let (mut frames, mut applied) = (self.group.written(), 0);
+        for waiter in &mut self.waiters {
+            for (record, place) in frames.by_ref().take(waiter.frame_count - applied) {
+                live.projections.apply(record, place).map_err(|why: Malformed| {
+                    why.at(
+                        &engine.dir.path_of(FileKind::Segment.numbered(place.segment)),
+                        place.offset.into(),
+                    )
+                })?;
+            }
+            applied = waiter.frame_count;
+            waiter.settle(live);
+        }
+        self.globals = live.projections.globals;
+        engine.counters.records.fetch_add(applied as u64, Relaxed);
+        engine.counters.groups.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Called a few times a second. Syncs buffered writes, and vouches for an idle log.
+    pub fn tick(&mut self, engine: &Engine) {
+        let was_busy = std::mem::take(&mut self.is_busy);
+        if if was_busy { self.log.sync() } else { self.log.vouch() }.is_err() {
+            self.publish_failure(engine);
+        }
+    }
+
+    /// Ends the active segment, and returns the number of the new one.
+    pub fn seal(&mut self, engine: &Engine) -> Result<u64> {
+        let sealed = self.log.seal().inspect_err(|_| self.publish_failure(engine))?;
+        engine.change(|live| Ok(shelve(&mut self.log, live)))?;
+        Ok(sealed)
+    }
+
+    fn publish_failure(&self, engine: &Engine) {
+        engine.live.write().write_failure = self.log.check().err();
+    }
+
+    pub fn close(self) -> Result<()> {
+        self.log.close()
+    }
+}
+
+impl Waiter {
+    /// Completes the answer from the projections, which have its records and no later ones.
+    fn settle(&mut self, live: &Live) {
+        if let Ok(Answer::Summary(wrap)) = self.answer {
+            let summary = live.projections.summary(&self.key).ok_or(Error::Closed);
+            self.answer = summary.map(|session| Answer::Ready(wrap(session)));
+        }
+    }
+
+    fn answer(self, group: &Result<()>) {
+        let result = match (group, self.answer) {
+            (Err(error), _) if self.has_records => Err(Error::OutcomeUnknown(error.to_string())),
+            (Err(error), _) => Err(error.clone()),
+            (Ok(()), Ok(Answer::Ready(reply))) => Ok(reply),
+            (Ok(()), Ok(Answer::Summary(_))) => Err(Error::Closed),
+            (Ok(()), Err(refusal)) => Err(refusal),
+        };
+        // A caller that has gone away has its write all the same.
+        let _ = self.reply.send(result);
+    }
+}
+
+/// Puts the segments that the log has started on the shelf. Returns whether there were any.
+fn shelve(log: &mut Log, live: &mut Live) -> bool {
+    let has_any = !log.started.is_empty();
+    for segment in log.started.drain(..) {
+        Arc::make_mut(&mut live.shelf).segments.insert(segment.number, segment);
+    }
+    has_any
+}

@@ -1,0 +1,198 @@
+//! Routes each request to the part of the engine that serves it, for async and blocking callers.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::{Committer, Engine, Options, queue::Job};
+use crate::{
+    Error, Result,
+    command::Command,
+    compaction::Depth,
+    files::Dir,
+    op::{Backend, Pending, Reply, Request, Stamp, Watch},
+};
+
+/// An async list of more sessions than this goes to another thread.
+const QUICK_SESSIONS: usize = 256;
+
+/// The callers' hold on an engine. The engine closes when the last of them lets go.
+pub(crate) struct Embedded(pub(super) Arc<Engine>);
+
+impl Embedded {
+    pub fn open(dir: Dir, options: Options) -> Result<Self> {
+        let embedded = Self(Engine::open(dir, options)?);
+        if !embedded.0.options.read_only {
+            // What expired while the store was closed is gone before anybody can read it.
+            embedded.0.expire_all()?;
+            embedded.0.start_threads()?;
+        }
+        Ok(embedded)
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        if let Err(error) = self.0.close() {
+            tracing::error!(%error, "the store did not close cleanly");
+        }
+    }
+}
+
+type Work = Box<dyn FnOnce(&Engine) -> Result<Reply> + Send>;
+
+/// How a request is served.
+enum Route {
+    Done(Reply),
+    Commit(Command),
+    /// Work that may wait for the disk, or take long.
+    Slow(Work),
+    Watch(oneshot::Receiver<()>),
+}
+
+fn slow<T: 'static>(
+    wrap: fn(T) -> Reply,
+    work: impl FnOnce(&Engine) -> Result<T> + Send + 'static,
+) -> Route {
+    Route::Slow(Box::new(move |engine| work(engine).map(wrap)))
+}
+
+impl Engine {
+    fn route(&self, request: Request, stamp: Stamp) -> Result<Route> {
+        let request = match Command::prepare(request, stamp, || self.now())? {
+            Ok(command) => return self.check_writable().map(|()| Route::Commit(command)),
+            Err(request) => request,
+        };
+        Ok(match request {
+            Request::Get(get) => match self.reading(&get.key)? {
+                None => Route::Done(Reply::Get(None)),
+                Some(found) if found.is_quick(&get) => {
+                    Route::Done(Reply::Get(Some(found.get(&get)?)))
+                }
+                Some(found) => slow(Reply::Get, move |_| found.get(&get).map(Some)),
+            },
+            Request::GetEvent(get) => slow(Reply::GetEvent, move |engine| engine.event(&get)),
+            Request::List(list) => {
+                let count =
+                    self.read()?.projections.session_count_of(&list.app, list.user.as_deref());
+                if list.limit.unwrap_or(usize::MAX).min(count as usize) <= QUICK_SESSIONS {
+                    Route::Done(Reply::List(self.list(&list)?))
+                } else {
+                    slow(Reply::List, move |engine| engine.list(&list))
+                }
+            }
+            Request::SharedState(of) => {
+                let state = self.read()?.projections.shared_state(&of.app, of.user.as_deref());
+                Route::Done(Reply::SharedState(state))
+            }
+            Request::Apps(_) => Route::Done(Reply::Apps(self.names(None)?)),
+            Request::Users(of) => slow(Reply::Users, move |engine| engine.names(Some(&of.app))),
+            Request::Watch(watch) => self.watch(watch)?,
+            Request::Compact(_) => slow(Reply::Compact, |engine| engine.compact(Depth::Full)),
+            Request::Purge(_) => slow(Reply::Purge, |engine| engine.compact(Depth::Purge)),
+            Request::Verify(_) => slow(Reply::Verify, Self::verify),
+            Request::GetStats(_) => slow(Reply::GetStats, Self::stats),
+            Request::ReadBackup(read) => slow(Reply::ReadBackup, |engine| engine.read_backup(read)),
+            Request::Expired(_) => Route::Done(Reply::Expired(self.expired()?)),
+            Request::Close(_) => slow(Reply::Close, Self::close),
+            write => unreachable!("{write:?} is a command"),
+        })
+    }
+
+    fn watch(&self, Watch { key, version }: Watch) -> Result<Route> {
+        // Holding the read lock keeps a change from falling between the look and the listing.
+        let live = self.read()?;
+        let present = live.projections.session(&key).map(|stored| stored.facts.head.version);
+        let is_unchanged = present == Some(version);
+        Ok(if is_unchanged {
+            Route::Watch(self.watchers.add(key))
+        } else {
+            Route::Done(Reply::Watch(()))
+        })
+    }
+
+    async fn enqueue(&self, command: Command) -> Result<Reply> {
+        self.queue.push(command).await?.await.unwrap_or_else(|_| Err(abandoned()))
+    }
+
+    /// Commits whatever is queued, as one group.
+    pub(super) fn commit_queued(&self) {
+        if let Some(committer) = &mut *self.committer.lock() {
+            self.queue.drain(|jobs| committer.commit(self, jobs));
+        }
+    }
+
+    pub(super) fn tick(&self) {
+        if let Some(committer) = &mut *self.committer.lock() {
+            committer.tick(self);
+        }
+    }
+
+    /// Commits the engine's own commands on this thread.
+    pub(super) fn commit_now(&self, commands: Vec<Command>) -> Result<()> {
+        let (jobs, receivers): (Vec<_>, Vec<_>) = commands.into_iter().map(job).unzip();
+        self.committer.lock().as_mut().ok_or(Error::Closed)?.commit(self, jobs);
+        receivers.into_iter().try_for_each(|receiver| received(receiver).map(drop))
+    }
+
+    /// A caller that finds the committer idle commits for itself, which saves two thread wake-ups.
+    fn commit_blocking(&self, command: Command) -> Result<Reply> {
+        let mut idle = self.committer.try_lock().filter(|_| self.queue.is_idle());
+        let Some(committer): Option<&mut Committer> =
+            idle.as_mut().and_then(|guard| guard.as_mut())
+        else {
+            drop(idle);
+            return pollster::block_on(self.enqueue(command));
+        };
+        let (job, receiver) = job(command);
+        committer.commit(self, [job]);
+        received(receiver)
+    }
+}
+
+fn job(command: Command) -> (Job, oneshot::Receiver<Result<Reply>>) {
+    let (reply, receiver) = oneshot::channel();
+    (Job { command, reply }, receiver)
+}
+
+fn received(mut receiver: oneshot::Receiver<Result<Reply>>) -> Result<Reply> {
+    receiver.try_recv().unwrap_or_else(|_| Err(abandoned()))
+}
+
+fn abandoned() -> Error {
+    Error::OutcomeUnknown("the store stopped while it was working".into())
+}
+
+impl Backend for Embedded {
+    fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
+        Box::pin(async move {
+            match self.0.route(request, stamp)? {
+                Route::Done(reply) => Ok(reply),
+                Route::Commit(command) => self.0.enqueue(command).await,
+                Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
+                Route::Slow(work) => {
+                    let (engine, (sender, receiver)) = (self.0.clone(), oneshot::channel());
+                    let run = move || drop(sender.send(work(&engine)));
+                    match tokio::runtime::Handle::try_current() {
+                        Ok(runtime) => drop(runtime.spawn_blocking(run)),
+                        Err(_) => drop(
+                            std::thread::Builder::new()
+                                .spawn(run)
+                                .map_err(Error::io("start a thread for", self.0.dir.path()))?,
+                        ),
+                    }
+                    receiver.await.unwrap_or(Err(Error::Closed))
+                }
+            }
+        })
+    }
+
+    fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
+        match self.0.route(request, stamp)? {
+            Route::Done(reply) => Ok(reply),
+            Route::Commit(command) => self.0.commit_blocking(command),
+            Route::Watch(woken) => pollster::block_on(woken).or(Ok(())).map(Reply::Watch),
+            Route::Slow(work) => work(&self.0),
+        }
+    }
+}

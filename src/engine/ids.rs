@@ -1,0 +1,55 @@
+//! Tells whether a session may already have an event id, without reading its history.
+
+use hashbrown::HashSet;
+
+use crate::{
+    Result,
+    cache::{Cache, Weigh},
+    history::Shelf,
+    projection::Stored,
+};
+
+/// The hashes of a session's event ids. It may also hold some that are gone: a match is only a
+/// reason to look.
+type Filter = HashSet<u64>;
+
+impl Weigh for Filter {
+    fn weight_bytes(&self) -> usize {
+        128 + self.capacity() * 10
+    }
+}
+
+/// Filters by incarnation.
+pub(super) struct IdFilters(Cache<u64, Filter>);
+
+impl IdFilters {
+    pub fn new(budget_bytes: usize) -> Self {
+        Self(Cache::new(budget_bytes))
+    }
+
+    /// Adds `hashes` to a filter, and returns whether it had any of them. `None` if not loaded.
+    pub fn add(&mut self, incarnation: u64, hashes: impl Iterator<Item = u64>) -> Option<bool> {
+        self.0
+            .with(incarnation, |filter| hashes.fold(false, |had, hash| had | !filter.insert(hash)))
+    }
+
+    pub fn start(&mut self, incarnation: u64, hashes: impl Iterator<Item = u64>) {
+        self.0.insert(incarnation, hashes.collect());
+    }
+
+    pub fn load(&mut self, stored: &Stored, shelf: &Shelf) -> Result<()> {
+        let slots = shelf.slots(&stored.history, 0..stored.history.len());
+        let filter = slots.map(|slot| Ok(slot?.row.id_hash)).collect::<Result<_>>()?;
+        self.0.insert(stored.incarnation(), filter);
+        Ok(())
+    }
+
+    pub fn forget(&mut self, incarnation: u64) {
+        self.0.remove(incarnation);
+    }
+
+    /// Evicts. Call it only between groups, when the history has every id that a filter has.
+    pub fn trim(&mut self) {
+        self.0.trim();
+    }
+}

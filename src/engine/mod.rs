@@ -1,0 +1,105 @@
+//! The embedded engine: it owns the directory, and serves every operation.
+//!
+//! Locks are taken in this order: compactor, committer, queue or live state, watchers.
+
+mod background;
+mod backups;
+mod committer;
+mod dispatch;
+mod driver;
+mod ids;
+mod open;
+mod options;
+mod queue;
+mod reads;
+mod upkeep;
+mod verify;
+mod watchers;
+
+use std::sync::{Arc, atomic::AtomicU64};
+
+pub(crate) use dispatch::Embedded;
+pub use driver::Driver;
+pub use options::{Durability, Options};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+
+use self::{committer::Committer, queue::Queue, watchers::Watchers};
+use crate::{
+    Error, Result, Timestamp,
+    compaction::Compactor,
+    files::{Dir, DirLock},
+    history::Shelf,
+    log::Spares,
+    projection::Projections,
+    signal::Signal,
+};
+
+/// What readers see: only what is durable, or in buffered mode, written.
+struct Live {
+    projections: Projections,
+    shelf: Arc<Shelf>,
+    /// False once the store is closed, and while it is being changed. The locks do not poison,
+    /// so this is what keeps readers from a change that a panic left half done.
+    is_whole: bool,
+    /// Why writes are refused at present.
+    write_failure: Option<Error>,
+}
+
+#[derive(Default)]
+struct Counters {
+    records: AtomicU64,
+    groups: AtomicU64,
+    compactions: AtomicU64,
+}
+
+pub(crate) struct Engine {
+    dir: Dir,
+    options: Options,
+    live: RwLock<Live>,
+    queue: Queue,
+    /// `None` in a store that is read-only or closed.
+    committer: Mutex<Option<Committer>>,
+    compactor: Mutex<Compactor>,
+    /// Raised when a compaction may be due.
+    compaction_signal: Signal,
+    spares: Arc<Spares>,
+    watchers: Watchers,
+    backups: backups::Backups,
+    counters: Counters,
+    recovery_notes: Vec<String>,
+    /// What `close` gives up.
+    holdings: Mutex<Option<Holdings>>,
+}
+
+struct Holdings {
+    threads: Vec<std::thread::JoinHandle<()>>,
+    _lock: DirLock,
+}
+
+impl Engine {
+    fn now(&self) -> Timestamp {
+        self.options.clock.as_ref().map_or_else(Timestamp::now, |clock| clock())
+    }
+
+    fn read(&self) -> Result<RwLockReadGuard<'_, Live>> {
+        Some(self.live.read()).filter(|live| live.is_whole).ok_or(Error::Closed)
+    }
+
+    /// Changes the live state. If `change` fails or panics, the store serves nothing more.
+    fn change<T>(&self, change: impl FnOnce(&mut Live) -> Result<T>) -> Result<T> {
+        let mut live = self.live.write();
+        if !std::mem::take(&mut live.is_whole) {
+            return Err(Error::Closed);
+        }
+        let result = change(&mut live)?;
+        live.is_whole = true;
+        Ok(result)
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        if self.options.read_only {
+            return Err(Error::invalid("the store was opened read-only"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! Opening, recovering and closing.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use super::{Committer, Engine, Holdings, Live, Options};
+use crate::{
+    Error, Result,
+    compaction::Compactor,
+    files::{Dir, FileKind},
+    history::Shelf,
+    log::{self, Log, LogEnd, Segment, Spares},
+    pack::Pack,
+    snapshot::{self, Snapshot},
+};
+
+/// Recycling keeps enough spares to last from one compaction to the next.
+const MOST_SPARES: usize = 5;
+
+/// What the files add up to: the newest good snapshot, and the log after it.
+struct Recovered {
+    snapshot: Snapshot,
+    /// `None` for a new store.
+    end: Option<LogEnd>,
+    notes: Vec<String>,
+}
+
+impl Recovered {
+    fn read(dir: &Dir) -> Result<Self> {
+        let mut notes = Vec::new();
+        let mut snapshot = snapshot::newest_good(dir, &mut notes)?;
+        let first_segment = snapshot.manifest.first_segment;
+        let apply = |record: &[u8], place| snapshot.projections.apply(record, place);
+        let end = dir.has_store()?.then(|| log::replay(dir, first_segment, apply)).transpose()?;
+        if let Some(torn) = end.as_ref().and_then(|end| end.torn_tail.as_ref()) {
+            notes.push(format!("cut a torn tail from {:?} at offset {}", torn.file, torn.offset));
+        }
+        notes.iter().for_each(|note| tracing::warn!("{note}"));
+        Ok(Self { snapshot, end, notes })
+    }
+
+    /// Opens the files that the projections refer to.
+    fn shelf(&self, dir: &Dir, options: &Options) -> Result<Shelf> {
+        let (manifest, mut shelf) = (&self.snapshot.manifest, Shelf::new(options.cache_bytes / 2));
+        for &reference in &manifest.packs {
+            shelf.packs.insert(reference.number, Arc::new(Pack::open(dir, reference)?));
+        }
+        for number in manifest.first_segment..=self.end.as_ref().map_or(0, |end| end.segment) {
+            let file = dir.open(FileKind::Segment.numbered(number), false)?;
+            shelf.segments.insert(number, Arc::new(Segment::map(&file, number)?));
+        }
+        Ok(shelf)
+    }
+}
+
+impl Engine {
+    pub(super) fn open(dir: Dir, options: Options) -> Result<Arc<Self>> {
+        if !dir.has_store()? {
+            if !options.create || options.read_only {
+                return Err(Error::no_store(dir.path()));
+            }
+            dir.create_dir()?;
+        }
+        let lock = dir.lock()?;
+        let recovered = Recovered::read(&dir)?;
+        let spares = Arc::new(Spares::new(dir.clone(), options.segment_bytes(), MOST_SPARES));
+        let mut log = None;
+        if !options.read_only {
+            spares.remove_leftovers()?;
+            log = Some(Log::open(dir.clone(), spares.clone(), recovered.end.as_ref())?);
+            recovered.end.as_ref().map(|end| end.trim(&dir)).transpose()?;
+        }
+        let shelf = Arc::new(recovered.shelf(&dir, &options)?);
+        let Recovered { snapshot: Snapshot { manifest, projections, plain_bytes }, notes, .. } =
+            recovered;
+        let mut live = Live { projections, shelf, is_whole: true, write_failure: None };
+        let committer = log.map(|log| Committer::new(log, &options, &mut live));
+        Ok(Arc::new(Self {
+            live: RwLock::new(live),
+            queue: Default::default(),
+            committer: Mutex::new(committer),
+            compactor: Mutex::new(Compactor::new(dir.clone(), manifest, plain_bytes)),
+            compaction_signal: Default::default(),
+            spares,
+            watchers: Default::default(),
+            backups: Default::default(),
+            counters: Default::default(),
+            recovery_notes: notes,
+            holdings: Mutex::new(Some(Holdings { threads: Vec::new(), _lock: lock })),
+            dir,
+            options,
+        }))
+    }
+
+    /// After a failed write, recovers from the files as opening does, and takes writes again.
+    pub(super) fn resume(&self) -> Result<()> {
+        if self.read()?.write_failure.is_none() {
+            return Ok(());
+        }
+        let mut compactor = self.compactor.lock();
+        // Fails early and cheaply while the disk is still full.
+        self.spares.probe()?;
+        let recovered = Recovered::read(&self.dir)?;
+        let mut committer = self.committer.lock();
+        let committer = committer.as_mut().ok_or(Error::Closed)?;
+        let log = Log::open(self.dir.clone(), self.spares.clone(), recovered.end.as_ref())?;
+        let shelf = Arc::new(recovered.shelf(&self.dir, &self.options)?);
+        let Snapshot { manifest, projections, plain_bytes } = recovered.snapshot;
+        let mut unshelved = std::mem::take(&mut compactor.unshelved);
+        self.change(|live| {
+            unshelved.extend(live.shelf.segments.iter().map(|(n, s)| (*n, Arc::downgrade(s))));
+            (live.projections, live.shelf, live.write_failure) = (projections, shelf, None);
+            *committer = Committer::new(log, &self.options, live);
+            Ok(())
+        })?;
+        *compactor = Compactor::new(self.dir.clone(), manifest, plain_bytes);
+        compactor.unshelved = unshelved;
+        self.watchers.wake_all();
+        tracing::info!("the store takes writes again");
+        Ok(())
+    }
+
+    /// Finishes the queued writes and releases the directory. A second call does nothing.
+    pub(super) fn close(&self) -> Result<()> {
+        let mut holdings = self.holdings.lock();
+        let Some(Holdings { threads, _lock }) = holdings.take() else { return Ok(()) };
+        self.queue.close();
+        self.compaction_signal.stop();
+        self.spares.signal.stop();
+        // A thread that panicked has already stopped the store.
+        let others = threads.into_iter().filter(|t| t.thread().id() != std::thread::current().id());
+        others.for_each(|thread| drop(thread.join()));
+        let _no_compaction = self.compactor.lock();
+        self.commit_queued();
+        let closed = self.committer.lock().take().map_or(Ok(()), Committer::close);
+        let mut live = self.live.write();
+        (live.is_whole, live.projections, live.shelf) =
+            (false, Default::default(), Shelf::new(0).into());
+        drop(live);
+        self.watchers.wake_all();
+        closed.and(self.spares.clear())
+    }
+}

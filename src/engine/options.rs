@@ -1,0 +1,123 @@
+//! The settings of an embedded store.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use crate::Timestamp;
+
+/// What an acknowledged write has survived.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Durability {
+    /// It is on the disk, and survives a power loss.
+    #[default]
+    Synced,
+    /// The operating system has it, so it survives a crash of the process. A power loss can take
+    /// the writes of about the last quarter of a second.
+    Buffered,
+}
+
+/// How to open a store. The defaults suit most uses.
+///
+/// ```
+/// use sessiondb::{Durability, Options, disk::MemoryDisk};
+///
+/// let store = Options::new().durability(Durability::Buffered).open_on(MemoryDisk::default())?;
+/// # Ok::<(), sessiondb::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(super) durability: Durability,
+    pub(super) create: bool,
+    pub(super) read_only: bool,
+    pub(super) expires: bool,
+    pub(super) compact_after_bytes: u64,
+    pub(super) compact_after: Duration,
+    pub(super) purge_after: Duration,
+    pub(super) cache_bytes: usize,
+    pub(super) clock: Option<Arc<dyn Fn() -> Timestamp + Send + Sync>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            durability: Durability::Synced,
+            create: true,
+            read_only: false,
+            expires: true,
+            compact_after_bytes: 128 << 20,
+            compact_after: Duration::from_secs(600),
+            purge_after: Duration::from_secs(24 * 3600),
+            cache_bytes: 64 << 20,
+            clock: None,
+        }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// When a write is acknowledged. The default is [`Durability::Synced`].
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// Whether to create the store if there is none. The default is to create it.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// Opens a store that exists without changing it, and refuses writes.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, create: false, ..self }
+    }
+
+    /// Leaves expired sessions until somebody sends [`op::Expire`](crate::op::Expire). For a
+    /// replica, which must delete nothing on its own.
+    pub fn external_expiry(self) -> Self {
+        Self { expires: false, ..self }
+    }
+
+    /// Compacts when the log has grown by this much, or by four times the snapshot's size if that
+    /// is more. It bounds the time that opening takes. The default is 128 MiB.
+    pub fn compact_after_bytes(self, compact_after_bytes: u64) -> Self {
+        Self { compact_after_bytes, ..self }
+    }
+
+    /// Compacts when a write has waited in the log for this long. The default is 10 minutes.
+    pub fn compact_after(self, compact_after: Duration) -> Self {
+        Self { compact_after, ..self }
+    }
+
+    /// Starts a purge this long after something was deleted, rewound or expired. The default is
+    /// 24 hours.
+    pub fn purge_after(self, purge_after: Duration) -> Self {
+        Self { purge_after, ..self }
+    }
+
+    /// The memory for caches of decompressed blocks and of event ids. The default is 64 MiB.
+    pub fn cache_bytes(self, cache_bytes: usize) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
+    /// Replaces the store's clock, which times expiry and upkeep. For tests.
+    pub fn clock(self, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// The size at which segments stop growing: four of them make a compaction due.
+    pub(super) fn segment_bytes(&self) -> u32 {
+        (self.compact_after_bytes / 4).min(32 << 20) as u32
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("durability", &self.durability)
+            .field("read_only", &self.read_only)
+            .finish_non_exhaustive()
+    }
+}

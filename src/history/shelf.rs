@@ -1,0 +1,180 @@
+//! The open files, and a walk over a history's entries in them.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::{
+    Event, Result, Timestamp,
+    cache::{Cache, Weigh},
+    log::{Place, Segment},
+    model::{Entry, Row},
+    pack::{Block, Pack},
+    projection::{Extent, History, Logged},
+};
+
+impl Weigh for Bytes {
+    fn weight_bytes(&self) -> usize {
+        self.len() + 64
+    }
+}
+
+/// Every file that the projections refer to. A reader that holds a shelf can read them all,
+/// whatever compaction does meanwhile.
+#[derive(Clone)]
+pub(crate) struct Shelf {
+    pub segments: BTreeMap<u64, Arc<Segment>>,
+    pub packs: BTreeMap<u64, Arc<Pack>>,
+    /// Decompressed blocks, by pack and first slot.
+    blocks: Arc<Mutex<Cache<(u64, u32), Bytes>>>,
+}
+
+/// An entry that has been found but not read.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot<'a> {
+    pub row: Row,
+    source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Log(&'a Logged),
+    Pack { pack: &'a Pack, block: &'a Block, slot: u32, offset: u32 },
+}
+
+/// Where an entry lies. Forks that share an entry see the same home.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Home {
+    Log(Place),
+    Pack(u64, u32),
+}
+
+impl Slot<'_> {
+    pub fn home(&self) -> Home {
+        match self.source {
+            Source::Log(logged) => Home::Log(logged.place),
+            Source::Pack { pack, slot, .. } => Home::Pack(pack.reference.number, slot),
+        }
+    }
+}
+
+impl Shelf {
+    pub fn new(cache_bytes: usize) -> Self {
+        let blocks = Arc::new(Mutex::new(Cache::new(cache_bytes)));
+        Self { segments: BTreeMap::new(), packs: BTreeMap::new(), blocks }
+    }
+
+    /// The same files with a cache of their own, for a scan that should not evict readers' blocks.
+    pub fn for_scan(&self) -> Self {
+        Self { blocks: Self::new(16 << 20).blocks, ..self.clone() }
+    }
+
+    /// The entries at the indexes in `range`. Many of those older than `since` are left out.
+    pub fn slots_in<'a>(
+        &'a self,
+        history: &'a History,
+        range: Range<u64>,
+        since: Timestamp,
+    ) -> impl DoubleEndedIterator<Item = Result<Slot<'a>>> {
+        let extents = history.extents_in(range.clone()).into_iter();
+        let packed = extents.flat_map(move |extent| self.slots_of(extent, since));
+        packed.chain(history.logged_in(range, since).map(|logged| Ok(logged.into())))
+    }
+
+    pub fn slots<'a>(
+        &'a self,
+        history: &'a History,
+        range: Range<u64>,
+    ) -> impl DoubleEndedIterator<Item = Result<Slot<'a>>> {
+        self.slots_in(history, range, Timestamp::MIN)
+    }
+
+    pub fn slots_of(
+        &self,
+        extent: Extent,
+        since: Timestamp,
+    ) -> impl DoubleEndedIterator<Item = Result<Slot<'_>>> {
+        let pack = &*self.packs[&extent.pack];
+        let in_block = move |block: Result<_>| {
+            spread(block.and_then(|block| slots_of_block(pack, block, extent.slots())))
+        };
+        spread(pack.blocks_of(extent.slots()))
+            .filter(move |block| !block.as_ref().is_ok_and(|block| block.latest < since))
+            .flat_map(in_block)
+    }
+
+    pub fn load(&self, slot: &Slot<'_>) -> Result<Entry> {
+        let bytes = self.load_bytes(slot)?;
+        Entry::decode(bytes).map_err(|why| match slot.source {
+            Source::Log(Logged { place, .. }) => {
+                why.at(&self.segments[&place.segment].path, place.offset.into())
+            }
+            Source::Pack { pack, block, .. } => pack.corrupt(why, block.entries_offset),
+        })
+    }
+
+    pub fn load_event(&self, slot: &Slot<'_>) -> Result<Event> {
+        Ok(Event::stored(self.load(slot)?, slot.row.position))
+    }
+
+    /// The entry's bytes, checked but not decoded.
+    pub fn load_bytes(&self, slot: &Slot<'_>) -> Result<Bytes> {
+        let size_bytes = slot.row.size_bytes;
+        match slot.source {
+            Source::Log(Logged { place, crc, .. }) => {
+                let mut bytes = Vec::with_capacity(size_bytes as usize);
+                self.segments[&place.segment].copy(place.offset, size_bytes, *crc, &mut bytes)?;
+                Ok(bytes.into())
+            }
+            Source::Pack { pack, block, offset, .. } => {
+                let range = offset as usize..(offset + size_bytes) as usize;
+                let key = (pack.reference.number, block.first_slot);
+                if let Some(bytes) = self.blocks.lock().with(key, |all| all.slice(range.clone())) {
+                    return Ok(bytes);
+                }
+                let all = pack.entries(block)?;
+                let mut blocks = self.blocks.lock();
+                blocks.trim();
+                // A block of one entry has no neighbours to keep it for, and may be huge.
+                if block.slot_count > 1 {
+                    blocks.insert(key, all.clone());
+                }
+                Ok(all.slice(range))
+            }
+        }
+    }
+}
+
+impl<'a> From<&'a Logged> for Slot<'a> {
+    fn from(logged: &'a Logged) -> Self {
+        Self { row: logged.row, source: Source::Log(logged) }
+    }
+}
+
+fn slots_of_block<'a>(
+    pack: &'a Pack,
+    block: &'a Block,
+    wanted: Range<u32>,
+) -> Result<Vec<Slot<'a>>> {
+    let (mut slots, mut offset) = (Vec::with_capacity(block.part(&wanted).len()), 0);
+    for (row, slot) in pack.rows(block)?.into_iter().zip(block.slots()) {
+        if wanted.contains(&slot) {
+            slots.push(Slot { row, source: Source::Pack { pack, block, slot, offset } });
+        }
+        offset += row.size_bytes;
+    }
+    Ok(slots)
+}
+
+/// The items, or else the one error.
+fn spread<I>(items: Result<I>) -> impl DoubleEndedIterator<Item = Result<I::Item>>
+where
+    I: IntoIterator<IntoIter: DoubleEndedIterator>,
+{
+    let (items, error) = match items {
+        Ok(items) => (Some(items), None),
+        Err(error) => (None, Some(Err(error))),
+    };
+    items.into_iter().flatten().map(Ok).chain(error)
+}

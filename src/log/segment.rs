@@ -1,0 +1,74 @@
+//! Segments: the files of the log.
+
+use std::path::PathBuf;
+
+use crate::{
+    Error, Result,
+    codec::{self, Decode, Encode},
+    disk::Mapping,
+    error::Malformed,
+    files::{self, FileKind, OpenFile, PREAMBLE_BYTES},
+};
+
+/// Frames start after the first sector, so that no later write touches the head.
+pub(super) const FRAMES_OFFSET: u32 = 512;
+
+/// An offset in a segment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub segment: u64,
+    pub offset: u32,
+}
+
+/// The first chunk of a segment. It is durable before the file gets a segment's name.
+#[derive(Debug, Clone, Copy, Encode, Decode)]
+pub(super) struct SegmentHead {
+    pub number: u64,
+    pub salt: u64,
+    pub first_sequence: u64,
+    /// Where the previous segment's frames end. This vouches for all of them.
+    pub previous_end: u32,
+}
+
+impl SegmentHead {
+    pub fn write(&self, file: &OpenFile) -> Result<()> {
+        let (mut body, mut sector) = (Vec::new(), files::preamble(FileKind::Segment));
+        codec::encode(self, &mut body);
+        files::push_chunk(&body, &mut sector);
+        sector.resize(FRAMES_OFFSET as usize, 0);
+        file.write_at(0, &sector)
+    }
+
+    pub fn read(file: &OpenFile, number: u64) -> Result<Self> {
+        file.check_preamble(FileKind::Segment)?;
+        let (head, _): (Self, _) = file.read_value(PREAMBLE_BYTES)?;
+        if head.number != number {
+            return Err(Malformed("it is another segment").at(&file.path, PREAMBLE_BYTES));
+        }
+        Ok(head)
+    }
+}
+
+/// A segment, for reading entries. It is not recycled while anybody holds it.
+pub(crate) struct Segment {
+    pub number: u64,
+    pub path: PathBuf,
+    mapping: Box<dyn Mapping>,
+}
+
+impl Segment {
+    pub fn map(file: &OpenFile, number: u64) -> Result<Self> {
+        Ok(Self { number, path: file.path.clone(), mapping: file.map()? })
+    }
+
+    /// Appends the bytes at `offset` to `out`, and checks them.
+    pub fn copy(&self, offset: u32, size_bytes: u32, crc: u32, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
+        let copied = self.mapping.copy(offset as usize, size_bytes as usize, out);
+        copied.map_err(Error::io("read", &self.path))?;
+        if crc32fast::hash(&out[start..]) != crc {
+            return Err(Malformed("an entry fails its checksum").at(&self.path, offset.into()));
+        }
+        Ok(())
+    }
+}

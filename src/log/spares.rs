@@ -1,0 +1,137 @@
+//! Files whose blocks already exist, waiting to become segments.
+//!
+//! A sync over existing blocks writes no metadata, which makes it much cheaper than one on a
+//! growing file. Spares come from writing zeros ahead of need, and from recycling old segments.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::{
+    Result,
+    files::{Dir, FileKind, FileName},
+    signal::Signal,
+};
+
+/// A segment's size starts here, so that a new store is small, and follows the rate of writing.
+pub(super) const SMALLEST_BYTES: u32 = 64 << 10;
+const ZEROS_BYTES: u32 = 64 << 10;
+/// Zeros are synced this often, so that the log's syncs never queue behind many of them.
+const SYNC_EVERY_BYTES: u32 = 1 << 20;
+
+pub(super) struct Spare {
+    pub name: FileName,
+    pub size_bytes: u32,
+}
+
+pub(crate) struct Spares {
+    dir: Dir,
+    /// The size at which segments stop growing.
+    pub full_bytes: u32,
+    /// How many spares recycling may pile up.
+    most: usize,
+    ready: Mutex<Vec<Spare>>,
+    wanted_bytes: AtomicU32,
+    next_number: AtomicU64,
+    /// Raised when [`Spares::prepare`] has work.
+    pub signal: Signal,
+}
+
+impl Spares {
+    pub fn new(dir: Dir, full_bytes: u32, most: usize) -> Self {
+        Self {
+            dir,
+            full_bytes: full_bytes.max(SMALLEST_BYTES),
+            most,
+            ready: Mutex::default(),
+            wanted_bytes: AtomicU32::new(0),
+            next_number: AtomicU64::new(1),
+            signal: Signal::default(),
+        }
+    }
+
+    /// Removes the spares of an earlier run, which may be incomplete.
+    pub fn remove_leftovers(&self) -> Result<()> {
+        let mut numbers = self.dir.numbers(FileKind::Spare)?.into_iter();
+        numbers.try_for_each(|number| self.dir.remove(FileKind::Spare.numbered(number)))
+    }
+
+    /// Makes sure that a spare is ready, which shows that the disk takes writes.
+    pub fn probe(&self) -> Result<()> {
+        let spare = self.take(0, SMALLEST_BYTES)?;
+        self.ready.lock().push(spare);
+        Ok(())
+    }
+
+    /// Asks for a spare to be prepared, unless one is ready.
+    pub(super) fn want(&self, size_bytes: u32) {
+        self.wanted_bytes.store(size_bytes, Relaxed);
+        self.signal.raise();
+    }
+
+    /// Prepares the spare that was asked for. Slow, so it runs off the commit path.
+    pub fn prepare(&self) -> Result<()> {
+        let size_bytes = self.wanted_bytes.swap(0, Relaxed);
+        if size_bytes > 0 && self.ready.lock().is_empty() {
+            let spare = self.create(size_bytes, size_bytes)?;
+            self.ready.lock().push(spare);
+        }
+        Ok(())
+    }
+
+    /// A ready spare of `least_bytes` or more, or else a new file of `size_bytes`, at once.
+    pub(super) fn take(&self, least_bytes: u32, size_bytes: u32) -> Result<Spare> {
+        let mut ready = self.ready.lock();
+        if let Some(index) = ready.iter().position(|spare| spare.size_bytes >= least_bytes) {
+            return Ok(ready.swap_remove(index));
+        }
+        drop(ready);
+        self.create(size_bytes.max(least_bytes), SMALLEST_BYTES)
+    }
+
+    fn create(&self, size_bytes: u32, zeroed_bytes: u32) -> Result<Spare> {
+        let name = self.next_name();
+        let file = self.dir.create(name)?;
+        let zeros = vec![0; ZEROS_BYTES as usize];
+        let mut offsets =
+            (0..zeroed_bytes).step_by(zeros.len()).take_while(|_| !self.signal.stopped());
+        let filled = offsets.try_for_each(|offset| {
+            file.write_at(offset.into(), &zeros)?;
+            let end = offset + ZEROS_BYTES;
+            if end.is_multiple_of(SYNC_EVERY_BYTES) { file.sync() } else { Ok(()) }
+        });
+        if let Err(error) =
+            filled.and_then(|()| file.resize(size_bytes.into())).and_then(|()| file.sync())
+        {
+            // On a full disk, the log needs the room more.
+            let _ = self.dir.remove(name);
+            return Err(error);
+        }
+        Ok(Spare { name, size_bytes })
+    }
+
+    /// Keeps a segment that nothing refers to as a spare, if it is of use, or else removes it.
+    pub fn recycle(&self, segment: FileName) -> Result<()> {
+        let is_full_size =
+            self.dir.open(segment, false)?.size_bytes()? == u64::from(self.full_bytes);
+        if !is_full_size || self.ready.lock().len() >= self.most {
+            return self.dir.remove(segment);
+        }
+        let name = self.next_name();
+        self.dir.rename(segment, name)?;
+        // The old name must not come back with new content after a crash.
+        self.dir.sync()?;
+        self.ready.lock().push(Spare { name, size_bytes: self.full_bytes });
+        Ok(())
+    }
+
+    /// Removes the ready spares, and with them what recycled ones still hold.
+    pub fn clear(&self) -> Result<()> {
+        let ready = std::mem::take(&mut *self.ready.lock());
+        ready.iter().try_for_each(|spare| self.dir.remove(spare.name))
+    }
+
+    fn next_name(&self) -> FileName {
+        FileKind::Spare.numbered(self.next_number.fetch_add(1, Relaxed))
+    }
+}

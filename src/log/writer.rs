@@ -1,0 +1,247 @@
+//! Appends frames to the log, and starts new segments.
+
+use std::sync::Arc;
+
+use super::{
+    FIRST_SEGMENT, Group, LogEnd, Place, Segment, Spares,
+    frame::{FrameKind, HEADER_BYTES, Header},
+    segment::{FRAMES_OFFSET, SegmentHead},
+    spares::{SMALLEST_BYTES, Spare},
+};
+use crate::{
+    Error, Result,
+    files::{Dir, FileKind, OpenFile},
+};
+
+/// Room that each segment keeps for one marker of each kind.
+const MARKERS_BYTES: u32 = 3 * HEADER_BYTES as u32;
+/// How much larger than a filled segment the next one is.
+const GROWTH: u32 = 4;
+
+/// The segment that is being written.
+struct Active {
+    file: OpenFile,
+    number: u64,
+    salt: u64,
+    size_bytes: u32,
+    end: u32,
+    synced: u32,
+    next_sequence: u64,
+    has_asked_for_spare: bool,
+}
+
+impl Active {
+    fn room_bytes(&self) -> usize {
+        self.size_bytes.saturating_sub(self.end + MARKERS_BYTES) as usize
+    }
+
+    fn write_marker(&mut self, kind: FrameKind) -> Result<()> {
+        let header = Header::new(kind, self.next_sequence, self.synced, &[]);
+        self.next_sequence += 1;
+        self.write(&header.encode(self.salt))
+    }
+
+    fn write(&mut self, frames: &[u8]) -> Result<()> {
+        self.file.write_at(self.end.into(), frames)?;
+        self.end += frames.len() as u32;
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        if self.synced < self.end {
+            self.file.sync()?;
+            self.synced = self.end;
+        }
+        Ok(())
+    }
+
+    /// The head of the segment that follows this one as it is now.
+    fn next_head(&self) -> SegmentHead {
+        new_head(self.number + 1, self.next_sequence, self.end)
+    }
+}
+
+fn new_head(number: u64, first_sequence: u64, previous_end: u32) -> SegmentHead {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    SegmentHead { number, salt: (high ^ low) | 1, first_sequence, previous_end }
+}
+
+pub(crate) struct Log {
+    dir: Dir,
+    spares: Arc<Spares>,
+    active: Active,
+    /// Whether the last frame is a record, which no frame vouches for yet.
+    is_unvouched: bool,
+    /// After a failed write or sync, what the file holds is unknown, so nothing more is written.
+    failure: Option<Error>,
+    /// The segments that were started since the owner last took them.
+    pub started: Vec<Arc<Segment>>,
+}
+
+impl Log {
+    /// Continues after `end`, or starts a new log. Always begins a segment: its new salt keeps
+    /// frames beyond a cut tail from coming back.
+    pub fn open(dir: Dir, spares: Arc<Spares>, end: Option<&LogEnd>) -> Result<Self> {
+        let previous = end.map(|end| Self::secure_tail(&dir, end)).transpose()?;
+        let head = previous.as_ref().map_or(new_head(FIRST_SEGMENT, 1, 0), Active::next_head);
+        let spare = spares.take(0, SMALLEST_BYTES)?;
+        let (active, segment) = start(&dir, stamp(&dir, &spare, head)?, &spare, head)?;
+        if let Some(mut previous) = previous {
+            previous.write_marker(FrameKind::Continued)?;
+        }
+        Ok(Self { dir, spares, active, is_unvouched: false, failure: None, started: vec![segment] })
+    }
+
+    /// Writes the unvouched frames again and syncs them. After a kill they may be in the page
+    /// cache alone, and after a failed sync the kernel may take those pages for clean.
+    fn secure_tail(dir: &Dir, end: &LogEnd) -> Result<Active> {
+        // The segment's name may be as fresh as its frames, and the next one must not outlive it.
+        dir.sync()?;
+        let file = dir.open(FileKind::Segment.numbered(end.segment), true)?;
+        let tail = file.read(end.vouched.into(), (end.offset - end.vouched) as usize)?;
+        let mut active = Active {
+            file,
+            number: end.segment,
+            salt: end.salt,
+            size_bytes: end.offset,
+            end: end.vouched,
+            synced: end.vouched,
+            next_sequence: end.next_sequence,
+            has_asked_for_spare: true,
+        };
+        active.write(&tail)?;
+        active.sync()?;
+        Ok(active)
+    }
+
+    /// The error that has stopped the log, if any.
+    pub fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn or_stop(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.check()?;
+        work(self).inspect_err(|error| {
+            tracing::error!(%error, "the log has stopped, and takes no more writes");
+            self.failure = Some(error.clone());
+        })
+    }
+
+    /// Writes the frames of `group`, and notes in it where they went. Does not sync them.
+    pub fn write(&mut self, group: &mut Group) -> Result<()> {
+        self.or_stop(|log| {
+            while let Some(next) = group.frames.get(group.places.len()) {
+                if next.len() > log.active.room_bytes() {
+                    log.roll(next.len() as u32, log.grown_bytes())?;
+                }
+                log.write_fitting(group)?;
+            }
+            Ok(())
+        })?;
+        if !self.active.has_asked_for_spare && self.active.end > self.active.size_bytes / 8 {
+            self.active.has_asked_for_spare = true;
+            self.spares.want(self.grown_bytes());
+        }
+        Ok(())
+    }
+
+    fn grown_bytes(&self) -> u32 {
+        self.active.size_bytes.saturating_mul(GROWTH).min(self.spares.full_bytes)
+    }
+
+    /// Writes as many of the group's unwritten frames as fit the active segment.
+    fn write_fitting(&mut self, group: &mut Group) -> Result<()> {
+        let active = &mut self.active;
+        let frames = &group.frames[group.places.len()..];
+        let (start, room_bytes) = (frames[0].start, active.room_bytes());
+        let mut end = start;
+        for frame in frames.iter().take_while(|frame| frame.end - start <= room_bytes) {
+            let (header, body) = group.buffer[frame.clone()].split_at_mut(HEADER_BYTES);
+            let fields = Header::new(FrameKind::Record, active.next_sequence, active.synced, body);
+            header.copy_from_slice(&fields.encode(active.salt));
+            active.next_sequence += 1;
+            let offset = active.end + (frame.start - start + HEADER_BYTES) as u32;
+            group.places.push(Place { segment: active.number, offset });
+            end = frame.end;
+        }
+        self.is_unvouched = true;
+        active.write(&group.buffer[start..end])
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.or_stop(|log| log.active.sync())
+    }
+
+    /// Vouches for the last group, so that damage to it is not taken for a torn tail.
+    pub fn vouch(&mut self) -> Result<()> {
+        if self.is_unvouched { self.mark(FrameKind::Idle) } else { Ok(()) }
+    }
+
+    pub fn close(mut self) -> Result<()> {
+        self.mark(FrameKind::Closed)
+    }
+
+    fn mark(&mut self, kind: FrameKind) -> Result<()> {
+        self.is_unvouched = false;
+        self.or_stop(|log| {
+            log.active.sync()?;
+            log.active.write_marker(kind)?;
+            log.active.sync()
+        })
+    }
+
+    /// Ends the active segment, and returns the number of the new one.
+    pub fn seal(&mut self) -> Result<u64> {
+        let size_bytes = self.active.end.next_power_of_two();
+        self.roll(0, size_bytes.clamp(SMALLEST_BYTES, self.spares.full_bytes))?;
+        Ok(self.active.number)
+    }
+
+    /// Starts a segment that has room for a frame of `frame_bytes`.
+    fn roll(&mut self, frame_bytes: u32, size_bytes: u32) -> Result<()> {
+        self.sync()?;
+        let head = self.active.next_head();
+        let spare = self.spares.take(FRAMES_OFFSET + frame_bytes + MARKERS_BYTES, size_bytes)?;
+        let file = stamp(&self.dir, &spare, head)?;
+        // Up to here a failure leaves the active segment usable.
+        self.or_stop(|log| {
+            let (active, segment) = start(&log.dir, file, &spare, head)?;
+            log.started.push(segment);
+            log.is_unvouched = false;
+            std::mem::replace(&mut log.active, active).write_marker(FrameKind::Continued)
+        })
+    }
+}
+
+/// Makes `head` durable in a spare.
+fn stamp(dir: &Dir, spare: &Spare, head: SegmentHead) -> Result<OpenFile> {
+    let file = dir.open(spare.name, true)?;
+    head.write(&file)?;
+    file.sync()?;
+    Ok(file)
+}
+
+/// Gives a stamped spare its segment's name, durably.
+fn start(
+    dir: &Dir,
+    mut file: OpenFile,
+    spare: &Spare,
+    head: SegmentHead,
+) -> Result<(Active, Arc<Segment>)> {
+    let name = FileKind::Segment.numbered(head.number);
+    dir.rename(spare.name, name)?;
+    dir.sync()?;
+    file.path = dir.path_of(name);
+    let segment = Arc::new(Segment::map(&file, head.number)?);
+    let active = Active {
+        file,
+        number: head.number,
+        salt: head.salt,
+        size_bytes: spare.size_bytes,
+        end: FRAMES_OFFSET,
+        synced: FRAMES_OFFSET,
+        next_sequence: head.first_sequence,
+        has_asked_for_spare: false,
+    };
+    Ok((active, segment))
+}

@@ -1,0 +1,162 @@
+//! Events: what happened in a session.
+
+use std::fmt;
+
+use super::{Change, Entry, Envelope, Json, Kind, State, Timestamp, json};
+
+/// One step of a session: an id, an invocation id, a timestamp, a state delta and a payload.
+///
+/// The payload is an ADK event (see [`Event::user`] and [`adk::parse_event`](crate::adk)) or any
+/// bytes ([`Event::binary`]). A new event has a random id and the present time. Cheap to clone.
+///
+/// ```
+/// use sessiondb::Event;
+///
+/// let event = Event::model("forecaster", "Sunny.").with_state("last_city", "Leeds");
+/// assert_eq!(event.text().as_deref(), Some("Sunny."));
+/// assert_eq!(event.state_delta().get("last_city"), Some(&"Leeds".into()));
+/// ```
+#[derive(Clone)]
+pub struct Event {
+    pub(crate) entry: Entry,
+    pub(crate) position: u64,
+    pub(crate) partial: bool,
+}
+
+impl Event {
+    /// An event whose payload the store does not look into.
+    pub fn binary(payload: &[u8]) -> Self {
+        Self::fresh(Kind::BinaryEvent, payload)
+    }
+
+    pub(crate) fn fresh(kind: Kind, payload: &[u8]) -> Self {
+        let (id, timestamp) = (&super::new_id(), Timestamp::now());
+        let envelope = Envelope { kind, timestamp, id, invocation_id: "", delta: Vec::new() };
+        Self::stored(Entry::new(envelope, payload), 0)
+    }
+
+    pub(crate) fn stored(entry: Entry, position: u64) -> Self {
+        Self { entry, position, partial: false }
+    }
+
+    /// This event with another id. Appending one event twice stores it once.
+    #[must_use]
+    pub fn with_id(&self, id: &str) -> Self {
+        self.rebuilt(Envelope { id, ..self.entry.envelope() })
+    }
+
+    /// This event as part of an invocation: one run of an agent, from question to answer.
+    #[must_use]
+    pub fn with_invocation_id(&self, invocation_id: &str) -> Self {
+        self.rebuilt(Envelope { invocation_id, ..self.entry.envelope() })
+    }
+
+    /// This event with another timestamp.
+    #[must_use]
+    pub fn with_timestamp(&self, timestamp: Timestamp) -> Self {
+        self.rebuilt(Envelope { timestamp, ..self.entry.envelope() })
+    }
+
+    /// This event with one more key in its state delta. A `temp:` key is left out.
+    #[must_use]
+    pub fn with_state(&self, key: &str, value: impl Into<Json>) -> Self {
+        self.with_state_delta(&self.state_delta().with(key, value))
+    }
+
+    /// This event with another state delta. `temp:` keys are left out.
+    #[must_use]
+    pub fn with_state_delta(&self, delta: &State) -> Self {
+        self.rebuilt(Envelope { delta: delta.changes().collect(), ..self.entry.envelope() })
+    }
+
+    fn rebuilt(&self, envelope: Envelope<'_>) -> Self {
+        Self { entry: Entry::new(envelope, self.payload()), ..*self }
+    }
+
+    /// The id, which is unique within the session.
+    pub fn id(&self) -> &str {
+        self.entry.head().2
+    }
+
+    /// The id of the invocation that the event is part of. It may be empty.
+    pub fn invocation_id(&self) -> &str {
+        self.entry.head().3
+    }
+
+    /// When the event happened, by its writer's clock. It has no effect on the order of events.
+    pub fn timestamp(&self) -> Timestamp {
+        self.entry.head().1
+    }
+
+    /// The keys that the event sets.
+    pub fn state_delta(&self) -> State {
+        let mut state = State::new();
+        self.entry.envelope().delta.into_iter().for_each(|change| state.apply(change));
+        state
+    }
+
+    /// The bytes of a binary event, or the JSON fields of an ADK event that have no getter here.
+    pub fn payload(&self) -> &[u8] {
+        self.entry.payload()
+    }
+
+    /// Whether the event was made by [`Event::binary`].
+    pub fn is_binary(&self) -> bool {
+        self.entry.kind() == Kind::BinaryEvent
+    }
+
+    /// Whether this is a fragment of a streamed answer. Such events are never stored.
+    pub fn is_partial(&self) -> bool {
+        self.partial
+    }
+
+    /// Where the event is in the session that it was read from, or 0 if it was not read.
+    ///
+    /// Positions rise in the order of appending. They are never renumbered, and may have gaps.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The space that the event takes before compression.
+    pub fn size_bytes(&self) -> usize {
+        self.entry.bytes().len()
+    }
+}
+
+/// Equal events have the same content, however their JSON is spelled. Positions do not count.
+impl PartialEq for Event {
+    fn eq(&self, other: &Self) -> bool {
+        if self.entry == other.entry {
+            return true;
+        }
+        let same_payload =
+            || match (str::from_utf8(self.payload()), str::from_utf8(other.payload())) {
+                (Ok(a), Ok(b)) if !self.is_binary() => json::same_value(a, b),
+                _ => self.payload() == other.payload(),
+            };
+        let sorted_delta = |event| {
+            let mut delta = Entry::envelope(event).delta;
+            delta.sort_by_key(|change: &Change<'_>| change.key);
+            delta
+        };
+        let (a, b) = (sorted_delta(&self.entry), sorted_delta(&other.entry));
+        let same_change = |(a, b): (&Change<'_>, &Change<'_>)| {
+            a.key == b.key && json::same_value(a.value.unwrap_or(""), b.value.unwrap_or(""))
+        };
+        self.entry.head() == other.entry.head()
+            && a.len() == b.len()
+            && a.iter().zip(&b).all(same_change)
+            && same_payload()
+    }
+}
+
+/// Leaves out the payload and the delta, which can hold credentials.
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event")
+            .field("position", &self.position)
+            .field("id", &self.id())
+            .field("timestamp", &self.timestamp().seconds())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,104 @@
+//! Sessions, as callers see them.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use super::{Event, SessionKey, State, Timestamp};
+use crate::{
+    Error,
+    codec::{Decode, Encode},
+};
+
+/// One moment in the life of a session, for detecting writes by others.
+///
+/// As text it is `incarnation.revision`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Version {
+    /// Changes when the session is deleted and created again, or replaced by a put.
+    pub incarnation: u64,
+    /// Rises with each change to the events. It is never reused, and does not count them.
+    pub revision: u64,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.incarnation, self.revision)
+    }
+}
+
+impl FromStr for Version {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = |(a, b): (&str, &str)| {
+            Some(Self { incarnation: a.parse().ok()?, revision: b.parse().ok()? })
+        };
+        let version = text.split_once('.').and_then(parse);
+        version.ok_or_else(|| Error::invalid(format!("{text:?} is not a session version")))
+    }
+}
+
+/// A session at one version. It is the caller's copy: changing it changes nothing stored.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Session {
+    /// Its app, user and id.
+    pub key: SessionKey,
+    /// The version that was read.
+    pub version: Version,
+    /// The timestamp of the event that was appended last, or else the time of creation.
+    pub updated: Timestamp,
+    /// The session's, the app's and the user's state, merged in that order. Always complete.
+    pub state: State,
+    /// The events that were asked for, in the order of appending.
+    pub events: Vec<Event>,
+    /// How many events the session has that the read left out of `events`.
+    pub omitted_events: u64,
+    /// When the session will expire, by the store's clock, if nothing is written to it.
+    pub expires: Option<Timestamp>,
+}
+
+impl Session {
+    /// A session that is in no store, to give to [`Store::put`](crate::Store::put).
+    pub fn new(key: SessionKey, state: State, events: Vec<Event>) -> Self {
+        let updated = events.last().map_or_else(Timestamp::now, Event::timestamp);
+        let version = Version::default();
+        Self { key, version, updated, state, events, omitted_events: 0, expires: None }
+    }
+
+    /// How many events the session has, read or not.
+    pub fn event_count(&self) -> u64 {
+        self.events.len() as u64 + self.omitted_events
+    }
+}
+
+/// A point in a session's history.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Point {
+    /// Before the first event, when the session had its initial state.
+    Start,
+    /// Just after the event at this [position](Event::position).
+    Position(u64),
+    /// Just after the event with this id.
+    Event(String),
+    /// Just before the first event of the invocation with this id.
+    BeforeInvocation(String),
+}
+
+/// How long a session may go without a write before the store deletes it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]
+pub enum Ttl {
+    /// As the store's default says, which is for ever unless one was set.
+    #[default]
+    Default,
+    /// For ever.
+    Never,
+    /// This long.
+    Idle(Duration),
+}
+
+impl From<Duration> for Ttl {
+    fn from(idle: Duration) -> Self {
+        Self::Idle(idle)
+    }
+}

@@ -1,0 +1,196 @@
+//! State: JSON values under string keys, whose prefix picks their scope.
+
+use std::{fmt, sync::Arc};
+
+use indexmap::IndexMap;
+
+use super::{Change, Json, json};
+use crate::Result;
+
+/// Who shares a state key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// `app:` keys, shared by every session of the app.
+    App,
+    /// `user:` keys, shared by one user's sessions in the app.
+    User,
+    /// Keys with no known prefix.
+    Session,
+    /// `temp:` keys, which are never stored.
+    Temp,
+}
+
+impl Scope {
+    /// The scope that a key's prefix picks.
+    pub fn of(key: &str) -> Self {
+        let mut prefixed = [Self::App, Self::User, Self::Temp].into_iter();
+        prefixed.find(|scope| key.starts_with(scope.prefix())).unwrap_or(Self::Session)
+    }
+
+    /// The prefix of this scope's keys.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::App => "app:",
+            Self::User => "user:",
+            Self::Session => "",
+            Self::Temp => "temp:",
+        }
+    }
+
+    /// Whether the scope outlives any one session.
+    pub fn is_shared(self) -> bool {
+        matches!(self, Self::App | Self::User)
+    }
+}
+
+type Values = IndexMap<Arc<str>, Json, foldhash::fast::RandomState>;
+
+/// JSON values under string keys, in the order in which the keys were first set.
+///
+/// Keys keep their scope's prefix. A clone shares its memory until one side changes.
+#[derive(Clone, Default)]
+pub struct State(Option<Arc<Values>>);
+
+impl State {
+    /// An empty state.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a JSON object, as [`Json::parse`] reads a value.
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = json::quote_non_finite(text);
+        let members = json::members(&text)?;
+        members.iter().map(|(key, value)| Ok((key, Json::from_raw(value)?))).collect()
+    }
+
+    /// This state with one more key set.
+    #[must_use]
+    pub fn with(mut self, key: &str, value: impl Into<Json>) -> Self {
+        self.set(key, value);
+        self
+    }
+
+    /// Sets a key, replacing its whole value.
+    pub fn set(&mut self, key: &str, value: impl Into<Json>) {
+        let values = Arc::make_mut(self.0.get_or_insert_default());
+        match values.get_mut(key) {
+            Some(slot) => *slot = value.into(),
+            None => drop(values.insert(key.into(), value.into())),
+        }
+    }
+
+    /// Removes a key, and returns its value.
+    pub fn remove(&mut self, key: &str) -> Option<Json> {
+        Arc::make_mut(self.0.as_mut()?).shift_remove(key)
+    }
+
+    /// The value of a key.
+    pub fn get(&self, key: &str) -> Option<&Json> {
+        self.0.as_ref()?.get(key)
+    }
+
+    /// The keys and values, in order.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Json)> {
+        self.0.iter().flat_map(|values| values.iter()).map(|(key, value)| (&**key, value))
+    }
+
+    /// The number of keys.
+    pub fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, |values| values.len())
+    }
+
+    /// Whether there are no keys.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The keys of one scope.
+    #[must_use]
+    pub fn scope(&self, scope: Scope) -> Self {
+        self.iter()
+            .filter(|(key, _)| Scope::of(key) == scope)
+            .map(|(k, v)| (k, v.clone()))
+            .collect()
+    }
+
+    /// The state as one JSON object.
+    pub fn to_json(&self) -> Json {
+        let mut out = Vec::new();
+        write_object(self.changes(), &mut out);
+        Json::trusted(&String::from_utf8_lossy(&out))
+    }
+
+    /// This state with every key of `other` set.
+    #[must_use]
+    pub fn merged(mut self, other: &Self) -> Self {
+        match (&mut self.0, &other.0) {
+            (None, _) => return other.clone(),
+            (Some(values), Some(others)) => {
+                Arc::make_mut(values).extend(others.iter().map(|(k, v)| (k.clone(), v.clone())));
+            }
+            (Some(_), None) => {}
+        }
+        self
+    }
+
+    pub(crate) fn apply(&mut self, change: Change<'_>) {
+        match change.value {
+            Some(value) => self.set(change.key, Json::trusted(value)),
+            None => drop(self.remove(change.key)),
+        }
+    }
+
+    /// The changes that build this state from nothing.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        self.iter().map(|(key, value)| Change { key, value: Some(value.as_str()) })
+    }
+
+    /// The changes that turn this state into `target`, key order included.
+    pub(crate) fn changes_to<'a>(&'a self, target: &'a Self) -> Vec<Change<'a>> {
+        let mut wanted = target.changes().peekable();
+        let (mut removals, mut updates) = (Vec::new(), Vec::new());
+        for own in self.changes() {
+            match wanted.next_if(|wanted| wanted.key == own.key) {
+                Some(wanted) if wanted == own => {}
+                Some(wanted) => updates.push(wanted),
+                None => removals.push(Change { key: own.key, value: None }),
+            }
+        }
+        // Removing from the end moves the fewest keys.
+        removals.into_iter().rev().chain(updates).chain(wanted).collect()
+    }
+}
+
+/// Appends the JSON object that has the values which `changes` set.
+pub(crate) fn write_object<'a>(changes: impl Iterator<Item = Change<'a>>, out: &mut Vec<u8>) {
+    out.push(b'{');
+    for (index, (key, value)) in changes.filter_map(|c| Some((c.key, c.value?))).enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        json::write_scalar(key, out);
+        out.push(b':');
+        out.extend_from_slice(value.as_bytes());
+    }
+    out.push(b'}');
+}
+
+impl<K: AsRef<str>, V: Into<Json>> FromIterator<(K, V)> for State {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        pairs.into_iter().fold(Self::new(), |state, (key, value)| state.with(key.as_ref(), value))
+    }
+}
+
+/// Equal states have the same keys, in any order, with the same text.
+impl PartialEq for State {
+    fn eq(&self, other: &Self) -> bool {
+        self.len() == other.len() && self.iter().all(|(key, value)| other.get(key) == Some(value))
+    }
+}
+
+impl fmt::Debug for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,110 @@
+//! The operations on a store as a whole.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+/// Waits until every write so far is durable.
+#[derive(Debug, Clone)]
+pub struct Flush;
+
+/// Folds the whole log into packs and snapshots, and gives back the space that it can.
+#[derive(Debug, Clone)]
+pub struct Compact;
+
+/// Compacts so that nothing deleted, rewound or expired remains in any file.
+#[derive(Debug, Clone)]
+pub struct Purge;
+
+/// Checks every checksum and every cross-reference.
+#[derive(Debug, Clone)]
+pub struct Verify;
+
+/// What a check of the whole store found.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verified {
+    /// The files that were read.
+    pub files: u64,
+    /// The sessions that were read.
+    pub sessions: u64,
+    /// The events that were read.
+    pub events: u64,
+    /// What is wrong, one message for each damaged file or session. Empty for a sound store.
+    pub problems: Vec<String>,
+}
+
+/// Reads counts and sizes.
+#[derive(Debug, Clone)]
+pub struct GetStats;
+
+/// What a store holds, and what it has done since it was opened.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Apps with sessions or state.
+    pub apps: u64,
+    /// Sessions.
+    pub sessions: u64,
+    /// Events. One that forks share counts once for each.
+    pub events: u64,
+    /// The size of the log's files, spare ones included.
+    pub log_bytes: u64,
+    /// The size of the packs.
+    pub pack_bytes: u64,
+    /// The size of the snapshots.
+    pub snapshot_bytes: u64,
+    /// The records that the next open would replay.
+    pub replay_bytes: u64,
+    /// Records written since the store was opened.
+    pub records: u64,
+    /// The groups that those records were written in. Each took one sync, unless buffered.
+    pub groups: u64,
+    /// Compactions since the store was opened.
+    pub compactions: u64,
+    /// The time to live of sessions that have none of their own.
+    pub default_ttl_seconds: Option<f64>,
+    /// The [`Stamp::order`](super::Stamp::order) of the last write that had one, or 0.
+    pub order: u64,
+    /// Why the store takes no writes at present, if it does not.
+    pub write_failure: Option<String>,
+    /// What opening the store had to cut off or pass over.
+    pub recovery_notes: Vec<String>,
+}
+
+impl Stats {
+    /// The size of all files.
+    pub fn disk_bytes(&self) -> u64 {
+        self.log_bytes + self.pack_bytes + self.snapshot_bytes
+    }
+}
+
+/// Finishes the queued writes, syncs, and releases the directory.
+#[derive(Debug, Clone)]
+pub struct Close;
+
+/// Reads the next part of a backup. The first read fixes the moment that the backup shows.
+#[derive(Debug, Clone)]
+pub struct ReadBackup {
+    /// A random number that names the backup.
+    pub id: u64,
+    /// The total size of the parts that were read before.
+    pub offset: u64,
+}
+
+impl ReadBackup {
+    /// The first read of a new backup.
+    pub fn start() -> Self {
+        Self { id: uuid::Uuid::new_v4().as_u64_pair().1, offset: 0 }
+    }
+}
+
+/// The next bytes of one of a backup's files.
+#[derive(Debug, Clone, PartialEq)]
+pub struct BackupPart {
+    /// The file's name.
+    pub file: String,
+    /// The bytes.
+    pub bytes: Bytes,
+    /// The size of all parts together.
+    pub total_bytes: u64,
+}

@@ -1,0 +1,77 @@
+//! Remembers the writes that carried a request id, so that a retry is answered and not applied.
+
+use std::collections::VecDeque;
+
+use hashbrown::HashMap;
+
+use crate::{
+    Event, Timestamp, Version,
+    codec::{Decode, Encode},
+    limits,
+};
+
+/// The most bytes of popped events that are kept, beside the newest one.
+const POPPED_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Clone, Copy, Encode, Decode)]
+pub(crate) struct Receipt {
+    pub request_id: u128,
+    pub time: Timestamp,
+    /// The version that the write left its session at.
+    pub version: Version,
+    /// How many sessions it erased.
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Receipts {
+    /// Oldest first.
+    queue: VecDeque<Receipt>,
+    /// Each receipt's place in the queue, counting those that have left it.
+    places: HashMap<u128, usize>,
+    evicted_count: usize,
+    /// No snapshot has these: it must not keep an event that was removed.
+    popped: VecDeque<(u128, Event)>,
+    popped_bytes: usize,
+}
+
+impl Receipts {
+    /// Adds a receipt, and returns the time of the newest one that had to go.
+    pub fn insert(&mut self, receipt: Receipt) -> Option<Timestamp> {
+        self.places.insert(receipt.request_id, self.evicted_count + self.queue.len());
+        self.queue.push_back(receipt);
+        let mut forgotten = None;
+        while let Some(&oldest) = self.queue.front()
+            && (self.queue.len() > limits::RETRY_WRITES
+                || oldest.time + limits::RETRY_WINDOW < receipt.time)
+        {
+            self.queue.pop_front();
+            self.places.remove(&oldest.request_id);
+            self.evicted_count += 1;
+            forgotten = forgotten.max(Some(oldest.time));
+        }
+        forgotten
+    }
+
+    pub fn keep_popped(&mut self, request_id: u128, event: Event) {
+        while self.popped_bytes > POPPED_BYTES
+            && let Some((_, oldest)) = self.popped.pop_front()
+        {
+            self.popped_bytes -= oldest.size_bytes();
+        }
+        self.popped_bytes += event.size_bytes();
+        self.popped.push_back((request_id, event));
+    }
+
+    pub fn get(&self, request_id: u128) -> Option<Receipt> {
+        self.places.get(&request_id).map(|place| self.queue[place - self.evicted_count])
+    }
+
+    pub fn popped(&self, request_id: u128) -> Option<&Event> {
+        self.popped.iter().rfind(|(id, _)| *id == request_id).map(|(_, event)| event)
+    }
+
+    pub fn to_vec(&self) -> Vec<Receipt> {
+        self.queue.iter().copied().collect()
+    }
+}

@@ -1,0 +1,81 @@
+//! Copies a store into a new directory.
+
+use std::path::Path;
+
+use super::Store;
+use crate::{
+    Error, Result,
+    disk::{Disk, OsDisk},
+    files::{Dir, DirLock, FileKind, FileName, OpenFile},
+    op::{BackupPart, ReadBackup},
+};
+
+impl Store {
+    /// Copies the store, as it is now, into a directory that has no store. Writes go on meanwhile.
+    /// The copy opens as a store. It blocks, and returns the size of the copy.
+    pub fn backup(&self, dir: impl AsRef<Path>) -> Result<u64> {
+        self.backup_to(OsDisk::new(dir)?, |_, _| ())
+    }
+
+    /// As [`Store::backup`], to any disk. `progress` gets the bytes copied, and the total.
+    pub fn backup_to(&self, disk: impl Disk, mut progress: impl FnMut(u64, u64)) -> Result<u64> {
+        let mut writer = BackupWriter::new(disk)?;
+        let mut read = ReadBackup::start();
+        loop {
+            let part = self.call(read.clone()).wait()?;
+            read.offset += part.bytes.len() as u64;
+            progress(read.offset, part.total_bytes);
+            if writer.write(&part)? {
+                return Ok(read.offset);
+            }
+        }
+    }
+}
+
+/// Puts the parts of a backup together into a store.
+pub struct BackupWriter {
+    dir: Dir,
+    /// The file that is being written under a draft's name: its own name, and its length so far.
+    file: Option<(FileName, OpenFile, u64)>,
+    written_bytes: u64,
+    _lock: DirLock,
+}
+
+const DRAFT: FileName = FileName { kind: FileKind::Draft, number: 0 };
+
+impl BackupWriter {
+    /// Begins a copy in a directory that has no store.
+    pub fn new(disk: impl Disk) -> Result<Self> {
+        let dir = Dir::new(disk);
+        Ok(Self { _lock: dir.claim_new()?, dir, file: None, written_bytes: 0 })
+    }
+
+    /// Writes the next part. Returns whether that was the last, and the copy is whole and durable.
+    pub fn write(&mut self, part: &BackupPart) -> Result<bool> {
+        let name = FileName::parse(&part.file).filter(|_| !part.bytes.is_empty());
+        let name =
+            name.ok_or_else(|| Error::invalid(format!("{:?} is no part of a backup", part.file)))?;
+        if self.file.as_ref().is_some_and(|(current, ..)| *current != name) {
+            self.end_file()?;
+        }
+        let (_, file, size_bytes) = match &mut self.file {
+            Some(file) => file,
+            none => none.insert((name, self.dir.create(DRAFT)?, 0)),
+        };
+        file.write_at(*size_bytes, &part.bytes)?;
+        *size_bytes += part.bytes.len() as u64;
+        self.written_bytes += part.bytes.len() as u64;
+        let is_whole = self.written_bytes >= part.total_bytes;
+        // Syncing each part keeps a live store on the same disk from queueing behind the copy.
+        file.sync()?;
+        if is_whole {
+            self.end_file()?;
+        }
+        Ok(is_whole)
+    }
+
+    fn end_file(&mut self) -> Result<()> {
+        self.file.take().map(|(name, ..)| self.dir.rename(DRAFT, name)).transpose()?;
+        self.dir.sync()
+    }
+}

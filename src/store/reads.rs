@@ -1,0 +1,98 @@
+//! The calls that read, and their options.
+
+use super::{Call, Store};
+use crate::{
+    Point, SessionKey, Timestamp,
+    op::{self, Cursor, Limit},
+};
+
+impl Store {
+    /// Reads a session with its merged state and its events, or gives `None`.
+    pub fn get(&self, key: &SessionKey) -> Call<op::Get> {
+        self.call(op::Get::whole(key.clone()))
+    }
+
+    /// Reads one event of a session by its id.
+    pub fn event(&self, key: &SessionKey, id: &str) -> Call<op::GetEvent> {
+        self.call(op::GetEvent { key: key.clone(), id: id.into() })
+    }
+
+    /// Lists an app's sessions with their state and no events, least recently updated first.
+    pub fn list(&self, app: &str) -> Call<op::List> {
+        self.call(op::List { app: app.into(), ..Default::default() })
+    }
+
+    /// Reads an app's `app:` keys.
+    pub fn app_state(&self, app: &str) -> Call<op::SharedState> {
+        self.call(op::SharedState { app: app.into(), user: None })
+    }
+
+    /// Reads a user's `user:` keys.
+    pub fn user_state(&self, app: &str, user: &str) -> Call<op::SharedState> {
+        self.call(op::SharedState { app: app.into(), user: Some(user.into()) })
+    }
+
+    /// Lists the apps that have sessions or state.
+    pub fn apps(&self) -> Call<op::Apps> {
+        self.call(op::Apps)
+    }
+
+    /// Lists the users who have sessions or state in an app.
+    pub fn users(&self, app: &str) -> Call<op::Users> {
+        self.call(op::Users { app: app.into() })
+    }
+}
+
+impl Call<op::Get> {
+    /// Only the last `count` of the events that the other options select. 0 gives none.
+    pub fn last(self, count: usize) -> Self {
+        self.with(|get| get.limit = Limit::Last(count))
+    }
+
+    /// Only the first `count` of the events that the other options select.
+    pub fn first(self, count: usize) -> Self {
+        self.with(|get| get.limit = Limit::First(count))
+    }
+
+    /// Only events with this timestamp or a later one.
+    pub fn since(self, timestamp: Timestamp) -> Self {
+        self.with(|get| get.since = Some(timestamp))
+    }
+
+    /// Only events after this position. With [`first`](Self::first), it pages forwards.
+    pub fn after(self, position: u64) -> Self {
+        self.with(|get| get.after = Some(position))
+    }
+
+    /// Only events before this position. With [`last`](Self::last), it pages backwards.
+    pub fn before(self, position: u64) -> Self {
+        self.with(|get| get.before = Some(position))
+    }
+
+    /// The session as it was at a point: its events and own state then, and the shared state now.
+    pub fn at(self, point: Point) -> Self {
+        self.with(|get| get.at = Some(point))
+    }
+}
+
+impl Call<op::List> {
+    /// Only this user's sessions.
+    pub fn user(self, user: &str) -> Self {
+        self.with(|list| list.user = Some(user.into()))
+    }
+
+    /// Reverses the order.
+    pub fn newest_first(self) -> Self {
+        self.with(|list| list.newest_first = true)
+    }
+
+    /// At most this many sessions. [`Page::next`](crate::Page::next) says where to go on.
+    pub fn limit(self, count: usize) -> Self {
+        self.with(|list| list.limit = Some(count))
+    }
+
+    /// Goes on where an earlier page ended. `None` starts at the beginning.
+    pub fn after(self, cursor: impl Into<Option<Cursor>>) -> Self {
+        self.with(|list| list.after = cursor.into())
+    }
+}
