@@ -156,7 +156,7 @@ impl Peer for redb::Database {
     }
 
     fn settle(&mut self) -> Result<()> {
-        self.compact()?;
+        self.compact(redb::CompactionMode::Maximum)?;
         Ok(())
     }
 }
