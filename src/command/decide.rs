@@ -274,7 +274,7 @@ impl Decision<'_> {
 
 /// The step that adds `entries`, with `head` moved past them.
 fn push<'a>(entries: impl IntoIterator<Item = &'a Checked>, head: &mut Head) -> Option<Step<'a>> {
-    let entries = entries.into_iter().inspect(|new| head.push(new.entry.kind()));
+    let entries = entries.into_iter().inspect(|new| head.push(new.kind));
     let items: Vec<_> = entries.map(Checked::item).collect();
     (!items.is_empty()).then_some(Step::Push { items })
 }

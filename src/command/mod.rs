@@ -15,7 +15,7 @@ pub(crate) use decide::{After, Answer, Context, Decision, Found};
 
 use crate::{
     Event, Point, SessionKey, State, Timestamp, Ttl, Version,
-    model::{Change, Entry},
+    model::{Change, Entry, Kind, id_hash},
     op::Stamp,
     projection::{Head, Item},
 };
@@ -79,13 +79,14 @@ pub(crate) enum Action {
 pub(crate) struct Checked {
     pub entry: Entry,
     pub id_hash: u64,
+    kind: Kind,
     crc: u32,
 }
 
 impl Checked {
     fn new(entry: Entry) -> Self {
-        let id_hash = crate::model::id_hash(entry.head().2);
-        Self { id_hash, crc: crc32fast::hash(entry.bytes()), entry }
+        let (kind, _, id, _) = entry.head();
+        Self { id_hash: id_hash(id), kind, crc: crc32fast::hash(entry.bytes()), entry }
     }
 
     pub fn id(&self) -> &str {

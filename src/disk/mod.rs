@@ -56,6 +56,11 @@ pub trait File: Send + Sync {
     /// Cuts the file, or extends it with zeros.
     fn resize(&self, size_bytes: u64) -> io::Result<()>;
 
+    /// Extends the file with zeros, setting their blocks aside if the disk can.
+    fn allocate(&self, size_bytes: u64) -> io::Result<()> {
+        self.resize(size_bytes)
+    }
+
     /// Fills `buffer` from `offset`.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
 

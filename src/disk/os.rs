@@ -132,6 +132,14 @@ impl File for fs::File {
         self.set_len(size_bytes)
     }
 
+    #[cfg(target_os = "linux")]
+    fn allocate(&self, size_bytes: u64) -> io::Result<()> {
+        match rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, size_bytes) {
+            Err(rustix::io::Errno::OPNOTSUPP) => self.set_len(size_bytes),
+            result => Ok(result?),
+        }
+    }
+
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(buffer, offset)
     }

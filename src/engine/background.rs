@@ -36,7 +36,9 @@ impl Engine {
     fn commit_loop(&self) {
         let mut ticked = Instant::now();
         while self.queue.wait(TICK.saturating_sub(ticked.elapsed())) {
-            self.commit_queued();
+            if self.queue.len() > 0 {
+                self.commit_queued();
+            }
             if ticked.elapsed() >= TICK {
                 ticked = Instant::now();
                 self.tick();

@@ -1,13 +1,16 @@
 //! Group commit: decide each command, write once, sync once, apply, acknowledge.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use hashbrown::{HashMap, HashSet};
 use tokio::sync::oneshot;
 
 use super::{Durability, Engine, Live, Options, ids::IdFilters, queue::Job};
 use crate::{
-    Error, Result, SessionKey,
+    Error, Result, Session, SessionKey,
     command::{Action, After, Answer, Command, Context, Decision, Found},
     error::Malformed,
     files::FileKind,
@@ -20,14 +23,17 @@ use crate::{
 /// A group is ended at this size, which bounds its buffer and the wait of its first command.
 const GROUP_BYTES: usize = 8 << 20;
 
+/// The longest that an open group waits for one more command.
+const LINGER: Duration = Duration::from_micros(100);
+
 /// A decided command. Even a refusal waits for the group, since it may rest on a record in it.
 struct Waiter {
     key: SessionKey,
     /// How many of the group's frames are its own or come before them.
     frame_count: usize,
     has_records: bool,
-    answer: Result<Answer>,
-    reply: oneshot::Sender<Result<Reply>>,
+    /// The answer and where it goes, until it has been sent.
+    open: Option<(Result<Answer>, oneshot::Sender<Result<Reply>>)>,
 }
 
 pub(super) struct Committer {
@@ -43,6 +49,11 @@ pub(super) struct Committer {
     globals: Globals,
     /// Whether anything was written since the last tick.
     is_busy: bool,
+    /// How long the last sync took, and how many commands were queued when it ended.
+    sync_time: Duration,
+    arrived_during_sync: usize,
+    /// How many commands were last seen in flight at once.
+    concurrency: usize,
 }
 
 impl Committer {
@@ -58,22 +69,58 @@ impl Committer {
             pending_requests: HashSet::new(),
             globals: live.projections.globals,
             is_busy: false,
+            sync_time: Duration::ZERO,
+            arrived_during_sync: 0,
+            concurrency: 0,
         }
     }
 
     pub fn commit(&mut self, engine: &Engine, jobs: impl IntoIterator<Item = Job>) {
+        self.add(engine, jobs);
+        self.finish(engine);
+    }
+
+    /// Commits the queued commands, with those that arrive on their heels.
+    ///
+    /// Writers that have just been answered are usually back within microseconds. Left out, they
+    /// would split into two groups that take turns, and each would pay for a sync. So the group
+    /// stays open while commands keep coming, until as many are in it as were last seen at once.
+    pub fn gather(&mut self, engine: &Engine) {
+        let (start, mut count) = (Instant::now(), 0);
+        let mut last_arrival = start;
+        loop {
+            let arrived = engine.queue.drain(|jobs| self.add(engine, jobs));
+            let now = Instant::now();
+            count += arrived;
+            last_arrival = if arrived > 0 { now } else { last_arrival };
+            let is_late = now - last_arrival >= LINGER.min(self.sync_time / 2)
+                || now - start >= self.sync_time;
+            if count >= self.concurrency || is_late {
+                break;
+            }
+            std::thread::yield_now();
+        }
+        self.finish(engine);
+        self.concurrency = count + self.arrived_during_sync;
+    }
+
+    fn add(&mut self, engine: &Engine, jobs: impl IntoIterator<Item = Job>) {
         for Job { command, reply } in jobs {
             let (has_records, answer, is_barrier) = match self.decide(engine, &command) {
                 Ok((has_records, answer, is_barrier)) => (has_records, Ok(answer), is_barrier),
                 Err(error) => (false, Err(error), false),
             };
             let frame_count = self.group.frame_count();
-            self.waiters.push(Waiter { key: command.key, frame_count, has_records, answer, reply });
+            self.waiters.push(Waiter {
+                key: command.key,
+                frame_count,
+                has_records,
+                open: Some((answer, reply)),
+            });
             if is_barrier || self.group.size_bytes() >= GROUP_BYTES {
                 self.finish(engine);
             }
         }
-        self.finish(engine);
     }
 
     /// Adds a command's records to the group. Returns whether there were any, the answer, and
@@ -220,29 +267,40 @@ impl Committer {
                 .read()
                 .map(|live| self.waiters.iter_mut().for_each(|waiter| waiter.settle(&live)))
         } else {
-            self.write().and_then(|()| engine.change(|live| self.apply(engine, live)))
+            self.write(engine).and_then(|()| engine.change(|live| self.apply(engine, live)))
         };
-        if outcome.is_err() {
+        if let Err(error) = outcome {
             self.publish_failure(engine);
+            self.waiters.iter_mut().for_each(|waiter| waiter.fail(&error));
         }
         engine.watchers.wake(self.waiters.iter().filter(|w| w.has_records).map(|w| &w.key));
-        self.waiters.drain(..).for_each(|waiter| waiter.answer(&outcome));
+        self.waiters.clear();
         self.group.clear();
         self.pending.clear();
         self.pending_requests.clear();
         self.ids.trim();
     }
 
-    fn write(&mut self) -> Result<()> {
+    fn write(&mut self, engine: &Engine) -> Result<()> {
         self.is_busy = true;
         self.log.write(&mut self.group)?;
-        if self.is_buffered { Ok(()) } else { self.log.sync() }
+        if !self.is_buffered {
+            let start = Instant::now();
+            self.log.sync()?;
+            (self.sync_time, self.arrived_during_sync) = (start.elapsed(), engine.queue.len());
+        }
+        Ok(())
     }
 
     fn apply(&mut self, engine: &Engine, live: &mut Live) -> Result<()> {
         if shelve(&mut self.log, live) {
             engine.compaction_signal.raise();
         }
+        // The group is durable, and no read can get past the lock before it is applied. So callers
+        // are let go now, to ready their next commands meanwhile.
+        engine.counters.records.fetch_add(self.group.frame_count() as u64, Relaxed);
+        engine.counters.groups.fetch_add(1, Relaxed);
+        self.waiters.iter_mut().for_each(Waiter::answer_early);
         let (mut frames, mut applied) = (self.group.written(), 0);
         for waiter in &mut self.waiters {
             for (record, place) in frames.by_ref().take(waiter.frame_count - applied) {
@@ -257,8 +315,6 @@ impl Committer {
             waiter.settle(live);
         }
         self.globals = live.projections.globals;
-        engine.counters.records.fetch_add(applied as u64, Relaxed);
-        engine.counters.groups.fetch_add(1, Relaxed);
         Ok(())
     }
 
@@ -287,24 +343,40 @@ impl Committer {
 }
 
 impl Waiter {
-    /// Completes the answer from the projections, which have its records and no later ones.
-    fn settle(&mut self, live: &Live) {
-        if let Ok(Answer::Summary(wrap)) = self.answer {
-            let summary = live.projections.summary(&self.key).ok_or(Error::Closed);
-            self.answer = summary.map(|session| Answer::Ready(wrap(session)));
+    /// Answers, unless the answer has to be read from the projections.
+    fn answer_early(&mut self) {
+        if !matches!(self.open, Some((Ok(Answer::Summary(_)), _))) {
+            self.answer(|_| Err(Error::Closed));
         }
     }
 
-    fn answer(self, group: &Result<()>) {
-        let result = match (group, self.answer) {
-            (Err(error), _) if self.has_records => Err(Error::OutcomeUnknown(error.to_string())),
-            (Err(error), _) => Err(error.clone()),
-            (Ok(()), Ok(Answer::Ready(reply))) => Ok(reply),
-            (Ok(()), Ok(Answer::Summary(_))) => Err(Error::Closed),
-            (Ok(()), Err(refusal)) => Err(refusal),
-        };
-        // A caller that has gone away has its write all the same.
-        let _ = self.reply.send(result);
+    /// Answers from the projections, which have its records and no later ones.
+    fn settle(&mut self, live: &Live) {
+        let summary =
+            self.open.as_ref().filter(|(answer, _)| matches!(answer, Ok(Answer::Summary(_))));
+        let summary = summary.and_then(|_| live.projections.summary(&self.key));
+        self.answer(|wrap| summary.map(wrap).ok_or(Error::Closed));
+    }
+
+    fn fail(&mut self, error: &Error) {
+        if let Some((answer, _)) = &mut self.open {
+            *answer = Err(if self.has_records {
+                Error::OutcomeUnknown(error.to_string())
+            } else {
+                error.clone()
+            });
+        }
+        self.answer_early();
+    }
+
+    fn answer(&mut self, summarize: impl FnOnce(fn(Session) -> Reply) -> Result<Reply>) {
+        if let Some((answer, reply)) = self.open.take() {
+            // A caller that has gone away has its write all the same.
+            let _ = reply.send(answer.and_then(|answer| match answer {
+                Answer::Ready(reply) => Ok(reply),
+                Answer::Summary(wrap) => summarize(wrap),
+            }));
+        }
     }
 }
 

@@ -118,7 +118,7 @@ impl Engine {
     /// Commits whatever is queued, as one group.
     pub(super) fn commit_queued(&self) {
         if let Some(committer) = &mut *self.committer.lock() {
-            self.queue.drain(|jobs| committer.commit(self, jobs));
+            committer.gather(self);
         }
     }
 

@@ -72,15 +72,24 @@ impl Queue {
         !inner.is_closed
     }
 
-    /// Hands every queued job to `commit`, and then frees their room.
-    pub fn drain(&self, commit: impl FnOnce(Vec<Job>)) {
+    /// Hands every queued job to `commit`, frees their room, and returns how many there were.
+    pub fn drain(&self, commit: impl FnOnce(Vec<Job>)) -> usize {
         let mut inner = self.inner.lock();
-        let next = Vec::with_capacity(inner.jobs.len().min(1024));
+        let count = inner.jobs.len();
+        if count == 0 {
+            return 0;
+        }
+        let next = Vec::with_capacity(count.min(1024));
         let (jobs, size_bytes) =
             (std::mem::replace(&mut inner.jobs, next), std::mem::take(&mut inner.size_bytes));
         drop(inner);
         commit(jobs);
         self.room.add_permits(size_bytes);
+        count
+    }
+
+    pub fn len(&self) -> usize {
+        self.inner.lock().jobs.len()
     }
 
     pub fn close(&self) {

@@ -120,6 +120,10 @@ impl OpenFile {
         self.file.resize(size_bytes).map_err(Error::io("resize", &self.path))
     }
 
+    pub fn allocate(&self, size_bytes: u64) -> Result<()> {
+        self.file.allocate(size_bytes).map_err(Error::io("allocate", &self.path))
+    }
+
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.file.read_at(offset, buffer).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => Malformed("the file ends early").at(&self.path, offset),

@@ -15,7 +15,9 @@ use crate::{
 
 /// A segment's size starts here, so that a new store is small, and follows the rate of writing.
 pub(super) const SMALLEST_BYTES: u32 = 64 << 10;
-const ZEROS_BYTES: u32 = 64 << 10;
+/// Zeros go in a page at a time. Larger writes make the kernel cache them in larger units, which
+/// makes each small sync slower.
+const ZEROS_BYTES: u32 = 4 << 10;
 /// Zeros are synced this often, so that the log's syncs never queue behind many of them.
 const SYNC_EVERY_BYTES: u32 = 1 << 20;
 
@@ -86,7 +88,10 @@ impl Spares {
             return Ok(ready.swap_remove(index));
         }
         drop(ready);
+        // A disk with no room for a large segment may still have room for this frame.
+        let least_bytes = least_bytes.max(SMALLEST_BYTES);
         self.create(size_bytes.max(least_bytes), SMALLEST_BYTES)
+            .or_else(|_| self.create(least_bytes, SMALLEST_BYTES))
     }
 
     fn create(&self, size_bytes: u32, zeroed_bytes: u32) -> Result<Spare> {
@@ -101,7 +106,7 @@ impl Spares {
             if end.is_multiple_of(SYNC_EVERY_BYTES) { file.sync() } else { Ok(()) }
         });
         if let Err(error) =
-            filled.and_then(|()| file.resize(size_bytes.into())).and_then(|()| file.sync())
+            filled.and_then(|()| file.allocate(size_bytes.into())).and_then(|()| file.sync())
         {
             // On a full disk, the log needs the room more.
             let _ = self.dir.remove(name);

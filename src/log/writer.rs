@@ -15,8 +15,8 @@ use crate::{
 
 /// Room that each segment keeps for one marker of each kind.
 const MARKERS_BYTES: u32 = 3 * HEADER_BYTES as u32;
-/// How much larger than a filled segment the next one is.
-const GROWTH: u32 = 4;
+/// Zeros cost the disk as much as records do. For syncs this large, that is more than they save.
+const LARGE_SYNC_BYTES: u32 = 16 << 10;
 
 /// The segment that is being written.
 struct Active {
@@ -27,12 +27,17 @@ struct Active {
     end: u32,
     synced: u32,
     next_sequence: u64,
+    sync_count: u32,
     has_asked_for_spare: bool,
 }
 
 impl Active {
     fn room_bytes(&self) -> usize {
         self.size_bytes.saturating_sub(self.end + MARKERS_BYTES) as usize
+    }
+
+    fn has_large_syncs(&self) -> bool {
+        self.end / self.sync_count.max(1) >= LARGE_SYNC_BYTES
     }
 
     fn write_marker(&mut self, kind: FrameKind) -> Result<()> {
@@ -51,6 +56,7 @@ impl Active {
         if self.synced < self.end {
             self.file.sync()?;
             self.synced = self.end;
+            self.sync_count += 1;
         }
         Ok(())
     }
@@ -107,6 +113,7 @@ impl Log {
             end: end.vouched,
             synced: end.vouched,
             next_sequence: end.next_sequence,
+            sync_count: 0,
             has_asked_for_spare: true,
         };
         active.write(&tail)?;
@@ -138,15 +145,19 @@ impl Log {
             }
             Ok(())
         })?;
-        if !self.active.has_asked_for_spare && self.active.end > self.active.size_bytes / 8 {
+        if !self.active.has_asked_for_spare && self.active.end > self.active.size_bytes / 2 {
             self.active.has_asked_for_spare = true;
-            self.spares.want(self.grown_bytes());
+            if !self.active.has_large_syncs() {
+                self.spares.want(self.grown_bytes());
+            }
         }
         Ok(())
     }
 
     fn grown_bytes(&self) -> u32 {
-        self.active.size_bytes.saturating_mul(GROWTH).min(self.spares.full_bytes)
+        // Growth costs zeros that may never be used, but only where zeros are written.
+        let growth = if self.active.has_large_syncs() { 8 } else { 2 };
+        self.active.size_bytes.saturating_mul(growth).min(self.spares.full_bytes)
     }
 
     /// Writes as many of the group's unwritten frames as fit the active segment.
@@ -241,6 +252,7 @@ fn start(
         end: FRAMES_OFFSET,
         synced: FRAMES_OFFSET,
         next_sequence: head.first_sequence,
+        sync_count: 0,
         has_asked_for_spare: false,
     };
     Ok((active, segment))

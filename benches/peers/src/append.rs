@@ -8,7 +8,7 @@ use sessiondb_workload::{Load, Summary, bare_sync, on_threads};
 
 use crate::{Bench, Figures, peers};
 
-const BURST: Duration = Duration::from_millis(500);
+const BURST: Duration = Duration::from_secs(1);
 const SUSTAINED_EVENTS: f64 = 2e6;
 
 pub fn as_json(events: &[sessiondb::Event]) -> Vec<Vec<u8>> {
@@ -37,7 +37,7 @@ fn theirs(bench: &Bench, load: &Load, name: &str) -> Result<Summary> {
 }
 
 pub fn burst(bench: &Bench, figures: &mut Figures) -> Result<()> {
-    for _ in 0..bench.rounds * 3 {
+    for _ in 0..bench.rounds * 2 - 1 {
         let (table, load) = ("1 writer: synced appends a second", Load::appends(1, true, BURST));
         figures.add(table, "sessiondb, blocking", ours(bench, &load, Options::new())?.0.per_second);
         figures.add(
@@ -72,7 +72,7 @@ pub fn burst(bench: &Bench, figures: &mut Figures) -> Result<()> {
 
 /// Runs for as long as 2 GB take, by a first guess at the rate and then longer if that fell short.
 fn over_two_gigabytes(mut run: impl FnMut(Duration) -> Result<Summary>) -> Result<Summary> {
-    let mut summary = run(BURST * 2)?;
+    let mut summary = run(BURST)?;
     while (summary.count as f64) < SUSTAINED_EVENTS {
         summary = run(Duration::from_secs_f64(1.15 * SUSTAINED_EVENTS / summary.per_second))?;
     }
