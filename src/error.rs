@@ -6,6 +6,8 @@ use std::{
     sync::Arc,
 };
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use crate::model::{SessionKey, Version};
 
 /// The result of any operation on a store.
@@ -14,7 +16,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, grouped by what the caller should do about it.
 ///
 /// A write that fails has stored nothing, unless the error is [`Error::OutcomeUnknown`].
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Error {
     /// The session, event or store does not exist.
@@ -94,10 +97,11 @@ pub enum Error {
     #[error("cannot {action} {file:?}: {cause}")]
     Io {
         /// What the store was doing.
-        action: &'static str,
+        action: String,
         /// The file that it was doing it to.
         file: PathBuf,
         /// The operating system's error.
+        #[serde(serialize_with = "to_text", deserialize_with = "from_text")]
         cause: Arc<io::Error>,
     },
 
@@ -107,12 +111,32 @@ pub enum Error {
 }
 
 impl Error {
+    /// The variant's name in snake_case, as other languages and the server report it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::NotFound(_) => "not_found",
+            Self::AlreadyExists(_) => "already_exists",
+            Self::Conflict { .. } => "conflict",
+            Self::EventIdReused { .. } => "event_id_reused",
+            Self::InvalidInput(_) => "invalid_input",
+            Self::Locked { .. } => "locked",
+            Self::Corrupt { .. } => "corrupt",
+            Self::UnknownFormat { .. } => "unknown_format",
+            Self::OutcomeUnknown(_) => "outcome_unknown",
+            Self::Unavailable(_) => "unavailable",
+            Self::Denied(_) => "denied",
+            Self::Io { .. } => "io",
+            Self::Closed => "closed",
+        }
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::InvalidInput(message.into())
     }
 
-    pub(crate) fn io(action: &'static str, file: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { action, file: file.into(), cause: Arc::new(cause) }
+    /// Wraps the failure of an `action`, such as "read", on a file.
+    pub fn io(action: &'static str, file: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action: action.into(), file: file.into(), cause: Arc::new(cause) }
     }
 
     pub(crate) fn no_store(dir: &Path) -> Self {
@@ -122,6 +146,14 @@ impl Error {
     pub(crate) fn no_session(key: &SessionKey) -> Self {
         Self::NotFound(key.to_string())
     }
+}
+
+fn to_text<S: Serializer>(cause: &Arc<io::Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(cause)
+}
+
+fn from_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<io::Error>, D::Error> {
+    Ok(Arc::new(io::Error::other(String::deserialize(deserializer)?)))
 }
 
 /// Stored bytes that make no sense. The code that knows their file and offset makes an [`Error`].

@@ -40,6 +40,7 @@ mod repair;
 mod signal;
 mod snapshot;
 mod store;
+mod sync;
 
 pub use engine::{Driver, Durability, Options};
 pub use error::{Error, Result};

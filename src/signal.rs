@@ -5,19 +5,17 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::{Condvar, Mutex};
+use crate::sync::Monitor;
 
 #[derive(Default)]
 pub(crate) struct Signal {
-    raised: Mutex<bool>,
-    changed: Condvar,
+    raised: Monitor<bool>,
     stopped: AtomicBool,
 }
 
 impl Signal {
     pub fn raise(&self) {
-        *self.raised.lock() = true;
-        self.changed.notify_one();
+        self.raised.change(|raised| *raised = true);
     }
 
     pub fn stop(&self) {
@@ -31,9 +29,7 @@ impl Signal {
 
     /// Sleeps until the signal is raised or `timeout` passes. Returns whether to go on.
     pub fn wait(&self, timeout: Duration) -> bool {
-        let mut raised = self.raised.lock();
-        self.changed.wait_while_for(&mut raised, |raised| !*raised && !self.stopped(), timeout);
-        *raised = false;
+        self.raised.wait(timeout, |raised| std::mem::take(raised) || self.stopped());
         !self.stopped()
     }
 }

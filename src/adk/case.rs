@@ -48,15 +48,15 @@ static FIELDS: LazyLock<HashMap<String, Field>> = LazyLock::new(|| {
     by_name
 });
 
-/// Appends `"key":value`, with the key and the fields inside the value spelled in `case`.
+/// Appends `"key":value`, with the key and the fields inside the value spelled in `case`, if any.
 pub(super) fn write_member(
     key: &str,
     value: &RawValue,
-    case: Case,
+    case: Option<Case>,
     out: &mut Vec<u8>,
 ) -> Result<()> {
-    let field = FIELDS.get(key);
-    json::write_scalar(field.map_or(key, |field| case.pick(field.snake, &field.camel)), out);
+    let (field, case) = (case.and_then(|_| FIELDS.get(key)), case.unwrap_or_default());
+    json::write_value(field.map_or(key, |field| case.pick(field.snake, &field.camel)), out);
     out.push(b':');
     // `custom_metadata` is users' data in an event, and a list of ADK's fields in a grounding chunk.
     let is_list = |field: &Field| field.snake == "custom_metadata" && value.get().starts_with('[');
@@ -74,7 +74,7 @@ pub(super) fn write_fields(text: &str, case: Case, out: &mut Vec<u8>) -> Result<
             out.push(b'{');
             for (key, value) in json::members(text)? {
                 separate(out);
-                write_member(&key, value, case, out)?;
+                write_member(&key, value, Some(case), out)?;
             }
             out.push(b'}');
         }

@@ -17,6 +17,10 @@ use crate::{
 pub(super) const PAYLOAD_START: &str = r#"{"actions":{"#;
 /// The field that carries a binary event's payload, in base64.
 const BINARY_FIELD: &str = "sessiondb_payload";
+/// The field that carries a timestamp which a float cannot hold.
+const NANOS_FIELD: &str = "sessiondb_nanos";
+/// The field that carries an event's position in a reply.
+const POSITION_FIELD: &str = "sessiondb_position";
 /// A state value lies inside the event, its `actions` and their `state_delta`.
 const WRAPPERS: usize = 3;
 
@@ -46,15 +50,18 @@ pub fn parse_event_with(text: &str, defaults: Defaults<'_>) -> Result<Event> {
 /// Reads an event that has no bare `NaN`.
 pub(super) fn parse_quoted(text: &str, defaults: Defaults<'_>) -> Result<Event> {
     let members = json::members(text)?;
-    match json::compact(text, WRAPPERS)? {
-        Cow::Borrowed(_) => from_members(&members, text.len(), defaults),
-        Cow::Owned(text) => from_members(&json::members(&text)?, text.len(), defaults),
+    let compacted = json::compact(text, WRAPPERS)?;
+    let case = compacted.may_have_camel_keys.then_some(Case::Snake);
+    match &compacted.text {
+        Cow::Borrowed(_) => from_members(&members, text.len(), case, defaults),
+        Cow::Owned(text) => from_members(&json::members(text)?, text.len(), case, defaults),
     }
 }
 
 fn from_members(
     members: &[(Cow<'_, str>, &RawValue)],
     size_bytes: usize,
+    case: Option<Case>,
     defaults: Defaults<'_>,
 ) -> Result<Event> {
     let mut payload = Vec::with_capacity(size_bytes + PAYLOAD_START.len());
@@ -66,13 +73,13 @@ fn from_members(
             delta = object(&key, value)?;
         } else {
             case::separate(&mut payload);
-            case::write_member(&key, value, Case::Snake, &mut payload)?;
+            case::write_member(&key, value, case, &mut payload)?;
         }
     }
     payload.push(b'}');
 
     let (mut id, mut invocation_id, mut timestamp, mut binary) = (None, None, None, None);
-    let mut partial = false;
+    let (mut partial, mut nanos, mut position) = (false, None, None);
     for (key, value) in members {
         match &**key {
             "actions" => {}
@@ -81,11 +88,13 @@ fn from_members(
                 invocation_id = field::<String>(key, value, "a string")?
             }
             "timestamp" => timestamp = parse_timestamp(key, value)?,
+            NANOS_FIELD => nanos = field::<Timestamp>(key, value, "a string of nanoseconds")?,
+            POSITION_FIELD => position = field(key, value, "a whole number")?,
             BINARY_FIELD => binary = field::<String>(key, value, "a string")?,
             _ => {
                 partial |= key == "partial" && value.get() == "true";
                 payload.push(b',');
-                case::write_member(key, value, Case::Snake, &mut payload)?;
+                case::write_member(key, value, case, &mut payload)?;
             }
         }
     }
@@ -98,12 +107,12 @@ fn from_members(
     }
     let envelope = Envelope {
         kind,
-        timestamp: timestamp.or(defaults.timestamp).unwrap_or_else(Timestamp::now),
+        timestamp: nanos.or(timestamp).or(defaults.timestamp).unwrap_or_else(Timestamp::now),
         id: &id.or(defaults.id.map(String::from)).unwrap_or_else(new_id),
         invocation_id: invocation_id.as_deref().unwrap_or(defaults.invocation_id),
         delta: delta.iter().map(|(key, value)| Change { key, value: Some(value.get()) }).collect(),
     };
-    Ok(Event { partial, ..Event::stored(Entry::new(envelope, &payload), 0) })
+    Ok(Event { partial, ..Event::stored(Entry::new(envelope, &payload), position.unwrap_or(0)) })
 }
 
 pub(super) fn parse_timestamp(key: &str, value: &RawValue) -> Result<Option<Timestamp>> {
@@ -135,21 +144,44 @@ pub fn event_json(event: &Event, case: Case) -> String {
     super::session::into_text(out)
 }
 
-/// Appends [`event_json`] to `out`.
-pub fn write_event(event: &Event, case: Case, out: &mut Vec<u8>) {
-    let Envelope { kind, timestamp, id, invocation_id, delta } = event.entry.envelope();
+/// As [`event_json`], with the event's position if it has one.
+pub(crate) fn placed_event_json(event: &Event) -> String {
+    let mut json = event_json(event, Case::Snake);
+    if event.position() > 0 {
+        json.pop();
+        json += &format!(r#","{POSITION_FIELD}":{}}}"#, event.position());
+    }
+    json
+}
+
+/// Appends the JSON of an event that has this one's id, invocation id, timestamp and state delta.
+pub fn write_envelope(event: &Event, case: Case, out: &mut Vec<u8>) {
+    open_envelope(event, case, out);
+    out.extend_from_slice(b"}}");
+}
+
+/// Leaves the event and its `actions` open.
+fn open_envelope(event: &Event, case: Case, out: &mut Vec<u8>) {
+    let Envelope { timestamp, id, invocation_id, delta, .. } = event.entry.envelope();
     out.extend_from_slice(br#"{"id":"#);
-    json::write_scalar(id, out);
+    json::write_value(id, out);
     out.extend_from_slice(case.pick(r#","invocation_id":"#, r#","invocationId":"#).as_bytes());
-    json::write_scalar(invocation_id, out);
+    json::write_value(invocation_id, out);
     out.extend_from_slice(br#","timestamp":"#);
-    json::write_scalar(&timestamp.seconds(), out);
+    json::write_value(&timestamp.seconds(), out);
+    if timestamp.needs_nanos() {
+        out.extend_from_slice(format!(r#","{NANOS_FIELD}":"{}""#, timestamp.nanos()).as_bytes());
+    }
     out.extend_from_slice(
         case.pick(r#","actions":{"state_delta":"#, r#","actions":{"stateDelta":"#).as_bytes(),
     );
     write_object(delta.into_iter(), out);
+}
 
-    if kind == Kind::BinaryEvent {
+/// Appends [`event_json`] to `out`.
+pub fn write_event(event: &Event, case: Case, out: &mut Vec<u8>) {
+    open_envelope(event, case, out);
+    if event.is_binary() {
         let encoded = BASE64_STANDARD.encode(event.payload());
         return out.extend_from_slice(format!(r#"}},"{BINARY_FIELD}":"{encoded}"}}"#).as_bytes());
     }

@@ -95,9 +95,9 @@ pub fn write_shared(app: &str, user: &str, state: &State, case: Case, out: &mut 
 
 fn write_owner(app: &str, user: &str, state: &State, case: Case, out: &mut Vec<u8>) {
     out.extend_from_slice(case.pick(r#""app_name":"#, r#""appName":"#).as_bytes());
-    json::write_scalar(app, out);
+    json::write_value(app, out);
     out.extend_from_slice(case.pick(r#","user_id":"#, r#","userId":"#).as_bytes());
-    json::write_scalar(user, out);
+    json::write_value(user, out);
     out.extend_from_slice(br#","state":"#);
     write_object(state.changes(), out);
 }
@@ -113,7 +113,7 @@ pub fn session_json(session: &Session, case: Case) -> String {
 pub fn write_session(session: &Session, case: Case, out: &mut Vec<u8>) {
     let key = &session.key;
     out.extend_from_slice(br#"{"id":"#);
-    json::write_scalar(key.id(), out);
+    json::write_value(key.id(), out);
     out.push(b',');
     write_owner(key.app(), key.user(), &session.state, case, out);
     out.extend_from_slice(br#","events":["#);
@@ -124,7 +124,7 @@ pub fn write_session(session: &Session, case: Case, out: &mut Vec<u8>) {
     out.extend_from_slice(
         case.pick(r#"],"last_update_time":"#, r#"],"lastUpdateTime":"#).as_bytes(),
     );
-    json::write_scalar(&session.updated.seconds(), out);
+    json::write_value(&session.updated.seconds(), out);
     out.push(b'}');
 }
 

@@ -66,7 +66,7 @@ impl Command {
                 Self::new(key, now(), Action::SetTtl { ttl: check_ttl(ttl)? })
             }
             Request::SetDefaultTtl(op::SetDefaultTtl { ttl }) => {
-                check_ttl(ttl.map_or(Ttl::Never, Ttl::Idle))?;
+                let ttl = check_ttl(ttl)?.idle();
                 Self::global(now(), Action::SetDefaultTtl { ttl })
             }
             Request::EraseUser(op::EraseUser { app, user }) => {

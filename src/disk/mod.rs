@@ -1,12 +1,14 @@
 //! The one trait that all file I/O goes through, with a real disk and two in memory.
 
 mod faulty;
+mod fork;
 mod memory;
 mod os;
 
 use std::{any::Any, fmt::Debug, io, path::Path};
 
 pub use faulty::{Fault, FaultyDisk, Step, StepKind};
+pub use fork::{ParentOnly, fork_count};
 pub use memory::MemoryDisk;
 pub use os::OsDisk;
 

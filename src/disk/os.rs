@@ -8,7 +8,7 @@ use std::{
     process,
 };
 
-use super::{Disk, File, Lock, Mapping};
+use super::{Disk, File, Lock, Mapping, ParentOnly};
 
 const DIR_MODE: u32 = 0o700;
 const FILE_MODE: u32 = 0o600;
@@ -50,16 +50,17 @@ impl Disk for OsDisk {
     }
 
     fn lock(&self, name: &str) -> io::Result<Lock> {
-        let file = self.open_private(name, false)?;
+        let guard = ParentOnly::new(self.open_private(name, false)?);
+        let file = &guard.0;
         match file.try_lock() {
             Ok(()) => {
                 let pid = process::id();
                 // The id only improves a message, and a full disk must not keep readers out.
                 let _ = file.write_all_at(format!("{pid:<10}\n").as_bytes(), 0);
-                Ok(Lock::Taken(Box::new(LockGuard { file, pid })))
+                Ok(Lock::Taken(Box::new(LockGuard(guard))))
             }
             Err(fs::TryLockError::WouldBlock) => {
-                Ok(Lock::Busy(io::read_to_string(&file)?.trim().parse().ok()))
+                Ok(Lock::Busy(io::read_to_string(file)?.trim().parse().ok()))
             }
             Err(fs::TryLockError::Error(error)) => Err(error),
         }
@@ -108,18 +109,12 @@ fn if_permitted(result: io::Result<()>) -> io::Result<()> {
     }
 }
 
-struct LockGuard {
-    file: fs::File,
-    pid: u32,
-}
+struct LockGuard(ParentOnly<fs::File>);
 
 impl Drop for LockGuard {
     fn drop(&mut self) {
-        // A child process shares the lock until it execs, so closing the file may not release it.
-        // For the same reason a forked child must not unlock.
-        if process::id() == self.pid {
-            let _ = self.file.unlock();
-        }
+        // A spawned process shares the lock until it execs, so closing the file may not release it.
+        let _ = self.0.0.unlock();
     }
 }
 

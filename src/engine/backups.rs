@@ -6,7 +6,6 @@ use std::{
 };
 
 use hashbrown::HashMap;
-use parking_lot::Mutex;
 
 use super::Engine;
 use crate::{
@@ -15,6 +14,7 @@ use crate::{
     history::Shelf,
     log,
     op::{BackupPart, ReadBackup},
+    sync::Mutex,
 };
 
 const PART_BYTES: u64 = 4 << 20;

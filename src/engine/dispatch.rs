@@ -33,7 +33,9 @@ impl Embedded {
 
 impl Drop for Embedded {
     fn drop(&mut self) {
-        if let Err(error) = self.0.close() {
+        if self.0.check_process().is_err() {
+            std::mem::forget(self.0.clone());
+        } else if let Err(error) = self.0.close() {
             tracing::error!(%error, "the store did not close cleanly");
         }
     }
@@ -59,6 +61,7 @@ fn slow<T: 'static>(
 
 impl Engine {
     fn route(&self, request: Request, stamp: Stamp) -> Result<Route> {
+        self.check_process()?;
         let request = match Command::prepare(request, stamp, || self.now())? {
             Ok(command) => return self.check_writable().map(|()| Route::Commit(command)),
             Err(request) => request,
@@ -130,7 +133,7 @@ impl Engine {
 
     /// Commits the engine's own commands on this thread.
     pub(super) fn commit_now(&self, commands: Vec<Command>) -> Result<()> {
-        let (jobs, receivers): (Vec<_>, Vec<_>) = commands.into_iter().map(job).unzip();
+        let (jobs, receivers): (Vec<_>, Vec<_>) = commands.into_iter().map(Job::new).unzip();
         self.committer.lock().as_mut().ok_or(Error::Closed)?.commit(self, jobs);
         receivers.into_iter().try_for_each(|receiver| received(receiver).map(drop))
     }
@@ -144,15 +147,10 @@ impl Engine {
             drop(idle);
             return pollster::block_on(self.enqueue(command));
         };
-        let (job, receiver) = job(command);
+        let (job, receiver) = Job::new(command);
         committer.commit(self, [job]);
         received(receiver)
     }
-}
-
-fn job(command: Command) -> (Job, oneshot::Receiver<Result<Reply>>) {
-    let (reply, receiver) = oneshot::channel();
-    (Job { command, reply }, receiver)
 }
 
 fn received(mut receiver: oneshot::Receiver<Result<Reply>>) -> Result<Reply> {

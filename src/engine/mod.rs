@@ -21,7 +21,6 @@ use std::sync::{Arc, atomic::AtomicU64};
 pub(crate) use dispatch::Embedded;
 pub use driver::Driver;
 pub use options::{Durability, Options};
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use self::{committer::Committer, queue::Queue, watchers::Watchers};
 use crate::{
@@ -32,6 +31,7 @@ use crate::{
     log::Spares,
     projection::Projections,
     signal::Signal,
+    sync::{FairMutex, Mutex, RwLock, RwLockReadGuard},
 };
 
 /// What readers see: only what is durable, or in buffered mode, written.
@@ -54,11 +54,13 @@ struct Counters {
 
 pub(crate) struct Engine {
     dir: Dir,
+    /// The process that opened it, and that process's count of forks.
+    opener: (u32, u64),
     options: Options,
     live: RwLock<Live>,
     queue: Queue,
     /// `None` in a store that is read-only or closed.
-    committer: Mutex<Option<Committer>>,
+    committer: FairMutex<Option<Committer>>,
     compactor: Mutex<Compactor>,
     /// Raised when a compaction may be due.
     compaction_signal: Signal,
@@ -94,6 +96,14 @@ impl Engine {
         let result = change(&mut live)?;
         live.is_whole = true;
         Ok(result)
+    }
+
+    /// A forked child has the engine's memory but not its threads or its lock.
+    fn check_process(&self) -> Result<()> {
+        if self.opener.1 != crate::disk::fork_count() {
+            return Err(Error::Locked { dir: self.dir.path().into(), pid: Some(self.opener.0) });
+        }
+        Ok(())
     }
 
     fn check_writable(&self) -> Result<()> {

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
-
 use super::{Committer, Engine, Holdings, Live, Options};
 use crate::{
     Error, Result,
@@ -13,6 +11,7 @@ use crate::{
     log::{self, Log, LogEnd, Segment, Spares},
     pack::Pack,
     snapshot::{self, Snapshot},
+    sync::{FairMutex, Mutex, RwLock},
 };
 
 /// Recycling keeps enough spares to last from one compaction to the next.
@@ -79,7 +78,8 @@ impl Engine {
         Ok(Arc::new(Self {
             live: RwLock::new(live),
             queue: Default::default(),
-            committer: Mutex::new(committer),
+            opener: (std::process::id(), crate::disk::fork_count()),
+            committer: FairMutex::new(committer),
             compactor: Mutex::new(Compactor::new(dir.clone(), manifest, plain_bytes)),
             compaction_signal: Default::default(),
             spares,

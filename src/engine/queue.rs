@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::{Error, Result, command::Command, op::Reply};
+use crate::{Error, Result, command::Command, op::Reply, sync::Monitor};
 
 /// Callers wait while this much is queued. A larger command waits until it is alone.
 const QUEUE_BYTES: usize = 128 << 20;
@@ -15,9 +14,16 @@ pub(super) struct Job {
     pub reply: oneshot::Sender<Result<Reply>>,
 }
 
+impl Job {
+    /// A job, and where its reply will arrive.
+    pub fn new(command: Command) -> (Self, oneshot::Receiver<Result<Reply>>) {
+        let (reply, receiver) = oneshot::channel();
+        (Self { command, reply }, receiver)
+    }
+}
+
 pub(super) struct Queue {
-    inner: Mutex<Inner>,
-    has_jobs: Condvar,
+    inner: Monitor<Inner>,
     room: Semaphore,
 }
 
@@ -30,11 +36,7 @@ struct Inner {
 
 impl Default for Queue {
     fn default() -> Self {
-        Self {
-            inner: Mutex::default(),
-            has_jobs: Condvar::new(),
-            room: Semaphore::new(QUEUE_BYTES),
-        }
+        Self { inner: Monitor::default(), room: Semaphore::new(QUEUE_BYTES) }
     }
 }
 
@@ -43,58 +45,46 @@ impl Queue {
     pub async fn push(&self, command: Command) -> Result<oneshot::Receiver<Result<Reply>>> {
         let size_bytes = command.size_bytes().min(QUEUE_BYTES);
         self.room.acquire_many(size_bytes as u32).await.map_err(|_| Error::Closed)?.forget();
-        let (reply, receiver) = oneshot::channel();
-        let mut inner = self.inner.lock();
-        if inner.is_closed {
-            return Err(Error::Closed);
-        }
-        inner.size_bytes += size_bytes;
-        inner.jobs.push(Job { command, reply });
-        drop(inner);
-        self.has_jobs.notify_one();
-        Ok(receiver)
+        let (job, receiver) = Job::new(command);
+        self.inner.change(|inner| {
+            if inner.is_closed {
+                return Err(Error::Closed);
+            }
+            inner.size_bytes += size_bytes;
+            inner.jobs.push(job);
+            Ok(receiver)
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.inner.look(|inner| inner.jobs.len())
     }
 
     /// Whether a command may be committed ahead of the queue without overtaking another.
     pub fn is_idle(&self) -> bool {
-        let inner = self.inner.lock();
-        inner.jobs.is_empty() && !inner.is_closed
+        self.inner.look(|inner| inner.jobs.is_empty() && !inner.is_closed)
     }
 
     /// Sleeps until there are jobs or `timeout` passes. Returns whether the queue is still open.
     pub fn wait(&self, timeout: Duration) -> bool {
-        let mut inner = self.inner.lock();
-        self.has_jobs.wait_while_for(
-            &mut inner,
-            |inner| inner.jobs.is_empty() && !inner.is_closed,
-            timeout,
-        );
-        !inner.is_closed
+        self.inner.wait(timeout, |inner| !inner.jobs.is_empty() || inner.is_closed);
+        self.inner.look(|inner| !inner.is_closed)
     }
 
     /// Hands every queued job to `commit`, frees their room, and returns how many there were.
     pub fn drain(&self, commit: impl FnOnce(Vec<Job>)) -> usize {
-        let mut inner = self.inner.lock();
-        let count = inner.jobs.len();
-        if count == 0 {
-            return 0;
-        }
-        let next = Vec::with_capacity(count.min(1024));
-        let (jobs, size_bytes) =
-            (std::mem::replace(&mut inner.jobs, next), std::mem::take(&mut inner.size_bytes));
-        drop(inner);
+        let (jobs, size_bytes) = self.inner.look(|inner| {
+            let next = Vec::with_capacity(inner.jobs.len().min(1024));
+            (std::mem::replace(&mut inner.jobs, next), std::mem::take(&mut inner.size_bytes))
+        });
+        let count = jobs.len();
         commit(jobs);
         self.room.add_permits(size_bytes);
         count
     }
 
-    pub fn len(&self) -> usize {
-        self.inner.lock().jobs.len()
-    }
-
     pub fn close(&self) {
-        self.inner.lock().is_closed = true;
+        self.inner.change(|inner| inner.is_closed = true);
         self.room.close();
-        self.has_jobs.notify_all();
     }
 }

@@ -1,10 +1,9 @@
 //! Wakes those who wait for a session to change. It hands over no data, so none holds up a writer.
 
 use hashbrown::HashMap;
-use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::SessionKey;
+use crate::{SessionKey, sync::Mutex};
 
 /// Dropping a sender is what wakes its receiver.
 #[derive(Default)]

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 
 use crate::{
     Event, Result, Timestamp,
@@ -12,6 +11,7 @@ use crate::{
     model::{Entry, Row},
     pack::{Block, Pack},
     projection::{Extent, History, Logged},
+    sync::Mutex,
 };
 
 impl Weigh for Bytes {

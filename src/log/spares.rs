@@ -5,12 +5,11 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use crate::{
     Result,
     files::{Dir, FileKind, FileName},
     signal::Signal,
+    sync::Mutex,
 };
 
 /// A segment's size starts here, so that a new store is small, and follows the rate of writing.

@@ -69,6 +69,18 @@ impl Event {
         self.rebuilt(Envelope { delta: delta.changes().collect(), ..self.entry.envelope() })
     }
 
+    /// This event as a binary one, with this payload.
+    #[must_use]
+    pub fn with_binary_payload(&self, payload: &[u8]) -> Self {
+        Self {
+            entry: Entry::new(
+                Envelope { kind: Kind::BinaryEvent, ..self.entry.envelope() },
+                payload,
+            ),
+            ..*self
+        }
+    }
+
     fn rebuilt(&self, envelope: Envelope<'_>) -> Self {
         Self { entry: Entry::new(envelope, self.payload()), ..*self }
     }

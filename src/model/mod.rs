@@ -4,6 +4,7 @@ mod entry;
 mod event;
 pub(crate) mod json;
 mod key;
+pub(crate) mod serialize;
 mod session;
 mod state;
 mod timestamp;

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Event, SessionKey, State, Timestamp};
 use crate::{
     Error,
@@ -38,12 +40,14 @@ impl FromStr for Version {
 }
 
 /// A session at one version. It is the caller's copy: changing it changes nothing stored.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Session {
     /// Its app, user and id.
     pub key: SessionKey,
     /// The version that was read.
+    #[serde(default)]
     pub version: Version,
     /// The timestamp of the event that was appended last, or else the time of creation.
     pub updated: Timestamp,
@@ -52,6 +56,7 @@ pub struct Session {
     /// The events that were asked for, in the order of appending.
     pub events: Vec<Event>,
     /// How many events the session has that the read left out of `events`.
+    #[serde(default)]
     pub omitted_events: u64,
     /// When the session will expire, by the store's clock, if nothing is written to it.
     pub expires: Option<Timestamp>,
@@ -72,7 +77,8 @@ impl Session {
 }
 
 /// A point in a session's history.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Point {
     /// Before the first event, when the session had its initial state.
@@ -95,6 +101,13 @@ pub enum Ttl {
     Never,
     /// This long.
     Idle(Duration),
+}
+
+impl Ttl {
+    /// The idle time, if this is one.
+    pub fn idle(self) -> Option<Duration> {
+        if let Self::Idle(idle) = self { Some(idle) } else { None }
+    }
 }
 
 impl From<Duration> for Ttl {

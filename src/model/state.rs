@@ -169,7 +169,7 @@ pub(crate) fn write_object<'a>(changes: impl Iterator<Item = Change<'a>>, out: &
         if index > 0 {
             out.push(b',');
         }
-        json::write_scalar(key, out);
+        json::write_value(key, out);
         out.push(b':');
         out.extend_from_slice(value.as_bytes());
     }

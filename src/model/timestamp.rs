@@ -45,12 +45,20 @@ impl Timestamp {
     pub fn from_nanos(nanos: i128) -> Self {
         let (whole, fraction) = (nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND);
         let nearest = Self { seconds: whole as f64 + fraction as f64 / 1e9, correction_nanos: 0 };
-        Self { correction_nanos: (nanos - nearest.nanos()).try_into().unwrap_or(0), ..nearest }
+        Self {
+            correction_nanos: nanos.saturating_sub(nearest.nanos()).try_into().unwrap_or(0),
+            ..nearest
+        }
     }
 
     /// Seconds since the epoch.
     pub fn seconds(self) -> f64 {
         self.seconds
+    }
+
+    /// Whether the float seconds alone would lose something.
+    pub(crate) fn needs_nanos(self) -> bool {
+        self.correction_nanos != 0
     }
 
     /// Nanoseconds since the epoch.

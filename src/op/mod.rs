@@ -3,6 +3,7 @@
 //! Applications use the methods of [`Store`](crate::Store), which build these. This module is for
 //! code that carries operations somewhere else: a server, its client, or a replica.
 
+mod access;
 mod reads;
 mod stamp;
 mod upkeep;
@@ -10,6 +11,7 @@ mod writes;
 
 use std::{pin::Pin, sync::Arc};
 
+pub use access::{Access, Effect};
 pub use reads::{
     Apps, Cursor, Expired, Get, GetEvent, Limit, List, Page, SharedState, Users, Watch,
 };
@@ -23,7 +25,7 @@ pub use writes::{
 };
 
 pub use crate::store::BackupWriter;
-use crate::{Event, Result, Session, SessionKey, State, Version};
+use crate::{Error, Event, Result, Session, SessionKey, State, Version, model::json};
 
 /// The future of an operation. Dropping it does not undo a write that has been queued.
 pub type Pending<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
@@ -46,8 +48,16 @@ pub trait Operation: Into<Request> + Send + 'static {
     fn output(reply: Reply) -> Option<Self::Output>;
 }
 
+fn read<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(json::invalid)
+}
+
+fn unknown(name: &str) -> Error {
+    Error::NotFound(format!("the operation {name:?}"))
+}
+
 macro_rules! operations {
-    ($($name:ident -> $output:ty,)*) => {
+    ($($name:ident $label:literal -> $output:ty,)*) => {
         /// Any operation.
         #[derive(Debug, Clone)]
         pub enum Request {
@@ -58,6 +68,45 @@ macro_rules! operations {
         #[derive(Debug, Clone, PartialEq)]
         pub enum Reply {
             $(#[doc = concat!("Answers [`", stringify!($name), "`].")] $name($output),)*
+        }
+
+        impl Request {
+            /// The name of every operation.
+            pub const NAMES: &[&str] = &[$($label),*];
+
+            /// The operation's name.
+            pub fn name(&self) -> &'static str {
+                match self { $(Self::$name(_) => $label,)* }
+            }
+
+            /// Reads the request of the operation with this name. Bare `NaN` is accepted.
+            pub fn from_json(name: &str, text: &str) -> Result<Self> {
+                let text = json::quote_non_finite(text);
+                match name {
+                    $($label => read(&text).map(Self::$name),)*
+                    _ => Err(unknown(name)),
+                }
+            }
+
+            /// Appends the request, as a JSON object, to `out`.
+            pub fn write_json(&self, out: &mut Vec<u8>) {
+                match self { $(Self::$name(request) => json::write_value(request, out),)* }
+            }
+        }
+
+        impl Reply {
+            /// Reads the reply to the operation with this name.
+            pub fn from_json(name: &str, text: &str) -> Result<Self> {
+                match name {
+                    $($label => read(text).map(Self::$name),)*
+                    _ => Err(unknown(name)),
+                }
+            }
+
+            /// Appends the reply, as JSON, to `out`.
+            pub fn write_json(&self, out: &mut Vec<u8>) {
+                match self { $(Self::$name(output) => json::write_value(output, out),)* }
+            }
         }
 
         $(
@@ -79,32 +128,32 @@ macro_rules! operations {
 }
 
 operations! {
-    Create -> Session,
-    Append -> Version,
-    Put -> Session,
-    Delete -> bool,
-    Patch -> Session,
-    PatchShared -> (),
-    Rewind -> Session,
-    Pop -> Option<Event>,
-    Fork -> Session,
-    SetTtl -> Session,
-    SetDefaultTtl -> (),
-    Expire -> bool,
-    EraseUser -> u64,
-    Get -> Option<Session>,
-    GetEvent -> Option<Event>,
-    List -> Page,
-    SharedState -> State,
-    Apps -> Vec<String>,
-    Users -> Vec<String>,
-    Watch -> (),
-    Flush -> (),
-    Compact -> (),
-    Purge -> (),
-    Verify -> Verified,
-    GetStats -> Stats,
-    ReadBackup -> BackupPart,
-    Expired -> Vec<SessionKey>,
-    Close -> (),
+    Create "create" -> Session,
+    Append "append" -> Version,
+    Put "put" -> Session,
+    Delete "delete" -> bool,
+    Patch "patch" -> Session,
+    PatchShared "patch_shared" -> (),
+    Rewind "rewind" -> Session,
+    Pop "pop" -> Option<Event>,
+    Fork "fork" -> Session,
+    SetTtl "set_ttl" -> Session,
+    SetDefaultTtl "set_default_ttl" -> (),
+    Expire "expire" -> bool,
+    EraseUser "erase_user" -> u64,
+    Get "get" -> Option<Session>,
+    GetEvent "get_event" -> Option<Event>,
+    List "list" -> Page,
+    SharedState "shared_state" -> State,
+    Apps "apps" -> Vec<String>,
+    Users "users" -> Vec<String>,
+    Watch "watch" -> (),
+    Flush "flush" -> (),
+    Compact "compact" -> (),
+    Purge "purge" -> (),
+    Verify "verify" -> Verified,
+    GetStats "stats" -> Stats,
+    ReadBackup "read_backup" -> BackupPart,
+    Expired "expired" -> Vec<SessionKey>,
+    Close "close" -> (),
 }

@@ -4,10 +4,13 @@ use std::{fmt, str::FromStr};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Point, Session, SessionKey, Timestamp, Version, codec};
 
 /// Reads a session, with some or all of its events.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Get {
     /// The session.
     pub key: SessionKey,
@@ -20,6 +23,7 @@ pub struct Get {
     /// Only events before this position.
     pub before: Option<u64>,
     /// How many of the events that pass those filters.
+    #[serde(default)]
     pub limit: Limit,
 }
 
@@ -31,9 +35,11 @@ impl Get {
 }
 
 /// How many events to read, and from which end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Limit {
     /// All of them.
+    #[default]
     All,
     /// The oldest so many.
     First(usize),
@@ -42,7 +48,8 @@ pub enum Limit {
 }
 
 /// Reads one event by its id.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct GetEvent {
     /// The session.
     pub key: SessionKey,
@@ -51,13 +58,15 @@ pub struct GetEvent {
 }
 
 /// Lists sessions, with state and no events, by update time, user and id.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct List {
     /// The app.
     pub app: String,
     /// Only this user's sessions.
     pub user: Option<String>,
     /// Whether to reverse the order.
+    #[serde(default)]
     pub newest_first: bool,
     /// The size of the page.
     pub limit: Option<usize>,
@@ -66,7 +75,7 @@ pub struct List {
 }
 
 /// Part or all of a list of sessions.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Page {
     /// The sessions.
     pub sessions: Vec<Session>,
@@ -113,7 +122,8 @@ impl FromStr for Cursor {
 }
 
 /// Reads an app's state, or one user's.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct SharedState {
     /// The app.
     pub app: String,
@@ -122,18 +132,21 @@ pub struct SharedState {
 }
 
 /// Lists the apps that have sessions or state, in order.
-#[derive(Debug, Clone)]
-pub struct Apps;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Apps {}
 
 /// Lists the users who have sessions or state in an app, in order.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Users {
     /// The app.
     pub app: String,
 }
 
 /// Waits until a session may no longer have a version. It also returns every few seconds.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Watch {
     /// The session.
     pub key: SessionKey,
@@ -142,5 +155,6 @@ pub struct Watch {
 }
 
 /// Lists some of the sessions whose time to live has run out.
-#[derive(Debug, Clone)]
-pub struct Expired;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expired {}

@@ -1,23 +1,28 @@
 //! The operations on a store as a whole.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Waits until every write so far is durable.
-#[derive(Debug, Clone)]
-pub struct Flush;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Flush {}
 
 /// Folds the whole log into packs and snapshots, and gives back the space that it can.
-#[derive(Debug, Clone)]
-pub struct Compact;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Compact {}
 
 /// Compacts so that nothing deleted, rewound or expired remains in any file.
-#[derive(Debug, Clone)]
-pub struct Purge;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Purge {}
 
 /// Checks every checksum and every cross-reference.
-#[derive(Debug, Clone)]
-pub struct Verify;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Verify {}
 
 /// What a check of the whole store found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,8 +39,9 @@ pub struct Verified {
 }
 
 /// Reads counts and sizes.
-#[derive(Debug, Clone)]
-pub struct GetStats;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GetStats {}
 
 /// What a store holds, and what it has done since it was opened.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -79,11 +85,13 @@ impl Stats {
 }
 
 /// Finishes the queued writes, syncs, and releases the directory.
-#[derive(Debug, Clone)]
-pub struct Close;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Close {}
 
 /// Reads the next part of a backup. The first read fixes the moment that the backup shows.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ReadBackup {
     /// A random number that names the backup.
     pub id: u64,
@@ -99,12 +107,22 @@ impl ReadBackup {
 }
 
 /// The next bytes of one of a backup's files.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BackupPart {
     /// The file's name.
     pub file: String,
     /// The bytes.
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub bytes: Bytes,
     /// The size of all parts together.
     pub total_bytes: u64,
+}
+
+fn to_base64<S: Serializer>(bytes: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+    let decoded = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
+    decoded.map(Bytes::from).map_err(serde::de::Error::custom)
 }

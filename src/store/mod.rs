@@ -71,32 +71,32 @@ impl Store {
 
     /// Waits until every write so far is durable. Only a buffered store needs it.
     pub fn flush(&self) -> Call<op::Flush> {
-        self.call(op::Flush)
+        self.call(op::Flush {})
     }
 
     /// Folds the whole log into packs and snapshots now. The store also does so by itself.
     pub fn compact(&self) -> Call<op::Compact> {
-        self.call(op::Compact)
+        self.call(op::Compact {})
     }
 
     /// Compacts so that nothing deleted, rewound or expired remains in any of the store's files.
     pub fn purge(&self) -> Call<op::Purge> {
-        self.call(op::Purge)
+        self.call(op::Purge {})
     }
 
     /// Reads everything, and reports what is damaged.
     pub fn verify(&self) -> Call<op::Verify> {
-        self.call(op::Verify)
+        self.call(op::Verify {})
     }
 
     /// Counts and sizes.
     pub fn stats(&self) -> Call<op::GetStats> {
-        self.call(op::GetStats)
+        self.call(op::GetStats {})
     }
 
     /// Finishes the queued writes and releases the directory, for every clone.
     pub fn close(&self) -> Call<op::Close> {
-        self.call(op::Close)
+        self.call(op::Close {})
     }
 }
 

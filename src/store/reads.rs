@@ -34,7 +34,7 @@ impl Store {
 
     /// Lists the apps that have sessions or state.
     pub fn apps(&self) -> Call<op::Apps> {
-        self.call(op::Apps)
+        self.call(op::Apps {})
     }
 
     /// Lists the users who have sessions or state in an app.

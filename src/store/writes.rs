@@ -1,7 +1,5 @@
 //! The calls that write, and their options.
 
-use std::time::Duration;
-
 use super::{Call, Store};
 use crate::{Event, Json, Point, Session, SessionKey, State, Ttl, Version, op};
 
@@ -77,8 +75,8 @@ impl Store {
 
     /// Sets the time to live of every session that has none of its own. The setting is stored.
     /// Time that a session was idle before this call does not count.
-    pub fn set_default_ttl(&self, ttl: Option<Duration>) -> Call<op::SetDefaultTtl> {
-        self.call(op::SetDefaultTtl { ttl })
+    pub fn set_default_ttl(&self, ttl: impl Into<Ttl>) -> Call<op::SetDefaultTtl> {
+        self.call(op::SetDefaultTtl { ttl: ttl.into() })
     }
 
     /// Deletes a user's sessions and user state in one step, and returns how many sessions there

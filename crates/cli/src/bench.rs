@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use serde_json::json;
 use sessiondb::{Durability, Options};
+use sessiondb_net::Connect;
 use sessiondb_workload::{Load, Summary, bare_sync};
 use tempfile::TempDir;
 
@@ -24,7 +25,7 @@ use crate::output::{Output, count, number, parse_duration, progress, table};
 /// is durable. It works in a scratch folder, and leaves nothing behind.
 #[derive(Args)]
 pub struct Bench {
-    /// Where to put the scratch folder
+    /// Where to put the scratch folder, or a server's URL, on which it uses a scratch app
     #[arg(default_value = ".")]
     dir: PathBuf,
 
@@ -51,6 +52,10 @@ pub struct Bench {
     /// Acknowledge writes before they are synced
     #[arg(long)]
     buffered: bool,
+
+    /// With a URL, send each append in a request of its own
+    #[arg(long)]
+    no_batching: bool,
 }
 
 /// A new folder in `dir`, and a flag that an interrupt sets so that the folder still gets removed.
@@ -73,25 +78,52 @@ impl Bench {
             "--writers times --event-size must be at most 1 GiB"
         );
         ensure!(!self.time.is_zero(), "--time must be longer than zero");
-        let (folder, stop) = scratch(&self.dir, "sessiondb-bench-")?;
+        let is_remote = sessiondb_net::is_url(&self.dir);
+        ensure!(
+            !(is_remote && self.buffered),
+            "a server syncs every write, so --buffered needs a directory"
+        );
+        let (folder, stop) = scratch(
+            &if is_remote { std::env::temp_dir() } else { self.dir.clone() },
+            "sessiondb-bench-",
+        )?;
+        let app = format!("sessiondb-bench-{:016x}", fastrand::u64(..));
         let load = Load {
+            app,
             event_bytes,
             read_percent: self.reads,
             stop,
             ..Load::appends(writers, self.blocking, self.time)
         };
         let spinner = progress("Timing", None);
-        let bare = bare_sync(folder.path(), event_bytes, self.time.min(Duration::from_secs(1)))?;
         let durability = if self.buffered { Durability::Buffered } else { Durability::Synced };
-        let store = Options::new().durability(durability).open(folder.path())?;
-        let measured = load.run(&store)?;
-        let stats = store.stats().wait()?;
+        let (store, bare) = if is_remote {
+            (Connect::new().batching(!self.no_batching).open(&self.dir)?, Summary::default())
+        } else {
+            let bare =
+                bare_sync(folder.path(), event_bytes, self.time.min(Duration::from_secs(1)))?;
+            (Options::new().durability(durability).open(folder.path())?, bare)
+        };
+        let before = store.stats().wait()?;
+        let measured = load.run(&store);
+        let after = store.stats().wait()?;
+        if is_remote {
+            store
+                .users(&load.app)
+                .wait()?
+                .iter()
+                .try_for_each(|user| store.erase_user(&load.app, user).wait().map(drop))?;
+        }
         drop((store, spinner));
+        let (measured, compactions) =
+            (measured?, after.compactions.saturating_sub(before.compactions));
+        let group_size = after.records.saturating_sub(before.records) as f64
+            / after.groups.saturating_sub(before.groups).max(1) as f64;
         ensure!(!load.stop.load(Relaxed), "interrupted");
 
         let json = json!({
             "writers": writers, "event_bytes": event_bytes, "read_percent": self.reads, "synced": !self.buffered,
-            "appends": measured.appends, "reads": measured.reads, "bare_sync": bare, "compactions": stats.compactions,
+            "appends": measured.appends, "reads": measured.reads, "bare_sync": (!is_remote).then_some(bare), "compactions": compactions,
         });
         let row = |(name, summary): (&str, Summary)| {
             let [p50, p99, p999] = [summary.p50_micros, summary.p99_micros, summary.p999_micros]
@@ -105,15 +137,15 @@ impl Bench {
             ("bare write and sync", bare),
         ];
         output.print(&json, || {
+            let durability = if self.buffered { "buffered" } else { "each synced before it is acknowledged" };
+            let ratio = measured.appends.per_second / bare.per_second;
+            let ratio = if is_remote { String::new() } else { format!("at {ratio:.1} times the disk's bare sync rate, ") };
             format!(
-                "{}, events of about {} bytes, {}.\n\n{}\n\nAppends ran at {:.1} times the disk's bare sync rate, {:.1} to a group, with {}.",
+                "{}, events of about {} bytes, {durability}.\n\n{}\n\nAppends ran {ratio}{group_size:.1} to a group, with {}.",
                 count(writers as u64, "writer"),
                 number(event_bytes as u64),
-                if self.buffered { "buffered" } else { "each synced before it is acknowledged" },
                 table(["", "PER SECOND", "P50", "P99", "P99.9"], rows.into_iter().filter_map(row)),
-                measured.appends.per_second / bare.per_second,
-                stats.records as f64 / stats.groups.max(1) as f64,
-                count(stats.compactions, "compaction"),
+                count(compactions, "compaction"),
             )
         })
     }

@@ -166,8 +166,8 @@ impl SetTtl {
             self.owner.app.is_none() && self.owner.user.is_none(),
             "--app and --user need --session: the default is the whole store's"
         );
-        let ttl = if let Ttl::Idle(idle) = self.ttl { Some(idle) } else { None };
-        store.set_default_ttl(ttl).wait()?;
+        let ttl = self.ttl.idle();
+        store.set_default_ttl(self.ttl).wait()?;
         output.print(
             &json!({"default_ttl_seconds": ttl.as_ref().map(Duration::as_secs_f64)}),
             || match ttl {

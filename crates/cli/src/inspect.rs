@@ -167,7 +167,7 @@ pub struct Tail {
 
 impl Tail {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (store, key) = self.session.write()?;
+        let (store, key) = self.session.read()?;
         let recent = store
             .get(&key)
             .last(self.last.saturating_add(1))

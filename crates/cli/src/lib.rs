@@ -8,6 +8,7 @@ mod import;
 mod inspect;
 mod kills;
 mod output;
+mod serve;
 mod target;
 mod upkeep;
 
@@ -35,7 +36,10 @@ Examples:
   sessiondb import ./sessions adk.db     Move in from ADK's SQLite file
   sessiondb ls ./sessions                List the sessions
   sessiondb show ./sessions trip-1       Read one
-  sessiondb bench                        See what this disk can do";
+  sessiondb bench                        See what this disk can do
+
+DIR may be in use by other processes. It may also be a server's http(s):// URL, with the token in
+SESSIONDB_TOKEN.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -58,6 +62,7 @@ enum Command {
     Verify(upkeep::Verify),
     Backup(upkeep::Backup),
     Repair(upkeep::Repair),
+    Serve(serve::Serve),
     Bench(bench::Bench),
     Crashtest(crashtest::Crashtest),
     #[command(hide = true)]
@@ -108,6 +113,7 @@ fn dispatch(command: Command, output: &Output, program: &[OsString]) -> Result<(
         Command::Verify(command) => command.run(output),
         Command::Backup(command) => command.run(output),
         Command::Repair(command) => command.run(output),
+        Command::Serve(command) => command.run(output),
         Command::Bench(command) => command.run(output),
         Command::Crashtest(command) => command.run(output, program),
         Command::CrashtestWriter(command) => command.run(),

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use sessiondb::{Options, Point, SessionKey, Store};
+use sessiondb::{Point, SessionKey, Store};
+use sessiondb_net::Connect;
 
 #[derive(Args)]
 pub struct StoreArg {
-    /// The store's directory
+    /// The store's directory, or a server's URL
     #[arg(value_name = "DIR")]
     pub location: PathBuf,
 }
@@ -16,16 +17,16 @@ pub struct StoreArg {
 impl StoreArg {
     /// Opens a store that exists, and changes nothing in it.
     pub fn read(&self) -> Result<Store> {
-        self.open(Options::new().read_only())
+        self.open(Connect::new().reader())
     }
 
     /// Opens a store that exists.
     pub fn write(&self) -> Result<Store> {
-        self.open(Options::new().create(false))
+        self.open(Connect::new().create(false))
     }
 
-    pub fn open(&self, options: Options) -> Result<Store> {
-        Ok(options.open(&self.location)?)
+    pub fn open(&self, connect: Connect) -> Result<Store> {
+        Ok(connect.open(&self.location)?)
     }
 }
 

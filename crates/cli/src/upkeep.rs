@@ -145,6 +145,10 @@ pub struct Repair {
 
 impl Repair {
     pub fn run(self, output: &Output) -> Result<()> {
+        ensure!(
+            !sessiondb_net::is_url(&self.dir),
+            "repair reads files, so it needs a directory that is not in use"
+        );
         let spinner = progress("Repairing", None);
         let repaired = sessiondb::repair(&self.dir, &self.new_dir)?;
         drop(spinner);

@@ -210,9 +210,10 @@ impl<'a> About<'a> {
                 op::Fork { key, new_id: self.dice.pick(&IDS).into(), at }.into()
             }
             22 => op::SetTtl { key, ttl: self.dice.ttl() }.into(),
-            23 if self.dice.one_in(2) => {
-                op::SetDefaultTtl { ttl: self.dice.maybe(2, |_| Duration::from_secs(30)) }.into()
+            23 if self.dice.one_in(2) => op::SetDefaultTtl {
+                ttl: self.dice.pick(&[Ttl::Never, Duration::from_secs(30).into()]),
             }
+            .into(),
             23 => op::EraseUser { app, user }.into(),
             24..=25 => op::Expire { key }.into(),
             _ => self.append().into(),
@@ -265,7 +266,7 @@ pub(crate) fn read(dice: &mut Dice, model: &Model) -> Request {
 
 /// Reads that between them show all that a store holds.
 pub(crate) fn survey() -> Vec<Request> {
-    let mut requests = vec![op::Apps.into()];
+    let mut requests = vec![op::Apps {}.into()];
     for app in APPS {
         requests.push(op::List { app: app.into(), ..Default::default() }.into());
         for user in [None].into_iter().chain(USERS.map(Some)) {

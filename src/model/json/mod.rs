@@ -38,7 +38,12 @@ impl Json {
 
     /// The value's text as Python reads it, with bare `NaN`, `Infinity` and `-Infinity`.
     pub fn to_python_text(&self) -> Cow<'_, str> {
-        text::unquote_non_finite(&self.0)
+        Self::python_text(&self.0)
+    }
+
+    /// As [`Json::to_python_text`], for any JSON that the store wrote.
+    pub fn python_text(text: &str) -> Cow<'_, str> {
+        text::unquote_non_finite(text)
     }
 
     /// Deserializes the value.
@@ -52,7 +57,7 @@ impl Json {
     }
 
     pub(crate) fn from_raw(raw: &RawValue) -> Result<Self> {
-        Ok(Self(compact(raw.get(), 0)?.into()))
+        Ok(Self(compact(raw.get(), 0)?.text.into()))
     }
 
     /// Wraps text that was checked before it was stored.
@@ -68,9 +73,9 @@ pub(crate) fn deserialize<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     T::deserialize(&mut deserializer).map_err(invalid)
 }
 
-/// Appends a string or a number to `out`.
-pub(crate) fn write_scalar(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
-    serde_json::to_writer(out, value).expect("scalars always serialize");
+/// Appends a value that cannot fail to serialize to `out`.
+pub(crate) fn write_value(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
+    serde_json::to_writer(out, value).expect("the value always serializes");
 }
 
 pub(crate) fn invalid(error: serde_json::Error) -> Error {
@@ -95,13 +100,6 @@ impl From<f64> for Json {
             Some(spelling) => Self::trusted(spelling),
             None => Self::new(&value).expect("scalars always serialize"),
         }
-    }
-}
-
-/// With serde_json, the text is written as it is.
-impl Serialize for Json {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.to::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 

@@ -20,10 +20,16 @@ pub(super) fn is_non_finite(text: &str) -> bool {
     NON_FINITE.iter().any(|(_, stored)| *stored == text)
 }
 
+pub(crate) struct Compacted<'a> {
+    pub text: Cow<'a, str>,
+    /// Whether any key has a capital or an escape, as one in camelCase must.
+    pub may_have_camel_keys: bool,
+}
+
 /// Removes the white space from valid JSON, and checks its depth. The outer `wrappers` levels do
 /// not count towards the limit.
-pub(crate) fn compact(text: &str, wrappers: usize) -> Result<Cow<'_, str>> {
-    let (mut depth, mut deepest) = (0, 0);
+pub(crate) fn compact(text: &str, wrappers: usize) -> Result<Compacted<'_>> {
+    let (mut depth, mut deepest, mut string, mut may_have_camel_keys) = (0, 0, 0..0, false);
     let compacted = edit(text, |token| {
         match text.as_bytes()[token.start] {
             b'{' | b'[' => {
@@ -31,6 +37,12 @@ pub(crate) fn compact(text: &str, wrappers: usize) -> Result<Cow<'_, str>> {
                 deepest = deepest.max(depth);
             }
             b'}' | b']' => depth -= 1,
+            b'"' => string = token,
+            b':' => {
+                may_have_camel_keys |= text.as_bytes()[string.clone()]
+                    .iter()
+                    .any(|byte| matches!(byte, b'A'..=b'Z' | b'\\'))
+            }
             b' ' | b'\n' | b'\r' | b'\t' => return Some((token.end, "")),
             _ => {}
         }
@@ -42,12 +54,15 @@ pub(crate) fn compact(text: &str, wrappers: usize) -> Result<Cow<'_, str>> {
             "JSON is nested {depth} deep, and the limit is {limit}"
         )));
     }
-    Ok(compacted)
+    Ok(Compacted { text: compacted, may_have_camel_keys })
 }
 
 /// Gives bare `NaN`, `Infinity` and `-Infinity` their stored spelling.
 pub(crate) fn quote_non_finite(text: &str) -> Cow<'_, str> {
-    if !text.contains("NaN") && !text.contains("Infinity") {
+    if ["NaN", "Infinity"]
+        .iter()
+        .all(|word| memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_none())
+    {
         return text.into();
     }
     respell(text, NON_FINITE)

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::ProgressBar;
-use sessiondb::{Options, adk::Document};
+use sessiondb::adk::Document;
+use sessiondb_net::Connect;
 
 use self::merge::Merge;
 use crate::{
@@ -61,7 +62,7 @@ impl Import {
         // A file that is missing or of the wrong kind is refused before anything is stored.
         let detect = |path: &PathBuf| Source::detect(path).with_context(|| format!("{path:?}"));
         self.files.iter().try_for_each(|path| detect(path).map(drop))?;
-        let open = || self.store.open(Options::new());
+        let open = || self.store.open(Connect::new());
         let mut merge = Merge::new(&open, self.overwrite);
         for path in &self.files {
             let bar = progress(&format!("Importing {}", path.display()), Some(0));

@@ -89,8 +89,8 @@ impl Model {
                 Reply::SetTtl(self.store(&set.key, chat))
             }
             Request::SetDefaultTtl(set) => {
-                if set.ttl != self.default_ttl.map(|(ttl, _)| ttl) {
-                    self.default_ttl = set.ttl.map(|ttl| (ttl, now));
+                if set.ttl.idle() != self.default_ttl.map(|(ttl, _)| ttl) {
+                    self.default_ttl = set.ttl.idle().map(|ttl| (ttl, now));
                 }
                 Reply::SetDefaultTtl(())
             }

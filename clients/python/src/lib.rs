@@ -1,0 +1,27 @@
+//! The native half of the `sessiondb` Python package. Its stubs are in `sessiondb/_native.pyi`.
+
+mod convert;
+mod pending;
+mod store;
+mod template;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `sessiondb` command, and returns its exit code.
+#[pyfunction]
+fn main(py: Python<'_>, arguments: Vec<OsString>, program: Vec<OsString>) -> u8 {
+    py.detach(|| sessiondb_cli::run(arguments, program))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        main,
+        pending::{Bell, Pending},
+        store::{Follow, Request, Store},
+        template::{Template, instantiate},
+    };
+}

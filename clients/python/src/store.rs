@@ -1,0 +1,145 @@
+//! The store, and the requests that it takes.
+
+use std::{ffi::OsString, path::PathBuf, sync::Arc};
+
+use pyo3::prelude::*;
+use sessiondb::{
+    Durability, Event, Result, SessionKey, State, adk,
+    op::{self, Stamp},
+};
+use sessiondb_net::Connect;
+
+use crate::{
+    convert::{self, raise},
+    pending::{Outcome, Pending},
+};
+
+type Key = (String, String, String);
+
+fn session_key((app, user, id): &Key) -> SessionKey {
+    SessionKey::new(app, user, id)
+}
+
+#[pyclass(frozen, module = "sessiondb._native")]
+pub struct Request(op::Request);
+
+#[pymethods]
+impl Request {
+    /// Any operation, from the JSON that the server takes. `events` are those of an append or a
+    /// put: each is its JSON, its state delta if that comes apart, and its payload if it is binary.
+    #[new]
+    #[pyo3(signature = (name, json, events=None))]
+    fn new(
+        py: Python<'_>,
+        name: &str,
+        json: &str,
+        events: Option<Vec<EventParts<'_>>>,
+    ) -> PyResult<Self> {
+        let build = || {
+            let mut request = op::Request::from_json(name, json)?;
+            let events = events.iter().flatten().map(event).collect::<Result<Vec<_>>>()?;
+            match &mut request {
+                op::Request::Append(append) => append.events = events,
+                op::Request::Put(put) => put.session.events = events,
+                _ => {}
+            }
+            Ok(Self(request))
+        };
+        build().map_err(|error| raise(py, &error))
+    }
+
+    /// An append, without the cost of JSON around its events.
+    #[staticmethod]
+    fn append(
+        py: Python<'_>,
+        key: Key,
+        events: Vec<EventParts<'_>>,
+        expected: &str,
+    ) -> PyResult<Self> {
+        let build = || {
+            let (events, expected) =
+                (events.iter().map(event).collect::<Result<_>>()?, Some(expected.parse()?));
+            Ok(Self(
+                op::Append { key: session_key(&key), events, expected, create_if_missing: false }
+                    .into(),
+            ))
+        };
+        build().map_err(|error| raise(py, &error))
+    }
+}
+
+type Bytes<'py> = Bound<'py, pyo3::types::PyBytes>;
+type EventParts<'py> = (Bytes<'py>, Option<String>, Option<Bytes<'py>>);
+
+fn event((json, delta, payload): &EventParts<'_>) -> Result<Event> {
+    let mut event = adk::parse_event(&String::from_utf8_lossy(json.as_bytes()))?;
+    if let Some(delta) = delta {
+        event = event.with_state_delta(&State::parse(delta)?);
+    }
+    Ok(payload
+        .as_ref()
+        .map(|payload| event.with_binary_payload(payload.as_bytes()))
+        .unwrap_or(event))
+}
+
+#[pyclass(frozen, module = "sessiondb._native")]
+pub struct Store(sessiondb::Store);
+
+#[pymethods]
+impl Store {
+    /// Opens a directory or connects to a server. With no location, the store is in memory.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        location: Option<OsString>,
+        buffered: bool,
+        token: Option<String>,
+        ca_file: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let mut connect = Connect::new().durability(if buffered {
+            Durability::Buffered
+        } else {
+            Durability::Synced
+        });
+        if let Some(token) = token {
+            connect = connect.token(token);
+        }
+        if let Some(ca_file) = ca_file {
+            connect = connect.ca_file(ca_file);
+        }
+        let opened = py.detach(|| {
+            location.map_or_else(sessiondb::Store::in_memory, |location| connect.open(location))
+        });
+        opened.map(Self).map_err(|error| raise(py, &error))
+    }
+
+    fn run(&self, py: Python<'_>, request: &Request) -> PyResult<Py<PyAny>> {
+        let reply =
+            py.detach(|| self.0.backend().call_blocking(request.0.clone(), Stamp::default()));
+        convert::reply(py, &reply.map_err(|error| raise(py, &error))?)
+    }
+
+    fn start(&self, request: &Request) -> Pending {
+        let (backend, request) = (self.0.backend(), request.0.clone());
+        Pending::new(async { backend.call(request, Stamp::default()).await.map(Outcome::Reply) })
+    }
+
+    fn follow(&self, key: Key, position: u64) -> Follow {
+        Follow(Arc::new(self.0.follow(&session_key(&key), position).into()))
+    }
+
+    fn backup(&self, py: Python<'_>, dir: PathBuf) -> PyResult<u64> {
+        py.detach(|| self.0.backup(dir)).map_err(|error| raise(py, &error))
+    }
+}
+
+#[pyclass(frozen, module = "sessiondb._native")]
+pub struct Follow(Arc<tokio::sync::Mutex<sessiondb::Follow>>);
+
+#[pymethods]
+impl Follow {
+    fn next(&self) -> Pending {
+        let follow = self.0.clone();
+        Pending::new(async move { follow.lock().await.next().await.map(Outcome::Update) })
+    }
+}

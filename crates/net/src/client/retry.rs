@@ -1,0 +1,90 @@
+//! Tries a call again until it has an answer. Its request id keeps a write from applying twice.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use sessiondb::{
+    Error, Result,
+    op::{Effect, Reply, Request, Stamp},
+};
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// A call, encoded once for all its attempts.
+#[derive(Clone)]
+pub(crate) struct Outgoing {
+    pub request: Arc<Request>,
+    pub body: Bytes,
+    pub stamp: Stamp,
+}
+
+impl Outgoing {
+    pub fn new(request: Request, mut stamp: Stamp) -> Self {
+        if request.access().effect == Effect::Write {
+            stamp.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().as_u128());
+        }
+        let mut body = Vec::with_capacity(2048);
+        request.write_json(&mut body);
+        Self { request: request.into(), body: body.into(), stamp }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Attempt {
+    Done(Result<Reply>),
+    /// There was no connection.
+    Unreachable(Error),
+    /// The server was overloaded or closing, and stored nothing.
+    Refused(Error),
+    /// The request may have arrived, but no answer did.
+    Lost(String),
+}
+
+impl From<Result<Reply>> for Attempt {
+    fn from(result: Result<Reply>) -> Self {
+        match result {
+            Err(error @ Error::Unavailable(_)) => Self::Refused(error),
+            Err(Error::Closed) => Self::Refused(Error::Unavailable("the server is closing".into())),
+            result => Self::Done(result),
+        }
+    }
+}
+
+pub(crate) async fn retry<F: Future<Output = Attempt>>(
+    mut call: Outgoing,
+    patience: Duration,
+    attempt: impl Fn(Outgoing) -> F,
+) -> Result<Reply> {
+    let is_write = call.request.access().effect == Effect::Write;
+    let (earlier_age, start) = (call.stamp.first_sent_ago, Instant::now());
+    let (mut pause, mut failing_since, mut lost) = (Duration::from_millis(1), None, None::<String>);
+    loop {
+        let error = match attempt(call.clone()).await {
+            // These say nothing of what became of the attempt that was lost.
+            Attempt::Done(Err(
+                error @ (Error::Io { .. }
+                | Error::Denied(_)
+                | Error::Unavailable(_)
+                | Error::Locked { .. }
+                | Error::Closed),
+            )) if is_write && lost.is_some() => {
+                return Err(Error::OutcomeUnknown(error.to_string()));
+            }
+            Attempt::Done(result) => return result,
+            Attempt::Unreachable(error) | Attempt::Refused(error) => error,
+            Attempt::Lost(reason) => Error::Unavailable(lost.insert(reason).clone()),
+        };
+        if failing_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+            return Err(lost.filter(|_| is_write).map_or(error, Error::OutcomeUnknown));
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+        if lost.is_some() || earlier_age.is_some() {
+            call.stamp.first_sent_ago =
+                Some(earlier_age.unwrap_or_default().saturating_add(start.elapsed()));
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Serves an operation, or a batch of them.
+
+use std::time::Duration;
+
+use axum::{body::Body, extract};
+use http_body_util::BodyExt;
+use hyper::{StatusCode, body::Body as _};
+use serde::Deserialize;
+use sessiondb::{
+    Error, Result, SessionKey,
+    op::{Effect, Reply, Request, Stamp},
+};
+use tokio::{sync::SemaphorePermit, time::timeout};
+
+use super::{
+    State, Token,
+    routes::{Refusal, bearer},
+};
+use crate::{process::offload, wire};
+
+/// JSON of more than this is read and written off the runtime's own threads.
+const HEAVY_BYTES: usize = 1 << 20;
+
+pub(super) async fn serve(
+    name: &'static str,
+    state: &State,
+    request: extract::Request,
+) -> Result<Vec<u8>, Refusal> {
+    let (head, body) = request.into_parts();
+    let token = bearer(state, &head.headers)?;
+    let (text, _room) = read_body(state, body).await?;
+    let is_heavy = text.len() > HEAVY_BYTES;
+    if name == wire::BATCH {
+        return Ok(batch(state, token, offload(is_heavy, move || decode_batch(&text)).await?).await);
+    }
+    let header = |name| {
+        head.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+    };
+    let (key, age) = (
+        header(wire::REQUEST_ID_HEADER),
+        header(wire::RETRY_AGE_HEADER).map(|age| age.parse()).transpose(),
+    );
+    let age = age.map_err(|_| {
+        Error::InvalidInput(format!("{} must be a whole number", wire::RETRY_AGE_HEADER))
+    })?;
+    let (request, stamp) =
+        offload(is_heavy, move || decode(name, &text, key.as_deref(), age)).await?;
+    let reply = call(state, token, request, stamp).await?;
+    let is_heavy = match &reply {
+        Reply::Get(Some(session)) => {
+            session.events.iter().map(sessiondb::Event::size_bytes).sum::<usize>() > HEAVY_BYTES
+        }
+        Reply::List(page) => page.sessions.len() > 1000,
+        reply => matches!(reply, Reply::ReadBackup(_)),
+    };
+    let encode = move || {
+        let mut body = Vec::new();
+        reply.write_json(&mut body);
+        Ok(body)
+    };
+    Ok(offload(is_heavy, encode).await?)
+}
+
+/// Reads a body within the limits. The permit stands for its share of the server's memory.
+async fn read_body(
+    state: &State,
+    mut body: Body,
+) -> Result<(String, SemaphorePermit<'_>), Refusal> {
+    let limits = state.server.limits;
+    let too_large = || {
+        let error = Error::InvalidInput(format!(
+            "the request is larger than the limit of {} bytes",
+            limits.body_bytes
+        ));
+        Refusal(StatusCode::PAYLOAD_TOO_LARGE, error)
+    };
+    let room = |size_bytes: usize| {
+        let permit = state.pending.try_acquire_many(size_bytes as u32);
+        permit.map_err(|_| Error::Unavailable("the server is overloaded".into()))
+    };
+    if body.size_hint().lower() > limits.body_bytes as u64 {
+        return Err(too_large());
+    }
+    let (mut bytes, mut permit) = (Vec::new(), room(0)?);
+    let stalled = |_| {
+        Refusal(
+            StatusCode::REQUEST_TIMEOUT,
+            Error::Unavailable("the request's body stalled".into()),
+        )
+    };
+    while !body.is_end_stream()
+        && let Some(frame) = timeout(limits.stall, body.frame()).await.map_err(stalled)?
+    {
+        let frame = frame.map_err(|error| {
+            Error::InvalidInput(format!("the request's body is broken: {error}"))
+        })?;
+        let data = frame.into_data().unwrap_or_default();
+        if bytes.len() + data.len() > limits.body_bytes {
+            return Err(too_large());
+        }
+        permit.merge(room(data.len())?);
+        bytes.extend_from_slice(&data);
+    }
+    Ok((
+        String::from_utf8(bytes)
+            .map_err(|_| Error::InvalidInput("the request is not UTF-8".into()))?,
+        permit,
+    ))
+}
+
+fn decode(
+    name: &str,
+    text: &str,
+    key: Option<&str>,
+    age_ms: Option<u64>,
+) -> Result<(Request, Stamp)> {
+    let mut request = Request::from_json(name, if text.is_empty() { "{}" } else { text })?;
+    if let (Request::Create(create), Some(key)) = (&mut request, key)
+        && lacks_id(text)
+    {
+        // Each attempt must create the same session.
+        let (app, user) = (create.key.app(), create.key.user());
+        let id =
+            uuid::Builder::from_random_bytes(digest(&[app, user, key]).to_le_bytes()).into_uuid();
+        create.key = SessionKey::new(app, user, &id.to_string());
+    }
+    let request_id = key.map(|key| request_id(&request, key));
+    Ok((
+        request,
+        Stamp { request_id, first_sent_ago: age_ms.map(Duration::from_millis), ..Stamp::default() },
+    ))
+}
+
+fn lacks_id(create: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Key {
+        id: Option<String>,
+    }
+    #[derive(Deserialize)]
+    struct Create {
+        key: Key,
+    }
+    serde_json::from_str::<Create>(create).is_ok_and(|create| create.key.id.is_none())
+}
+
+/// One key on another operation or session is another request, so callers cannot collide.
+fn request_id(request: &Request, key: &str) -> u128 {
+    let access = request.access();
+    let (user, id) = match request {
+        Request::EraseUser(erase) => (erase.user.as_str(), ""),
+        Request::PatchShared(patch) => (patch.user.as_str(), ""),
+        _ => access.key.map(|key| (key.user(), key.id())).unwrap_or_default(),
+    };
+    digest(&[request.name(), access.app.unwrap_or_default(), user, id, key])
+}
+
+/// The stamp that a server would have made of this one, for a client that has become the holder.
+pub(crate) fn as_received(request: &Request, stamp: Stamp) -> Stamp {
+    Stamp {
+        request_id: stamp.request_id.map(|id| request_id(request, &format!("{id:032x}"))),
+        ..stamp
+    }
+}
+
+fn digest(parts: &[&str]) -> u128 {
+    // No text has this byte.
+    let parts: Vec<_> = parts.iter().map(|part| part.as_bytes()).collect();
+    xxhash_rust::xxh3::xxh3_128(&parts.join(&0xff))
+}
+
+async fn call(state: &State, token: &Token, request: Request, stamp: Stamp) -> Result<Reply> {
+    let backend = state.server.store.backend();
+    match (&request, &token.app) {
+        (Request::Apps(_), Some(own)) => {
+            let apps = state.server.store.apps().await?.into_iter();
+            return Ok(Reply::Apps(apps.filter(|app| app == own).collect()));
+        }
+        // Any caller may want its own writes to be durable, and it changes nothing.
+        (Request::Flush(_), _) if !token.read_only => {}
+        _ => token.allow(request.access())?,
+    }
+    if matches!(request, Request::Watch(_)) {
+        return state
+            .stop
+            .run_until_cancelled(backend.call(request, stamp))
+            .await
+            .unwrap_or(Ok(Reply::Watch(())));
+    }
+    backend.call(request, stamp).await
+}
+
+fn decode_batch(text: &str) -> Result<Vec<Result<(Request, Stamp)>>> {
+    let calls: Vec<wire::BatchCall<'_>> = serde_json::from_str(text)
+        .map_err(|error| Error::InvalidInput(format!("invalid batch: {error}")))?;
+    if calls.len() > wire::BATCH_CALLS {
+        return Err(Error::InvalidInput(format!(
+            "a batch has at most {} calls",
+            wire::BATCH_CALLS
+        )));
+    }
+    let decode = |call: &wire::BatchCall<'_>| {
+        let decoded =
+            decode(&call.op, call.body.get(), call.idempotency_key.as_deref(), call.retry_age_ms)?;
+        let is_write = decoded.0.access().effect == Effect::Write;
+        is_write
+            .then_some(decoded)
+            .ok_or_else(|| Error::InvalidInput("a batch takes only writes".into()))
+    };
+    Ok(calls.iter().map(decode).collect())
+}
+
+/// Each call succeeds or fails on its own.
+async fn batch(state: &State, token: &Token, calls: Vec<Result<(Request, Stamp)>>) -> Vec<u8> {
+    let serve = async |decoded: Result<(Request, Stamp)>| {
+        let (request, stamp) = decoded?;
+        call(state, token, request, stamp).await
+    };
+    let mut body = vec![b'['];
+    for (index, result) in
+        futures_util::future::join_all(calls.into_iter().map(serve)).await.iter().enumerate()
+    {
+        body.extend((index > 0).then_some(b','));
+        match result {
+            Ok(reply) => {
+                body.extend_from_slice(br#"{"result":"#);
+                reply.write_json(&mut body);
+                body.push(b'}');
+            }
+            Err(error) => wire::write_error(error, &mut body),
+        }
+    }
+    body.push(b']');
+    body
+}

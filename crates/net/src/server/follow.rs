@@ -1,0 +1,70 @@
+//! Follows a session as server-sent events.
+
+use std::convert::Infallible;
+
+use axum::{
+    extract::{self, Query, rejection::QueryRejection},
+    response::{
+        IntoResponse, Response,
+        sse::{Event, KeepAlive, Sse},
+    },
+};
+use futures_util::{StreamExt, stream};
+use hyper::HeaderMap;
+use serde::Deserialize;
+use sessiondb::{
+    Error, Follow, SessionKey, Update,
+    op::{Access, Effect},
+};
+
+use super::routes::{Refusal, Shared, bearer};
+use crate::wire;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Subscription {
+    app: String,
+    user: String,
+    id: String,
+    #[serde(default)]
+    after: u64,
+}
+
+pub(super) async fn serve(
+    extract::State(state): Shared,
+    headers: HeaderMap,
+    query: Result<Query<Subscription>, QueryRejection>,
+) -> Result<Response, Refusal> {
+    let token = bearer(&state, &headers)?;
+    let Subscription { app, user, id, after } =
+        query.map_err(|error| Error::InvalidInput(error.body_text()))?.0;
+    token.allow(Access { app: Some(&app), key: None, effect: Effect::Read })?;
+    let (store, key) = (&state.server.store, SessionKey::new(&app, &user, &id));
+    store.get(&key).last(0).await?.ok_or_else(|| Error::NotFound(key.to_string()))?;
+    // A browser that reconnects says what it saw last.
+    let seen = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
+    let updates = stream::unfold(Some(store.follow(&key, seen.unwrap_or(after))), next);
+    let updates = updates.take_until(state.stop.clone().cancelled_owned()).map(Ok::<_, Infallible>);
+    Ok(Sse::new(updates).keep_alive(KeepAlive::default()).into_response())
+}
+
+async fn next(follow: Option<Follow>) -> Option<(Event, Option<Follow>)> {
+    let mut follow = follow?;
+    let named = |name: &str, position: u64| Event::default().event(name).id(position.to_string());
+    let event = match follow.next().await.transpose()? {
+        Ok(Update::Event(event)) => {
+            named("event", event.position()).data(serde_json::to_string(&event).ok()?)
+        }
+        Ok(Update::Rewound(position)) => named("rewound", position).data(position.to_string()),
+        Ok(_) => Event::default().event("deleted").data("null"),
+        Err(error) => {
+            let mut json = Vec::new();
+            wire::write_error(&error, &mut json);
+            return Some((
+                Event::default().event("error").data(String::from_utf8_lossy(&json)),
+                None,
+            ));
+        }
+    };
+    Some((event, Some(follow)))
+}

@@ -1,0 +1,126 @@
+//! How the model's values look in the JSON of requests and replies. They need serde_json.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _, ser::Error as _};
+use serde_json::value::RawValue;
+
+use super::{Event, Json, SessionKey, State, Timestamp, Ttl, Version};
+use crate::{Cursor, adk};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Parts<T, I> {
+    app: T,
+    user: T,
+    id: I,
+}
+
+impl Serialize for SessionKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Parts { app: self.app(), user: self.user(), id: self.id() }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for SessionKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Parts::<String, String> { app, user, id } = Parts::deserialize(deserializer)?;
+        Ok(Self::new(&app, &user, &id))
+    }
+}
+
+/// A key whose id, if it is missing, is a new UUID.
+pub(crate) fn new_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SessionKey, D::Error> {
+    let Parts::<String, Option<String>> { app, user, id } = Parts::deserialize(deserializer)?;
+    Ok(SessionKey::new(&app, &user, &id.unwrap_or_else(super::new_id)))
+}
+
+/// Types that are JSON text already.
+macro_rules! as_raw {
+    ($($name:ty: $write:expr, $read:expr;)*) => {$(
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                RawValue::from_string($write(self)).map_err(S::Error::custom)?.serialize(serializer)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $read(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(D::Error::custom)
+            }
+        }
+    )*};
+}
+
+as_raw! {
+    Json: Json::to_string, Json::parse;
+    State: |state: &State| state.to_json().to_string(), State::parse;
+    Event: adk::placed_event_json, adk::parse_event;
+}
+
+/// Types that are strings.
+macro_rules! as_string {
+    ($($name:ty),*) => {$(
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+            }
+        }
+    )*};
+}
+
+as_string!(Version, Cursor);
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a number of seconds, or a string")]
+enum Seconds {
+    Number(f64),
+    Text(String),
+}
+
+/// Seconds, or a string of nanoseconds where a float would not be exact.
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let nanos = self.needs_nanos().then(|| Seconds::Text(self.nanos().to_string()));
+        nanos.unwrap_or(Seconds::Number(self.seconds())).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Seconds::deserialize(deserializer)? {
+            Seconds::Number(seconds) => Self::from_seconds(seconds).map_err(D::Error::custom),
+            Seconds::Text(nanos) => nanos.parse().map(Self::from_nanos).map_err(D::Error::custom),
+        }
+    }
+}
+
+/// Seconds, `"never"` or `"default"`.
+impl Serialize for Ttl {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Default => serializer.serialize_str("default"),
+            Self::Never => serializer.serialize_str("never"),
+            Self::Idle(idle) => serializer.serialize_f64(idle.as_secs_f64()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Ttl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let ttl = match Seconds::deserialize(deserializer)? {
+            Seconds::Number(seconds) => Duration::try_from_secs_f64(seconds).ok().map(Self::Idle),
+            Seconds::Text(text) if text == "default" => Some(Self::Default),
+            Seconds::Text(text) => (text == "never").then_some(Self::Never),
+        };
+        ttl.ok_or_else(|| {
+            D::Error::custom(r#"a ttl is a positive number of seconds, "never" or "default""#)
+        })
+    }
+}
