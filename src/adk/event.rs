@@ -144,14 +144,13 @@ pub fn event_json(event: &Event, case: Case) -> String {
     super::session::into_text(out)
 }
 
-/// As [`event_json`], with the event's position if it has one.
-pub(crate) fn placed_event_json(event: &Event) -> String {
-    let mut json = event_json(event, Case::Snake);
+/// As [`write_event`], with the event's position if it has one.
+pub(crate) fn write_placed_event(event: &Event, case: Case, out: &mut Vec<u8>) {
+    write_event(event, case, out);
     if event.position() > 0 {
-        json.pop();
-        json += &format!(r#","{POSITION_FIELD}":{}}}"#, event.position());
+        out.pop();
+        out.extend_from_slice(format!(r#","{POSITION_FIELD}":{}}}"#, event.position()).as_bytes());
     }
-    json
 }
 
 /// Appends the JSON of an event that has this one's id, invocation id, timestamp and state delta.

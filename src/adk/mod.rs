@@ -18,7 +18,7 @@ mod fields;
 mod session;
 
 pub use case::Case;
-pub(crate) use event::placed_event_json;
+pub(crate) use event::write_placed_event;
 pub use event::{Defaults, event_json, parse_event, parse_event_with, write_envelope, write_event};
 pub use session::{
     Document, parse_documents, parse_session, session_json, write_session, write_shared,

@@ -24,10 +24,10 @@ pub(crate) struct Context {
 }
 
 /// What was read from the history for a command.
-pub(crate) enum Found<'a> {
+pub(crate) enum Found {
     Nothing,
     /// The stored events that have the ids of an append's events.
-    Events(HashMap<&'a str, Event>),
+    Events(HashMap<String, Event>),
     /// The point to rewind to or fork at.
     Moment(Moment),
     /// The last event, and the point before it.
@@ -36,7 +36,7 @@ pub(crate) enum Found<'a> {
     Count(u64),
 }
 
-impl Found<'_> {
+impl Found {
     fn count(&self) -> u64 {
         if let Self::Count(count) = self { *count } else { 0 }
     }
@@ -67,7 +67,7 @@ pub(crate) enum Answer {
 }
 
 impl Command {
-    pub fn decide<'a>(&'a self, context: &Context, found: &'a Found<'a>) -> Result<Decision<'a>> {
+    pub fn decide<'a>(&'a self, context: &Context, found: &'a Found) -> Result<Decision<'a>> {
         self.check_retry(&context.globals)?;
         let mut decision = self.decide_action(context, found)?;
         // A flush is how a replica records its place when the writes before it stored nothing.
@@ -83,11 +83,7 @@ impl Command {
         Ok(decision)
     }
 
-    fn decide_action<'a>(
-        &'a self,
-        context: &Context,
-        found: &'a Found<'a>,
-    ) -> Result<Decision<'a>> {
+    fn decide_action<'a>(&'a self, context: &Context, found: &'a Found) -> Result<Decision<'a>> {
         use {After::*, Answer::*};
         let incarnation = context.globals.last_incarnation + 1;
         let head = context.head.map(|head| Head { touched: self.now, ..head });
@@ -177,7 +173,7 @@ impl Command {
         })
     }
 
-    fn check_version(&self, head: Option<Head>, found: &Found<'_>) -> Result<()> {
+    fn check_version(&self, head: Option<Head>, found: &Found) -> Result<()> {
         let Some(expected) = self.expected else { return Ok(()) };
         let actual = head.ok_or_else(|| Error::no_session(&self.key))?.version;
         // A retry carries the version that the original had, and is let through to be recognised.
@@ -188,12 +184,7 @@ impl Command {
         Err(Error::Conflict { key: self.key.clone(), expected, found: actual })
     }
 
-    fn append(
-        &self,
-        head: Option<Head>,
-        incarnation: u64,
-        found: &Found<'_>,
-    ) -> Result<Decision<'_>> {
+    fn append(&self, head: Option<Head>, incarnation: u64, found: &Found) -> Result<Decision<'_>> {
         let start = head.is_none().then_some(Step::Start { incarnation, ttl: Ttl::Default });
         let mut head = head.unwrap_or(Head::new(incarnation, 0, self.now, Ttl::Default));
         let (mut fresh, mut repeated_revision) = (Vec::with_capacity(self.entries.len()), None);
@@ -279,7 +270,7 @@ fn push<'a>(entries: impl IntoIterator<Item = &'a Checked>, head: &mut Head) -> 
     (!items.is_empty()).then_some(Step::Push { items })
 }
 
-fn receipt<'a>(request_id: u128, found: &'a Found<'a>) -> Step<'a> {
+fn receipt(request_id: u128, found: &Found) -> Step<'_> {
     let popped = if let Found::Last(event, _) = found {
         Some((event.entry.bytes(), event.position()))
     } else {

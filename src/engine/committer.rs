@@ -200,12 +200,7 @@ impl Committer {
     }
 
     /// Reads what deciding `command` needs from the history.
-    fn look_up<'a>(
-        &mut self,
-        engine: &Engine,
-        command: &'a Command,
-        head: Option<Head>,
-    ) -> Result<Found<'a>> {
+    fn look_up(&mut self, engine: &Engine, command: &Command, head: Option<Head>) -> Result<Found> {
         let key = match (&command.action, &head) {
             (Action::Append { .. }, Some(head)) => return self.repeats(engine, command, head),
             (Action::EraseUser, _) => {
@@ -231,12 +226,7 @@ impl Committer {
     }
 
     /// The stored events that have the ids of an append's events.
-    fn repeats<'a>(
-        &mut self,
-        engine: &Engine,
-        command: &'a Command,
-        head: &Head,
-    ) -> Result<Found<'a>> {
+    fn repeats(&mut self, engine: &Engine, command: &Command, head: &Head) -> Result<Found> {
         let incarnation = head.version.incarnation;
         let hashes = || command.entries.iter().map(|new| new.id_hash);
         let known = self.ids.add(incarnation, hashes());
@@ -253,7 +243,8 @@ impl Committer {
                 return Ok(Found::Nothing);
             }
         }
-        Ok(Found::Events(shelf.find(&stored.history, command.entries.iter().map(|new| new.id()))?))
+        let events = shelf.find(&stored, command.entries.iter().map(|new| new.id()))?;
+        Ok(Found::Events(events.into_iter().map(|event| (event.id().into(), event)).collect()))
     }
 
     /// Makes the group durable, applies it, and answers its commands.

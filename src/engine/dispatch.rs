@@ -74,7 +74,6 @@ impl Engine {
                 }
                 Some(found) => slow(Reply::Get, move |_| found.get(&get).map(Some)),
             },
-            Request::GetEvent(get) => slow(Reply::GetEvent, move |engine| engine.event(&get)),
             Request::List(list) => {
                 let count =
                     self.read()?.projections.session_count_of(&list.app, list.user.as_deref());
@@ -87,6 +86,9 @@ impl Engine {
             Request::SharedState(of) => {
                 let state = self.read()?.projections.shared_state(&of.app, of.user.as_deref());
                 Route::Done(Reply::SharedState(state))
+            }
+            Request::Find(find) => {
+                Route::Done(Reply::Find(self.read()?.projections.find(&find.id)))
             }
             Request::Apps(_) => Route::Done(Reply::Apps(self.names(None)?)),
             Request::Users(of) => slow(Reply::Users, move |engine| engine.names(Some(&of.app))),

@@ -4,10 +4,10 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::Engine;
 use crate::{
-    Error, Event, Result, Session, SessionKey,
+    Error, Result, Session, SessionKey,
     files::FileKind,
     history::Shelf,
-    op::{Cursor, Get, GetEvent, Limit, List, Page, Stats},
+    op::{Cursor, Get, Limit, List, Page, Stats},
     projection::View,
 };
 
@@ -26,7 +26,14 @@ impl Reading {
         let (history, head) = (&self.view.stored.history, self.view.stored.facts.head);
         let newer = get.after.map_or(u64::MAX, |after| head.position.saturating_sub(after));
         let count = match get.limit {
-            Limit::Last(count) if get.since.is_none() && get.before.is_none() => count as u64,
+            Limit::Last(count)
+                if get.since.is_none()
+                    && get.before.is_none()
+                    && get.ids.is_none()
+                    && get.invocation_id.is_none() =>
+            {
+                count as u64
+            }
             _ => u64::MAX,
         };
         let count = count.min(newer).min(history.len());
@@ -57,11 +64,6 @@ impl Engine {
     pub(super) fn reading(&self, key: &SessionKey) -> Result<Option<Reading>> {
         let live = self.read()?;
         Ok(live.projections.view(key).map(|view| Reading { view, shelf: live.shelf.clone() }))
-    }
-
-    pub(super) fn event(&self, GetEvent { key, id }: &GetEvent) -> Result<Option<Event>> {
-        let Reading { view, shelf } = self.reading(key)?.ok_or_else(|| Error::no_session(key))?;
-        Ok(shelf.find(&view.stored.history, [id.as_str()])?.remove(id.as_str()))
     }
 
     pub(super) fn list(&self, list: &List) -> Result<Page> {

@@ -3,7 +3,7 @@
 use super::{Shelf, Slot};
 use crate::{
     Error, Event, Point, Result, State, Timestamp,
-    model::Kind,
+    model::{Kind, invocation_hash},
     projection::{History, Stored},
 };
 
@@ -41,13 +41,15 @@ impl Shelf {
                 count
             }
             Point::Event(id) => {
-                let event = self.find(history, [id.as_str()])?.remove(id.as_str());
+                let event = self.find(stored, [id.as_str()])?.pop();
                 let event = event.ok_or_else(|| unknown(format!("event {id:?}")))?;
                 self.count_through(history, event.position())?
             }
             Point::BeforeInvocation(id) => {
                 let count = self.count_before(history, |slot| {
-                    Ok(slot.row.kind.is_event() && self.load_event(slot)?.invocation_id() == id)
+                    Ok(slot.row.kind.is_event()
+                        && slot.row.invocation_hash == invocation_hash(id)
+                        && self.load_event(slot)?.invocation_id() == id)
                 })?;
                 if count == history.len() {
                     return Err(unknown(format!("invocation {id:?}")));

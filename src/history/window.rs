@@ -1,11 +1,11 @@
 //! Picks events out of a history, at a cost that follows what is picked.
 
-use hashbrown::HashMap;
+use hashbrown::HashSet;
 
 use super::{Shelf, Slot};
 use crate::{
     Event, Result, Timestamp,
-    model::id_hash,
+    model::{id_hash, invocation_hash},
     op::{Get, Limit},
     projection::{History, Stored},
 };
@@ -24,19 +24,36 @@ impl Shelf {
             None => entry_count,
         };
         let since = get.since.unwrap_or(Timestamp::MIN);
-        let is_wanted = |slot: &Slot<'_>| slot.row.kind.is_event() && slot.row.timestamp >= since;
-        let slots = self.slots_in(history, start..end, since);
-        let slots = slots.filter(|slot| slot.as_ref().map_or(true, is_wanted));
-        let load = |slot: Result<Slot<'_>>| self.load_event(&slot?);
-        match get.limit {
-            Limit::All => slots.map(load).collect(),
-            Limit::First(count) => slots.take(count).map(load).collect(),
-            Limit::Last(count) => {
-                let mut events = slots.rev().take(count).map(load).collect::<Result<Vec<_>>>()?;
-                events.reverse();
-                Ok(events)
-            }
-        }
+        let ids: Option<HashSet<&str>> =
+            get.ids.as_ref().map(|ids| ids.iter().map(String::as_str).collect());
+        let hashes: Option<HashSet<u64>> =
+            ids.as_ref().map(|ids| ids.iter().map(|id| id_hash(id)).collect());
+        let invocation = get.invocation_id.as_deref().map(invocation_hash);
+        let may_be_wanted = |Slot { row, .. }: &Slot<'_>| {
+            row.kind.is_event()
+                && row.timestamp >= since
+                && invocation.is_none_or(|hash| hash == row.invocation_hash)
+                && hashes.as_ref().is_none_or(|hashes| hashes.contains(&row.id_hash))
+        };
+        let is_wanted = |event: &Event| {
+            get.invocation_id.as_ref().is_none_or(|id| id == event.invocation_id())
+                && ids.as_ref().is_none_or(|ids| ids.contains(event.id()))
+        };
+        let events = (self.slots_in(history, start..end, since))
+            .filter(|slot| slot.as_ref().map_or(true, may_be_wanted))
+            .map(|slot| self.load_event(&slot?))
+            .filter(|event| event.as_ref().map_or(true, is_wanted));
+        // Ids are unique and most often recent, so a search for them runs backwards and stops early.
+        let most = ids.as_ref().map_or(usize::MAX, HashSet::len);
+        let count = match get.limit {
+            Limit::All if ids.is_none() => return events.collect(),
+            Limit::All => most,
+            Limit::First(count) => return events.take(count.min(most)).collect(),
+            Limit::Last(count) => count.min(most),
+        };
+        let mut events = events.rev().take(count).collect::<Result<Vec<_>>>()?;
+        events.reverse();
+        Ok(events)
     }
 
     /// How many entries have `position` or an earlier one.
@@ -54,30 +71,13 @@ impl Shelf {
         Ok(low)
     }
 
-    /// The events that have these ids. It searches rows from the newest, and reads only matches.
+    /// The events that have these ids.
     pub fn find<'a>(
         &self,
-        history: &History,
+        stored: &Stored,
         ids: impl IntoIterator<Item = &'a str>,
-    ) -> Result<HashMap<&'a str, Event>> {
-        let (mut missing, mut found) = (HashMap::<u64, Vec<&str>>::new(), HashMap::new());
-        ids.into_iter().for_each(|id| missing.entry(id_hash(id)).or_default().push(id));
-        let mut slots = self.slots(history, 0..history.len()).rev();
-        while !missing.is_empty()
-            && let Some(slot) = slots.next().transpose()?
-        {
-            if let Some(ids) =
-                missing.get_mut(&slot.row.id_hash).filter(|_| slot.row.kind.is_event())
-            {
-                let event = self.load_event(&slot)?;
-                found.extend(
-                    ids.extract_if(.., |id| *id == event.id()).map(|id| (id, event.clone())),
-                );
-                if ids.is_empty() {
-                    missing.remove(&slot.row.id_hash);
-                }
-            }
-        }
-        Ok(found)
+    ) -> Result<Vec<Event>> {
+        let ids = Some(ids.into_iter().map(String::from).collect());
+        self.window(stored, &Get { ids, ..Get::whole(stored.key.clone()) }, stored.history.len())
     }
 }

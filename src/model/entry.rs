@@ -72,10 +72,18 @@ impl<'a> Envelope<'a> {
     }
 
     pub fn row(&self, position: u64, size_bytes: usize) -> Row {
-        let Self { kind, timestamp, id, .. } = *self;
+        let Self { kind, timestamp, id, invocation_id, .. } = *self;
         let sets_state = self.delta.iter().any(|change| change.scope() == Scope::Session);
         let size_bytes = size_bytes as u32;
-        Row { kind, sets_state, position, timestamp, id_hash: id_hash(id), size_bytes }
+        Row {
+            kind,
+            sets_state,
+            position,
+            timestamp,
+            id_hash: id_hash(id),
+            invocation_hash: invocation_hash(invocation_id),
+            size_bytes,
+        }
     }
 }
 
@@ -88,11 +96,16 @@ pub(crate) struct Row {
     pub position: u64,
     pub timestamp: Timestamp,
     pub id_hash: u64,
+    pub invocation_hash: u16,
     pub size_bytes: u32,
 }
 
 pub(crate) fn id_hash(id: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(id.as_bytes())
+}
+
+pub(crate) fn invocation_hash(invocation_id: &str) -> u16 {
+    id_hash(invocation_id) as u16
 }
 
 /// An encoded entry, whose envelope is known to decode.

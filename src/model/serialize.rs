@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _, ser::Error as _};
 use serde_json::value::RawValue;
 
-use super::{Event, Json, SessionKey, State, Timestamp, Ttl, Version};
+use super::{Event, Json, Session, SessionKey, State, Timestamp, Ttl, Version};
 use crate::{Cursor, adk};
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +55,7 @@ macro_rules! as_raw {
 as_raw! {
     Json: Json::to_string, Json::parse;
     State: |state: &State| state.to_json().to_string(), State::parse;
-    Event: adk::placed_event_json, adk::parse_event;
+    Event: event_text, adk::parse_event;
 }
 
 /// Types that are strings.
@@ -123,4 +123,42 @@ impl<'de> Deserialize<'de> for Ttl {
             D::Error::custom(r#"a ttl is a positive number of seconds, "never" or "default""#)
         })
     }
+}
+
+impl Session {
+    /// Appends the session's JSON, as in a reply, with ADK's fields in its events spelled in `case`.
+    pub fn write_json(&self, case: adk::Case, out: &mut Vec<u8>) {
+        #[derive(Serialize)]
+        struct Head<'a> {
+            key: &'a SessionKey,
+            version: Version,
+            updated: Timestamp,
+            state: &'a State,
+            omitted_events: u64,
+            expires: Option<Timestamp>,
+        }
+        let Self { key, version, updated, state, omitted_events, expires, .. } = self;
+        let head = Head {
+            key,
+            version: *version,
+            updated: *updated,
+            state,
+            omitted_events: *omitted_events,
+            expires: *expires,
+        };
+        super::json::write_value(&head, out);
+        out.pop();
+        out.extend_from_slice(br#","events":["#);
+        for (index, event) in self.events.iter().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            adk::write_placed_event(event, case, out);
+        }
+        out.extend_from_slice(b"]}");
+    }
+}
+
+fn event_text(event: &Event) -> String {
+    let mut json = Vec::with_capacity(event.size_bytes() + 160);
+    adk::write_placed_event(event, adk::Case::Snake, &mut json);
+    String::from_utf8(json).expect("JSON is put together from text")
 }

@@ -44,12 +44,12 @@ impl Request {
             Self::EraseUser(op) => (None, Some(&op.app), Write),
             Self::SetDefaultTtl(_) => (None, None, Write),
             Self::Get(op) => (Some(&op.key), None, Read),
-            Self::GetEvent(op) => (Some(&op.key), None, Read),
             Self::Watch(op) => (Some(&op.key), None, Read),
             Self::List(op) => (None, Some(&op.app), Read),
             Self::SharedState(op) => (None, Some(&op.app), Read),
             Self::Users(op) => (None, Some(&op.app), Read),
             Self::Apps(_)
+            | Self::Find(_)
             | Self::Expired(_)
             | Self::Verify(_)
             | Self::GetStats(_)

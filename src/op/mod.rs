@@ -12,9 +12,7 @@ mod writes;
 use std::{pin::Pin, sync::Arc};
 
 pub use access::{Access, Effect};
-pub use reads::{
-    Apps, Cursor, Expired, Get, GetEvent, Limit, List, Page, SharedState, Users, Watch,
-};
+pub use reads::{Apps, Cursor, Expired, Find, Get, Limit, List, Page, SharedState, Users, Watch};
 pub use stamp::Stamp;
 pub use upkeep::{
     BackupPart, Close, Compact, Flush, GetStats, Purge, ReadBackup, Stats, Verified, Verify,
@@ -142,9 +140,9 @@ operations! {
     Expire "expire" -> bool,
     EraseUser "erase_user" -> u64,
     Get "get" -> Option<Session>,
-    GetEvent "get_event" -> Option<Event>,
     List "list" -> Page,
     SharedState "shared_state" -> State,
+    Find "find" -> Vec<SessionKey>,
     Apps "apps" -> Vec<String>,
     Users "users" -> Vec<String>,
     Watch "watch" -> (),

@@ -22,6 +22,10 @@ pub struct Get {
     pub after: Option<u64>,
     /// Only events before this position.
     pub before: Option<u64>,
+    /// Only the events with these ids.
+    pub ids: Option<Vec<String>>,
+    /// Only the events of this invocation.
+    pub invocation_id: Option<String>,
     /// How many of the events that pass those filters.
     #[serde(default)]
     pub limit: Limit,
@@ -30,7 +34,16 @@ pub struct Get {
 impl Get {
     /// Reads the whole session.
     pub fn whole(key: SessionKey) -> Self {
-        Self { key, at: None, since: None, after: None, before: None, limit: Limit::All }
+        Self {
+            key,
+            at: None,
+            since: None,
+            after: None,
+            before: None,
+            ids: None,
+            invocation_id: None,
+            limit: Limit::All,
+        }
     }
 }
 
@@ -45,16 +58,6 @@ pub enum Limit {
     First(usize),
     /// The newest so many.
     Last(usize),
-}
-
-/// Reads one event by its id.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct GetEvent {
-    /// The session.
-    pub key: SessionKey,
-    /// The event's id.
-    pub id: String,
 }
 
 /// Lists sessions, with state and no events, by update time, user and id.
@@ -158,3 +161,11 @@ pub struct Watch {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Expired {}
+
+/// Finds the sessions that have an id, in any app and of any user.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Find {
+    /// The id.
+    pub id: String,
+}

@@ -1,11 +1,19 @@
 //! Apps and users: their shared state, and the order of their sessions.
 
-use std::{collections::BTreeSet, ops::Bound, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    ops::Bound,
+    sync::{Arc, OnceLock},
+};
 
 use hashbrown::HashMap;
 
 use super::session::Standing;
-use crate::{Scope, SessionKey, State, Timestamp, model::Change, op::List};
+use crate::{
+    Scope, SessionKey, State, Timestamp,
+    model::{Change, id_hash},
+    op::List,
+};
 
 type Order = BTreeSet<(Timestamp, SessionKey)>;
 
@@ -35,6 +43,8 @@ pub(super) struct Index {
     /// The sessions that expire, by deadline.
     pub deadlines: Order,
     pub event_count: u64,
+    /// Every session, by the hash of its id. Few stores are asked, so it is built at the first use.
+    by_id: OnceLock<BTreeSet<(u64, SessionKey)>>,
 }
 
 impl Index {
@@ -79,10 +89,27 @@ impl Index {
         std::iter::from_fn(next).map(|(_, key)| key)
     }
 
+    pub fn find<'a>(&self, id: &str, all: impl Iterator<Item = &'a SessionKey>) -> Vec<SessionKey> {
+        let by_id =
+            self.by_id.get_or_init(|| all.map(|key| (id_hash(key.id()), key.clone())).collect());
+        let hash = id_hash(id);
+        let alike =
+            by_id.range((hash, SessionKey::new("", "", ""))..).take_while(|(own, _)| *own == hash);
+        alike.filter(|(_, key)| key.id() == id).map(|(_, key)| key.clone()).collect()
+    }
+
     /// Accounts for a session that was added, changed or removed.
     pub fn update(&mut self, key: &SessionKey, before: Option<Standing>, after: Option<Standing>) {
         self.event_count += after.map_or(0, |after| after.event_count);
         self.event_count -= before.map_or(0, |before| before.event_count);
+        if let Some(by_id) = self.by_id.get_mut().filter(|_| before.is_some() != after.is_some()) {
+            let entry = (id_hash(key.id()), key.clone());
+            if after.is_some() {
+                by_id.insert(entry)
+            } else {
+                by_id.remove(&entry)
+            };
+        }
         let deadline = |standing: Option<Standing>| standing?.deadline;
         reorder(&mut self.deadlines, key, deadline(before), deadline(after));
         let (from, to) = (before.map(|s| s.updated), after.map(|s| s.updated));

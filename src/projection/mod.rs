@@ -91,6 +91,11 @@ impl Projections {
         self.index.list(list).map(|key| self.view_of(&self.sessions[key]))
     }
 
+    /// The sessions with this id, by app and user.
+    pub fn find(&self, id: &str) -> Vec<SessionKey> {
+        self.index.find(id, self.sessions.keys())
+    }
+
     pub fn shared_state(&self, app: &str, user: Option<&str>) -> State {
         self.index.owner(app, user).map(|owner| owner.state.clone()).unwrap_or_default()
     }

@@ -12,11 +12,6 @@ impl Store {
         self.call(op::Get::whole(key.clone()))
     }
 
-    /// Reads one event of a session by its id.
-    pub fn event(&self, key: &SessionKey, id: &str) -> Call<op::GetEvent> {
-        self.call(op::GetEvent { key: key.clone(), id: id.into() })
-    }
-
     /// Lists an app's sessions with their state and no events, least recently updated first.
     pub fn list(&self, app: &str) -> Call<op::List> {
         self.call(op::List { app: app.into(), ..Default::default() })
@@ -30,6 +25,11 @@ impl Store {
     /// Reads a user's `user:` keys.
     pub fn user_state(&self, app: &str, user: &str) -> Call<op::SharedState> {
         self.call(op::SharedState { app: app.into(), user: Some(user.into()) })
+    }
+
+    /// Finds the sessions that have an id, in any app and of any user.
+    pub fn find(&self, id: &str) -> Call<op::Find> {
+        self.call(op::Find { id: id.into() })
     }
 
     /// Lists the apps that have sessions or state.
@@ -67,6 +67,16 @@ impl Call<op::Get> {
     /// Only events before this position. With [`last`](Self::last), it pages backwards.
     pub fn before(self, position: u64) -> Self {
         self.with(|get| get.before = Some(position))
+    }
+
+    /// Only the events with these ids.
+    pub fn ids<'a>(self, ids: impl IntoIterator<Item = &'a str>) -> Self {
+        self.with(|get| get.ids = Some(ids.into_iter().map(String::from).collect()))
+    }
+
+    /// Only the events of one invocation.
+    pub fn invocation(self, invocation_id: &str) -> Self {
+        self.with(|get| get.invocation_id = Some(invocation_id.into()))
     }
 
     /// The session as it was at a point: its events and own state then, and the shared state now.

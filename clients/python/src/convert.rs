@@ -15,14 +15,22 @@ pub fn raise(py: Python<'_>, error: &Error) -> PyErr {
     exception.map_or_else(|failure| failure, PyErr::from_value)
 }
 
+/// Just the payloads of the events that a get returned.
+pub fn payloads(py: Python<'_>, reply: &Reply) -> PyResult<Py<PyAny>> {
+    let events = if let Reply::Get(Some(session)) = reply { &session.events[..] } else { &[] };
+    events.iter().map(|event| PyBytes::new(py, event.payload())).collect::<Vec<_>>().into_py_any(py)
+}
+
+pub type Convert = fn(Python<'_>, &Reply) -> PyResult<Py<PyAny>>;
+
 /// Sessions and events become tuples, and anything else JSON text.
 pub fn reply(py: Python<'_>, reply: &Reply) -> PyResult<Py<PyAny>> {
     use Reply::*;
     match reply {
         Create(one) | Put(one) | Patch(one) | Rewind(one) | Fork(one) | SetTtl(one)
         | Get(Some(one)) => session(py, one),
-        Pop(Some(one)) | GetEvent(Some(one)) => event(py, one, &mut Vec::new()),
-        Get(None) | Pop(None) | GetEvent(None) => Ok(py.None()),
+        Pop(Some(one)) => event(py, one, &mut Vec::new()),
+        Get(None) | Pop(None) => Ok(py.None()),
         Append(version) => version.to_string().into_py_any(py),
         List(page) => {
             let sessions =

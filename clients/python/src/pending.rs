@@ -70,7 +70,7 @@ impl Wake for Listeners {
 }
 
 pub enum Outcome {
-    Reply(op::Reply),
+    Reply(op::Reply, convert::Convert),
     Update(Option<Update>),
 }
 
@@ -104,6 +104,9 @@ impl Pending {
             let mut progress = lock(&self.progress);
             let Progress::Running(future) = &mut *progress else { return true };
             lock(&self.listeners.0).extend(bell.map(|bell| (bell.0.clone(), token)));
+            // Slow reads then go to that runtime's pool, and do not each start a thread.
+            let runtime = sessiondb_net::runtime();
+            let _context = runtime.enter();
             let waker = Waker::from(self.listeners.clone());
             let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker))
             else {
@@ -122,7 +125,7 @@ impl Pending {
             Progress::Running(_) => return Err(PyRuntimeError::new_err("the call is not done")),
         };
         match &*outcome {
-            Ok(Outcome::Reply(reply)) => convert::reply(py, reply),
+            Ok(Outcome::Reply(reply, convert)) => convert(py, reply),
             Ok(Outcome::Update(update)) => convert::update(py, update.as_ref()),
             Err(error) => Err(convert::raise(py, error)),
         }

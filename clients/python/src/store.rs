@@ -21,7 +21,7 @@ fn session_key((app, user, id): &Key) -> SessionKey {
 }
 
 #[pyclass(frozen, module = "sessiondb._native")]
-pub struct Request(op::Request);
+pub struct Request(op::Request, convert::Convert);
 
 #[pymethods]
 impl Request {
@@ -43,9 +43,14 @@ impl Request {
                 op::Request::Put(put) => put.session.events = events,
                 _ => {}
             }
-            Ok(Self(request))
+            Ok(Self(request, convert::reply))
         };
         build().map_err(|error| raise(py, &error))
+    }
+
+    /// This get, with just its events' payloads as its result.
+    fn for_payloads(&self) -> Self {
+        Self(self.0.clone(), convert::payloads)
     }
 
     /// An append, without the cost of JSON around its events.
@@ -62,6 +67,7 @@ impl Request {
             Ok(Self(
                 op::Append { key: session_key(&key), events, expected, create_if_missing: false }
                     .into(),
+                convert::reply,
             ))
         };
         build().map_err(|error| raise(py, &error))
@@ -116,12 +122,14 @@ impl Store {
     fn run(&self, py: Python<'_>, request: &Request) -> PyResult<Py<PyAny>> {
         let reply =
             py.detach(|| self.0.backend().call_blocking(request.0.clone(), Stamp::default()));
-        convert::reply(py, &reply.map_err(|error| raise(py, &error))?)
+        request.1(py, &reply.map_err(|error| raise(py, &error))?)
     }
 
     fn start(&self, request: &Request) -> Pending {
-        let (backend, request) = (self.0.backend(), request.0.clone());
-        Pending::new(async { backend.call(request, Stamp::default()).await.map(Outcome::Reply) })
+        let (backend, convert, request) = (self.0.backend(), request.1, request.0.clone());
+        Pending::new(async move {
+            Ok(Outcome::Reply(backend.call(request, Stamp::default()).await?, convert))
+        })
     }
 
     fn follow(&self, key: Key, position: u64) -> Follow {

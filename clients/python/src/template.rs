@@ -79,9 +79,12 @@ impl Node {
                 items.iter().try_for_each(|item| copy.append(item.copy(py)?))?;
                 copy.into_any()
             }
-            // SAFETY: the set is alive, and the call returns a new reference or null.
+            // SAFETY: the set is alive, and the call returns a new reference or null. A set of names is
+            // in no cycle, so the collector need not visit it, and a set may be untracked twice.
             Self::Set(set) => unsafe {
-                Bound::from_owned_ptr_or_err(py, ffi::PySet_New(set.as_ptr()))?
+                let copy = Bound::from_owned_ptr_or_err(py, ffi::PySet_New(set.as_ptr()))?;
+                ffi::PyObject_GC_UnTrack(copy.as_ptr().cast());
+                copy
             },
             Self::Model(class, slots) => {
                 // SAFETY: this is `object.__new__(class)`, for a class whose layout Python made.

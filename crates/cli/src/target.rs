@@ -52,17 +52,9 @@ impl Owner {
 
     /// The one session with this id.
     pub fn find(&self, store: &Store, id: &str) -> Result<SessionKey> {
-        let mut keys = Vec::new();
-        for app in self.apps(store)? {
-            if let Some(user) = &self.user {
-                keys.extend(
-                    store.get(&SessionKey::new(&app, user, id)).last(0).wait()?.map(|s| s.key),
-                );
-            } else {
-                let sessions = store.list(&app).wait()?.sessions.into_iter();
-                keys.extend(sessions.map(|session| session.key).filter(|key| key.id() == id));
-            }
-        }
+        let mut keys = store.find(id).wait()?;
+        keys.retain(|key| self.app.as_ref().is_none_or(|app| app == key.app()));
+        keys.retain(|key| self.user.as_ref().is_none_or(|user| user == key.user()));
         match keys.as_slice() {
             [key] => Ok(key.clone()),
             [] => bail!("there is no session {id:?} here; `sessiondb ls` lists them"),

@@ -22,6 +22,7 @@ use std::{
     time::Duration,
 };
 
+pub use process::runtime;
 use sessiondb::{Durability, Options, Result, Store};
 
 /// Opens a directory that other processes may have open too, or connects to a server.

@@ -47,7 +47,7 @@ impl<T> Drop for PerProcess<T> {
 }
 
 /// The runtime that does all of a process's networking, so that callers need none of their own.
-pub(crate) fn runtime() -> Handle {
+pub fn runtime() -> Handle {
     static RUNTIME: LazyLock<PerProcess<std::sync::OnceLock<Runtime>>> =
         LazyLock::new(PerProcess::default);
     let start = || {

@@ -35,9 +35,7 @@ fn sessions(reply: &Reply) -> &[Session] {
 impl From<Reply> for Seen {
     fn from(reply: Reply) -> Self {
         let positions = match &reply {
-            Reply::Pop(event) | Reply::GetEvent(event) => {
-                event.iter().map(Event::position).collect()
-            }
+            Reply::Pop(event) => event.iter().map(Event::position).collect(),
             reply => sessions(reply).iter().flat_map(|s| &s.events).map(Event::position).collect(),
         };
         Self { reply, positions }

@@ -224,7 +224,7 @@ impl<'a> About<'a> {
         let (key, app) = (self.key.clone(), self.key.app().to_owned());
         let user = self.dice.one_in(2).then(|| key.user().to_owned());
         match self.dice.below(10) {
-            0 => op::GetEvent { key, id: self.mark().1 }.into(),
+            0 => op::Find { id: key.id().into() }.into(),
             1 => op::Users { app }.into(),
             2..=3 => {
                 let (limit, newest_first) =
@@ -242,7 +242,11 @@ impl<'a> About<'a> {
                 let at = self.dice.one_in(3).then(|| self.point());
                 let after = self.dice.one_in(4).then(|| self.mark().0);
                 let before = self.dice.one_in(4).then(|| self.mark().0);
+                let ids = self.dice.one_in(5).then(|| vec![self.mark().1, self.mark().1]);
+                let invocation_id = self.dice.maybe(5, |dice| dice.pick(&["i", "j"]).into());
                 op::Get {
+                    ids,
+                    invocation_id,
                     key,
                     at,
                     since: self.dice.maybe(3, Dice::timestamp),

@@ -8,6 +8,7 @@ use hyper::{StatusCode, body::Body as _};
 use serde::Deserialize;
 use sessiondb::{
     Error, Result, SessionKey,
+    adk::Case,
     op::{Effect, Reply, Request, Stamp},
 };
 use tokio::{sync::SemaphorePermit, time::timeout};
@@ -53,9 +54,13 @@ pub(super) async fn serve(
         Reply::List(page) => page.sessions.len() > 1000,
         reply => matches!(reply, Reply::ReadBackup(_)),
     };
+    let case = if head.uri.query() == Some("case=camel") { Case::Camel } else { Case::Snake };
     let encode = move || {
         let mut body = Vec::new();
-        reply.write_json(&mut body);
+        match reply {
+            Reply::Get(Some(session)) => session.write_json(case, &mut body),
+            reply => reply.write_json(&mut body),
+        }
         Ok(body)
     };
     Ok(offload(is_heavy, encode).await?)
@@ -174,6 +179,10 @@ async fn call(state: &State, token: &Token, request: Request, stamp: Stamp) -> R
         (Request::Apps(_), Some(own)) => {
             let apps = state.server.store.apps().await?.into_iter();
             return Ok(Reply::Apps(apps.filter(|app| app == own).collect()));
+        }
+        (Request::Find(find), Some(own)) => {
+            let keys = state.server.store.find(&find.id).await?.into_iter();
+            return Ok(Reply::Find(keys.filter(|key| key.app() == own).collect()));
         }
         // Any caller may want its own writes to be durable, and it changes nothing.
         (Request::Flush(_), _) if !token.read_only => {}

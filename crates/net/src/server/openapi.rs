@@ -22,10 +22,10 @@ const OPERATIONS: &[(&str, &str, &str, &str)] = &[
     ("set_default_ttl", "Set how long sessions may be idle by default", "ttl:Ttl", "null"),
     ("expire", "Delete a session if its time to live has run out", "key:Key", "boolean"),
     ("erase_user", "Delete a user's sessions and state, and count the sessions", "app:string user:string", "Count"),
-    ("get", "Read a session", "key:Key limit:Limit? since:Timestamp? after:Count? before:Count? at:Point?", "Session?"),
-    ("get_event", "Read one event", "key:Key id:string", "Event?"),
+    ("get", "Read a session", "key:Key limit:Limit? since:Timestamp? after:Count? before:Count? at:Point? ids:Ids? invocation_id:string?", "Session?"),
     ("list", "List sessions by update time", "app:string user:string? newest_first:boolean? limit:Count? after:string?", "Page"),
     ("shared_state", "Read an app's state, or a user's", "app:string user:string?", "State"),
+    ("find", "Find the sessions that have an id", "id:string", "Key[]"),
     ("apps", "List the apps", "", "string[]"),
     ("users", "List an app's users", "app:string", "string[]"),
     ("watch", "Wait up to ten seconds for a session to leave a version", "key:Key version:Version", "null"),
@@ -68,6 +68,7 @@ fn object(fields: &str) -> Value {
 fn schemas() -> Value {
     json!({
         "Count": {"type": "integer", "minimum": 0},
+        "Ids": schema("string[]"),
         "Key": object("app:string user:string id:string"),
         "NewKey": object("app:string user:string id:string?"),
         "State": {"type": "object", "description": "The prefixes app:, user: and temp: pick a key's scope."},
@@ -124,6 +125,8 @@ pub(super) fn document() -> Value {
         });
         paths.insert(format!("/v1/{name}"), json!({"post": post}));
     }
+    let case = json!({"name": "case", "in": "query", "schema": {"enum": ["snake", "camel"]}, "description": "How ADK's fields in events are spelled."});
+    paths["/v1/get"]["post"]["parameters"] = json!([case]);
     let mut subscription = ["app", "user", "id"]
         .map(|name| parameter(name, "query", "string", "Part of the session's key."))
         .to_vec();

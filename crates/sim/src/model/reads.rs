@@ -7,25 +7,19 @@ use sessiondb::{
     op::{Get, Limit, List, Reply, Request},
 };
 
-use super::{Chat, Model, not_found};
+use super::{Chat, Model};
 use crate::compare::Seen;
 
 impl Model {
     pub fn read(&self, request: &Request) -> Result<Seen> {
         let reply = match request {
             Request::Get(get) => return self.get(get),
-            Request::GetEvent(get) => {
-                let chat = self.chats.get(&get.key).ok_or_else(not_found)?;
-                let (position, event) =
-                    chat.events().find(|(_, event)| event.id() == get.id).unzip();
-                return Ok(Seen {
-                    reply: Reply::GetEvent(event.cloned()),
-                    positions: Vec::from_iter(position),
-                });
-            }
             Request::List(list) => Reply::List(self.list(list)),
             Request::SharedState(of) => {
                 Reply::SharedState(self.shared(&of.app, of.user.as_deref()))
+            }
+            Request::Find(find) => {
+                Reply::Find(self.chats.keys().filter(|key| key.id() == find.id).cloned().collect())
             }
             Request::Apps(_) => Reply::Apps(self.names(|app, _| Some(app))),
             Request::Users(of) => {
@@ -76,6 +70,12 @@ impl Model {
         }
         let mut events: Vec<_> = (chat.events())
             .filter(|(_, event)| get.since.is_none_or(|since| event.timestamp() >= since))
+            .filter(|(_, event)| {
+                get.ids.as_ref().is_none_or(|ids| ids.iter().any(|id| id == event.id()))
+            })
+            .filter(|(_, event)| {
+                get.invocation_id.as_ref().is_none_or(|id| id == event.invocation_id())
+            })
             .filter(|(position, _)| get.after.is_none_or(|after| *position > after))
             .filter(|(position, _)| get.before.is_none_or(|before| *position < before))
             .collect();

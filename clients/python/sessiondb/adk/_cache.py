@@ -1,0 +1,99 @@
+"""Decodes each event once.
+
+The Runner reads the whole session at every turn, and most of that time goes into building pydantic
+objects. So decoded events are kept, and callers get copies. Every read still asks the store, for
+the state and for what was appended since, so nothing stale is ever served.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from google.adk.events import Event
+from google.adk.sessions import Session
+
+from .. import _native, _wire
+from .._connection import Connection
+from ._codec import decode_event, decode_session
+
+# About what a decoded event takes: its objects, and its text.
+_EVENT_BYTES, _BYTES_PER_JSON_BYTE = 6000, 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Tail:
+    """A session's last events. It is never changed, so threads can share it."""
+
+    incarnation: str
+    skipped: int
+    """How many events come before these."""
+    position: int = 0
+    templates: list[_native.Template[Event]] = field(default_factory=list)
+    size_bytes: int = 500
+
+    def extended(self, events: list[_wire.RawEvent]) -> _Tail:
+        if not events:
+            return self
+        templates = self.templates + [_native.Template(decode_event(event)) for event in events]
+        size_bytes = sum(_EVENT_BYTES + _BYTES_PER_JSON_BYTE * len(event[2]) for event in events)
+        return _Tail(self.incarnation, self.skipped, events[-1][0], templates, self.size_bytes + size_bytes)
+
+    def is_continued_by(self, raw: _wire.RawSession, last: int | None) -> bool:
+        """Positions are never reused, so if as many events lie before the new ones, they are these."""
+        is_uncut = last is None or len(raw[6]) < last
+        return (
+            is_uncut
+            and _incarnation(raw) == self.incarnation
+            and raw[7] == self.skipped + len(self.templates)
+        )
+
+
+def _incarnation(raw: _wire.RawSession) -> str:
+    return raw[3].partition(".")[0]
+
+
+class EventCache:
+    """Keeps the most recently read sessions, up to a size."""
+
+    def __init__(self, budget_bytes: int) -> None:
+        self._budget_bytes = budget_bytes
+        # The most recently read comes last. Each operation on it is atomic. A lock would not survive a fork.
+        self._tails: dict[_wire.Key, _Tail] = {}
+        self._added_bytes = 0
+
+    async def read(self, connection: Connection, key: _wire.Key, last: int | None) -> Session | None:
+        known = self._tails.get(key)
+        if known is not None and (known.skipped == 0 or (last is not None and last <= len(known.templates))):
+            raw = await connection.call(_wire.get(key, last=last, after=known.position))
+            if raw is not None and known.is_continued_by(raw, last):
+                return self._session(key, raw, known, last)
+        raw = await connection.call(_wire.get(key, last=last))
+        if raw is None:
+            self.forget(key)
+            return None
+        return self._session(key, raw, _Tail(_incarnation(raw), raw[7]), last)
+
+    def _session(self, key: _wire.Key, raw: _wire.RawSession, known: _Tail, last: int | None) -> Session:
+        tail = known.extended(raw[6])
+        self.forget(key)
+        self._tails[key] = tail
+        self._added_bytes += tail.size_bytes - (known.size_bytes if known.templates else 0)
+        if self._added_bytes > self._budget_bytes // 8:
+            self._evict()
+        events = _native.instantiate(tail.templates if last is None else tail.templates[-last:])
+        return decode_session(raw, events, tail.skipped + len(tail.templates))
+
+    def _evict(self) -> None:
+        """Leaves an eighth of the budget free, so that it runs seldom."""
+        self._added_bytes, size_bytes = 0, 0
+        for key, tail in reversed(self._tails.copy().items()):
+            if size_bytes + tail.size_bytes > self._budget_bytes * 7 // 8:
+                self.forget(key)
+            else:
+                size_bytes += tail.size_bytes
+
+    def forget(self, key: _wire.Key) -> None:
+        self._tails.pop(key, None)
+
+    def clear(self) -> None:
+        self._tails.clear()

@@ -1,0 +1,75 @@
+"""What can go wrong. A write that raises has stored nothing, unless it is `OutcomeUnknownError`."""
+
+
+class SessiondbError(Exception):
+    """Any error of the store."""
+
+
+class NotFoundError(SessiondbError, LookupError):
+    """The session, or the point in its history, does not exist."""
+
+
+class AlreadyExistsError(SessiondbError):
+    """A session with this key exists."""
+
+
+class ConflictError(SessiondbError):
+    """The session has changed since it was read. Read it again."""
+
+
+class InvalidInputError(SessiondbError, ValueError):
+    """The input is malformed or past a limit."""
+
+
+class EventIdReusedError(InvalidInputError):
+    """The session holds another event with this id."""
+
+
+class LockedError(SessiondbError):
+    """A process that does not share the directory holds it."""
+
+
+class CorruptError(SessiondbError):
+    """Stored data is damaged, or has a format that this release does not know."""
+
+
+class OutcomeUnknownError(SessiondbError):
+    """The write may or may not have been stored. Retrying an append is safe."""
+
+
+class UnavailableError(SessiondbError, ConnectionError):
+    """The store cannot be reached or is overloaded. Try again later."""
+
+
+class DeniedError(SessiondbError, PermissionError):
+    """The server does not accept the token for this."""
+
+
+class StorageError(SessiondbError, OSError):
+    """The disk failed."""
+
+
+class ClosedError(SessiondbError):
+    """The store has been closed."""
+
+
+_KINDS: dict[str, type[SessiondbError]] = {
+    "not_found": NotFoundError,
+    "already_exists": AlreadyExistsError,
+    "conflict": ConflictError,
+    "invalid_input": InvalidInputError,
+    "event_id_reused": EventIdReusedError,
+    "locked": LockedError,
+    "corrupt": CorruptError,
+    "unknown_format": CorruptError,
+    "outcome_unknown": OutcomeUnknownError,
+    "unavailable": UnavailableError,
+    "denied": DeniedError,
+    "io": StorageError,
+    "closed": ClosedError,
+}
+
+
+def _make(kind: str, message: str) -> SessiondbError:
+    """Called by the native module."""
+    return _KINDS[kind](message)

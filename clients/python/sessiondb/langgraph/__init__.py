@@ -1,0 +1,8 @@
+"""LangGraph on sessiondb.
+
+graph = builder.compile(checkpointer=Saver("./checkpoints"))
+"""
+
+from ._saver import Saver
+
+__all__ = ["Saver"]

@@ -1,0 +1,137 @@
+"""LangGraph's interface, blocking and async."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from .._connection import Connection, Location
+from . import _upkeep
+from ._checkpoints import Checkpoints
+
+
+class Saver(BaseCheckpointSaver[str]):
+    """A checkpoint saver for `invoke` and `ainvoke` alike. It stores only the channels that changed."""
+
+    def __init__(
+        self,
+        location: Location,
+        *,
+        app: str = "langgraph",
+        serde: SerializerProtocol | None = None,
+        token: str | None = None,
+        ca_file: Location | None = None,
+    ) -> None:
+        """Opens a directory or a server's URL, as `sessiondb.Store` does."""
+        super().__init__(serde=serde)
+        self._app, self._connection = app, Connection(location, token=token, ca_file=ca_file)
+
+    @property
+    def _steps(self) -> Checkpoints:
+        # LangGraph copies a saver and replaces its serializer.
+        return Checkpoints(self._app, self.serde)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._connection.run(self._steps.get_tuple(config))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await self._connection.arun(self._steps.get_tuple(config))
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return self._connection.run(self._steps.put(config, checkpoint, metadata, new_versions))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await self._connection.arun(self._steps.put(config, checkpoint, metadata, new_versions))
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        return self._connection.run(self._steps.put_writes(config, writes, task_id, task_path))
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        return await self._connection.arun(self._steps.put_writes(config, writes, task_id, task_path))
+
+    def delete_thread(self, thread_id: str) -> None:
+        return self._connection.run(_upkeep.delete_thread(self._steps, thread_id))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        return await self._connection.arun(_upkeep.delete_thread(self._steps, thread_id))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        return self._connection.run(_upkeep.delete_for_runs(self._steps, run_ids))
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        return await self._connection.arun(_upkeep.delete_for_runs(self._steps, run_ids))
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        return self._connection.run(_upkeep.copy_thread(self._steps, source_thread_id, target_thread_id))
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        return await self._connection.arun(
+            _upkeep.copy_thread(self._steps, source_thread_id, target_thread_id)
+        )
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        return self._connection.run(_upkeep.prune(self._steps, thread_ids, strategy))
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        return await self._connection.arun(_upkeep.prune(self._steps, thread_ids, strategy))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        yield from self._connection.run(self._steps.search(config, filter, before, limit))
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        for found in await self._connection.arun(self._steps.search(config, filter, before, limit)):
+            yield found
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        """The random part keeps two branches from giving one version to different values."""
+        return f"{int(str(current or 0).partition('.')[0]) + 1:032}.{secrets.token_hex(8)}"
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Saver:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

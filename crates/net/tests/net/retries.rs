@@ -1,0 +1,92 @@
+//! A lost connection never applies a write twice.
+
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    time::Duration,
+};
+
+use sessiondb::{Error, Event, Options, Store, disk::MemoryDisk};
+use sessiondb_net::Connect;
+use sessiondb_sim::{Comparison, Dice};
+
+use crate::{Running, TOKEN, bearer, key};
+
+/// Passes requests on, and cuts the connection in place of each answer that `is_lost`.
+fn lossy(server: SocketAddr, is_lost: fn(usize) -> bool) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let mut answers = 0;
+        for mut client in listener.incoming().map_while(Result::ok) {
+            let Ok(mut upstream) = TcpStream::connect(server) else { return };
+            let (mut from, mut to) = (client.try_clone().unwrap(), upstream.try_clone().unwrap());
+            [&client, &upstream].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+            std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            let mut buffer = vec![0; 1 << 20];
+            while let Ok(count @ 1..) = upstream.read(&mut buffer) {
+                let is_start = buffer.starts_with(b"HTTP/1.1");
+                answers += usize::from(is_start);
+                if (is_start && is_lost(answers)) || client.write_all(&buffer[..count]).is_err() {
+                    break;
+                }
+            }
+            let _ = client.shutdown(Shutdown::Both);
+        }
+    });
+    url
+}
+
+#[test]
+fn every_operation_is_applied_once_though_answers_are_lost() {
+    let mut comparison = Comparison::new(Dice::seeded(9));
+    let clock = comparison.clock.clone();
+    let store = Options::new()
+        .external_expiry()
+        .clock(move || clock.now())
+        .open_on(MemoryDisk::default())
+        .unwrap();
+    let server = Running::plain(&store);
+    let client =
+        Connect::new().token(TOKEN).open(lossy(server.address, |answer| answer % 3 == 0)).unwrap();
+    (0..500).for_each(|_| comparison.step(&client).unwrap());
+    comparison.survey(&store).unwrap();
+}
+
+#[test]
+fn a_write_that_never_gets_an_answer_has_an_unknown_outcome() {
+    let store = Store::in_memory().unwrap();
+    let server = Running::plain(&store);
+    let connect = Connect::new().token(TOKEN).patience(Duration::from_millis(100));
+    let client = connect.open(lossy(server.address, |_| true)).unwrap();
+    let append = client.append(&key("s"), Event::user("")).create_if_missing().wait();
+    assert!(matches!(append, Err(Error::OutcomeUnknown(_))), "{append:?}");
+    assert!(matches!(client.get(&key("s")).wait(), Err(Error::Unavailable(_))));
+    assert_eq!(store.stats().wait().unwrap().events, 1);
+}
+
+#[test]
+fn a_client_of_several_urls_fails_over() {
+    let store = Store::in_memory().unwrap();
+    let (first, second) = (Running::plain(&store), Running::plain(&store));
+    let client = Connect::new()
+        .token(TOKEN)
+        .open(format!("http://{}, http://{}", first.address, second.address))
+        .unwrap();
+    client.create(&key("a")).wait().unwrap();
+    drop(first);
+    client.create(&key("b")).wait().unwrap();
+}
+
+#[test]
+fn a_retried_create_with_no_id_makes_one_session() {
+    let server = Running::plain(&Store::in_memory().unwrap());
+    let create = || {
+        server.ask(
+            "/v1/create",
+            &(bearer(TOKEN) + "idempotency-key: 1\r\n"),
+            r#"{"key": {"app": "a", "user": "u"}}"#,
+        )
+    };
+    assert_eq!((create(), create().0), (create(), 200));
+}

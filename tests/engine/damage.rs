@@ -1,0 +1,177 @@
+//! Each row of the recovery table, and failures of a running disk.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use sessiondb::{
+    Error, Event, Options, Result, Session, Store,
+    disk::{Disk, Fault, FaultyDisk, StepKind},
+};
+
+use crate::{ids, key, open, read, say};
+
+pub fn reopen(disk: &FaultyDisk) -> Result<Store> {
+    Ok(Options::new().open_driven(disk.after_kill())?.0)
+}
+
+/// Flips a bit of `text` in the newest file that has it, and returns that file's name.
+pub fn damage(disk: &FaultyDisk, text: &str) -> String {
+    let find = |(name, bytes): (String, Arc<Vec<u8>>)| {
+        Some((name, memchr::memmem::find(&bytes, text.as_bytes())?))
+    };
+    let (name, offset) = disk.files().into_iter().rev().find_map(find).unwrap();
+    disk.flip_bit(&name, offset, 0);
+    name
+}
+
+fn with_three_events() -> (FaultyDisk, Store, sessiondb::Driver) {
+    let disk = FaultyDisk::new(1);
+    let (store, driver) = Options::new().open_driven(disk.clone()).unwrap();
+    ["first", "second", "third"].into_iter().for_each(|text| say(&store, "s", text));
+    (disk, store, driver)
+}
+
+fn assert_corrupt<T: std::fmt::Debug>(result: Result<T>, name: &str) {
+    assert!(
+        matches!(&result, Err(Error::Corrupt { file, .. }) if file.ends_with(name)),
+        "{result:?}"
+    );
+}
+
+#[test]
+fn damage_to_the_last_unvouched_group_is_a_torn_tail_that_never_comes_back() {
+    let (disk, _store, _) = with_three_events();
+    damage(&disk, "third");
+    let disk = disk.after_kill();
+    let store = open(&disk);
+    assert_eq!(ids(&read(&store, "s")), ["first", "second"]);
+    assert!(store.stats().wait().unwrap().recovery_notes[0].contains("torn tail"));
+    say(&store, "s", "fourth");
+    assert_eq!(ids(&read(&reopen(&disk).unwrap(), "s")), ["first", "second", "fourth"]);
+}
+
+#[test]
+fn damage_that_a_later_frame_vouches_for_is_corruption() {
+    let (disk, _store, _) = with_three_events();
+    let name = damage(&disk, "second");
+    assert_corrupt(reopen(&disk), &name);
+}
+
+#[test]
+fn idling_closing_and_reopening_each_vouch_for_the_last_group() {
+    for way in ["idle", "close", "reopen"] {
+        let (mut disk, store, driver) = with_three_events();
+        match way {
+            "idle" => (0..2).for_each(|_| driver.tick()),
+            "close" => store.close().wait().unwrap(),
+            _ => {
+                disk = {
+                    let killed = disk.after_kill();
+                    drop(open(&killed));
+                    killed
+                }
+            }
+        }
+        let name = damage(&disk, "third");
+        assert_corrupt(reopen(&disk), &name);
+    }
+}
+
+#[test]
+fn a_missing_segment_is_noticed_wherever_it_was() {
+    let (disk, store, _) = with_three_events();
+    drop(store);
+    (0..2).for_each(|round| say(&open(&disk), "s", &round.to_string()));
+    for number in 1..=3 {
+        let (disk, name) = (disk.after_kill(), format!("segment-{number:010}.sdb"));
+        disk.remove(&name).unwrap();
+        assert_corrupt(reopen(&disk), &name);
+    }
+}
+
+#[test]
+fn a_damaged_newest_snapshot_falls_back_with_nothing_lost() {
+    let disk = FaultyDisk::new(1);
+    let (store, driver) = Options::new()
+        .compact_after_bytes(1)
+        .compact_after(std::time::Duration::ZERO)
+        .open_driven(disk.clone())
+        .unwrap();
+    for round in 0..5 {
+        say(&store, "s", &round.to_string());
+        assert!(driver.compact_if_due().unwrap());
+    }
+    disk.flip_bit("snapshot-0000000005.sdb", 100, 0);
+    let recovered = reopen(&disk).unwrap();
+    assert_eq!(read(&recovered, "s"), read(&store, "s"));
+    assert!(recovered.verify().wait().unwrap().problems[0].contains("snapshot-0000000005.sdb"));
+    disk.flip_bit("snapshot-0000000004.sdb", 100, 0);
+    assert_corrupt(reopen(&disk), "snapshot-0000000005.sdb");
+}
+
+#[test]
+fn a_damaged_block_fails_only_the_sessions_in_it() {
+    let disk = FaultyDisk::new(1);
+    let store = open(&disk);
+    for id in ["a", "b", "c"] {
+        store
+            .append(&key(id), Event::binary(&id.repeat(70_000).into_bytes()))
+            .create_if_missing()
+            .wait()
+            .unwrap();
+    }
+    store.compact().wait().unwrap();
+    disk.flip_bit("pack-0000000001.sdb", 100, 0);
+    let store = reopen(&disk).unwrap();
+    store.delete(&key("b")).wait().unwrap();
+    store.compact().wait().unwrap();
+    assert_corrupt(store.get(&key("a")).wait(), "pack-0000000001.sdb");
+    assert_eq!(
+        (read(&store, "c").events.len(), store.list("app").wait().unwrap().sessions.len()),
+        (1, 2)
+    );
+}
+
+#[test]
+fn any_flipped_byte_of_a_closed_store_gives_the_same_data_or_names_the_file() {
+    let (disk, store, _) = with_three_events();
+    store.compact().wait().unwrap();
+    store.append(&key("s"), Event::user("").with_state("user:k", 1)).wait().unwrap();
+    let expected = read(&store, "s");
+    drop(store);
+    for (name, bytes) in disk.files() {
+        // The zeros after a segment's frames are all alike, so a sample of them will do.
+        for offset in (0..bytes.len()).filter(|offset| *offset < 2000 || offset % 997 == 0) {
+            let disk = disk.after_kill();
+            disk.flip_bit(&name, offset, offset as u8);
+            match reopen(&disk).and_then(|store| store.get(&key("s")).wait()) {
+                Ok(found) => assert_eq!(found.as_ref(), Some(&expected), "{name} at {offset}"),
+                failed => assert_corrupt::<Option<Session>>(failed, &name),
+            }
+        }
+    }
+}
+
+#[test]
+fn after_a_full_disk_reads_go_on_and_writes_come_back() {
+    let (disk, store, driver) = with_three_events();
+    let is_full = Arc::new(AtomicBool::new(true));
+    let flag = is_full.clone();
+    disk.before_each_step(move |_, step| {
+        (flag.load(Relaxed) && step.kind == StepKind::Write).then_some(Fault::NoSpace)
+    });
+    let append = || store.append(&key("s"), Event::user(&"x".repeat(5000))).wait();
+    assert!(matches!(append(), Err(Error::OutcomeUnknown(_))));
+    assert!(matches!(append(), Err(Error::Io { .. })));
+    assert!(driver.resume().is_err());
+    assert_eq!(ids(&read(&store, "s")), ["first", "second", "third"]);
+    is_full.store(false, Relaxed);
+    driver.resume().unwrap();
+    say(&store, "s", "fourth");
+    assert_eq!(
+        ids(&read(&reopen(&disk.after_power_loss()).unwrap(), "s")),
+        ["first", "second", "third", "fourth"]
+    );
+}
