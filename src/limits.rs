@@ -25,7 +25,8 @@ pub(crate) fn check_id(what: &str, id: &str) -> Result<()> {
     check(what, id.len(), ID_BYTES)
 }
 
-pub(crate) fn check_size(what: &str, size_bytes: usize) -> Result<()> {
+/// Refuses a size past [`APPEND_BYTES`], naming `what` has it.
+pub fn check_size(what: &str, size_bytes: usize) -> Result<()> {
     check(what, size_bytes, APPEND_BYTES)
 }
 

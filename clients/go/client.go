@@ -123,7 +123,9 @@ func (c *client) call(ctx context.Context, operation string, isWrite bool, body 
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.As(err, &refusal):
-			if refusal.Kind != "unavailable" && refusal.Kind != "closed" {
+			if refusal.Kind == "outcome_unknown" {
+				mayBeStored = isWrite // Another attempt can find out.
+			} else if refusal.Kind != "unavailable" && refusal.Kind != "closed" {
 				if mayBeStored && (refusal.Kind == "io" || refusal.Kind == "denied") {
 					return failure(ErrOutcomeUnknown, "the write may or may not have been stored: %v", err)
 				}

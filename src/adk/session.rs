@@ -11,6 +11,9 @@ use crate::{
     model::{json, write_object},
 };
 
+/// Marks a window of a session, so that it is never stored in place of the whole.
+const OMITTED_FIELD: &str = "sessiondb_omitted_events";
+
 /// What a saved session or a line of an export holds.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Document {
@@ -53,7 +56,7 @@ fn not_a_session(reason: &str) -> Error {
 
 fn parse_document(text: &str) -> Result<Document> {
     let (mut app, mut user, mut id, mut updated) = (None, None, None, None);
-    let (mut state, mut events) = (State::new(), None);
+    let (mut state, mut events, mut omitted) = (State::new(), None, None);
     for (key, value) in json::members(text)? {
         match &*key {
             "app_name" | "appName" => app = field::<String>(&key, value, "a string")?,
@@ -65,6 +68,7 @@ fn parse_document(text: &str) -> Result<Document> {
                     state.set(&key, Json::from_raw(value)?);
                 }
             }
+            OMITTED_FIELD => omitted = field(&key, value, "a whole number")?,
             "events" => events = field::<Vec<&RawValue>>(&key, value, "an array")?,
             _ => return Err(not_a_session(&format!("it has a field {key:?}"))),
         }
@@ -83,7 +87,11 @@ fn parse_document(text: &str) -> Result<Document> {
     };
     let events = events.into_iter().flatten().enumerate().map(parse).collect::<Result<_>>()?;
     let session = Session::new(key, state, events);
-    Ok(Document::Session(Session { updated: updated.unwrap_or(session.updated), ..session }))
+    Ok(Document::Session(Session {
+        updated: updated.unwrap_or(session.updated),
+        omitted_events: omitted.unwrap_or(0),
+        ..session
+    }))
 }
 
 /// Appends a [`Document::Shared`] to `out`, as one line of JSON.
@@ -125,6 +133,11 @@ pub fn write_session(session: &Session, case: Case, out: &mut Vec<u8>) {
         case.pick(r#"],"last_update_time":"#, r#"],"lastUpdateTime":"#).as_bytes(),
     );
     json::write_value(&session.updated.seconds(), out);
+    if session.omitted_events > 0 {
+        out.extend_from_slice(
+            format!(r#","{OMITTED_FIELD}":{}"#, session.omitted_events).as_bytes(),
+        );
+    }
     out.push(b'}');
 }
 

@@ -6,6 +6,7 @@ use super::{Action, Checked, Command, Delta};
 use crate::{
     Error, Event, Result, Session, Timestamp, Ttl, Version,
     history::Moment,
+    model::Change,
     op::Reply,
     projection::{Globals, Head, Record, Step},
 };
@@ -286,7 +287,7 @@ fn share(delta: &Delta) -> Option<Step<'_>> {
 
 fn cut(moment: &Moment, updated: Timestamp) -> Result<Step<'_>> {
     let changes = moment.present_state.changes_to(&moment.state);
-    if changes.iter().map(|change| change.size_bytes() + 32).sum::<usize>() > RESTORED_STATE_BYTES {
+    if changes.iter().map(Change::size_bytes).sum::<usize>() > RESTORED_STATE_BYTES {
         return Err(Error::invalid("one rewind or fork can put back at most 512 MiB of state"));
     }
     let Moment { entry_count, last_position, event_count, .. } = *moment;

@@ -15,7 +15,7 @@ use std::{
 use hashbrown::HashMap;
 
 use crate::{
-    Result,
+    Result, Timestamp,
     files::{Dir, FileKind},
     history::Shelf,
     log::Segment,
@@ -44,6 +44,8 @@ pub(crate) struct Compactor {
     highest_pack: u64,
     /// The size of the newest snapshot before compression.
     pub snapshot_bytes: u64,
+    /// When a purge last failed, unless one has succeeded since.
+    pub purge_failed: Option<Timestamp>,
     /// Segments that have left the shelf, which a slow reader may still hold.
     pub unshelved: Vec<(u64, Weak<Segment>)>,
 }
@@ -58,7 +60,15 @@ pub(crate) struct Compacted {
 
 impl Compactor {
     pub fn new(dir: Dir, newest: Manifest, snapshot_bytes: u64) -> Self {
-        Self { dir, newest, older: None, highest_pack: 0, snapshot_bytes, unshelved: Vec::new() }
+        Self {
+            dir,
+            newest,
+            older: None,
+            highest_pack: 0,
+            snapshot_bytes,
+            purge_failed: None,
+            unshelved: Vec::new(),
+        }
     }
 
     pub fn newest(&self) -> &Manifest {

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
     process,
 };
@@ -30,7 +30,13 @@ impl OsDisk {
     fn open_private(&self, name: &str, truncate: bool) -> io::Result<fs::File> {
         let mut options = fs::File::options();
         options.read(true).write(true).create(true).truncate(truncate).mode(FILE_MODE);
-        options.open(self.dir.join(name))
+        let file = options.custom_flags(libc::O_NOFOLLOW).open(self.dir.join(name))?;
+        // What root makes in an app's directory must not lock the app out.
+        let dir = self.dir.metadata()?;
+        if dir.uid() != 0 && file.metadata()?.uid() == 0 {
+            if_permitted(fchown(&file, Some(dir.uid()), Some(dir.gid())))?;
+        }
+        Ok(file)
     }
 }
 

@@ -105,6 +105,7 @@ impl Drop for StopOnPanic {
             self.0.live.write().is_whole = false;
             self.0.queue.close();
             self.0.queue.drain(drop);
+            self.0.committer.lock().take();
         }
     }
 }

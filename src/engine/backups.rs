@@ -33,6 +33,10 @@ struct Source {
 pub(super) struct Backups(Mutex<HashMap<u64, (Arc<Source>, Instant)>>);
 
 impl Backups {
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     pub fn drop_idle(&self) {
         self.0.lock().retain(|_, (_, used)| used.elapsed() < IDLE_LIMIT);
     }
@@ -40,6 +44,7 @@ impl Backups {
 
 impl Engine {
     pub(super) fn read_backup(&self, ReadBackup { id, offset }: ReadBackup) -> Result<BackupPart> {
+        self.backups.drop_idle();
         let known = self.backups.0.lock().get(&id).map(|(source, _)| source.clone());
         let source = match known {
             Some(source) => source,
@@ -50,6 +55,8 @@ impl Engine {
             None => Arc::new(self.backup_source()?),
         };
         let part = source.part(offset)?;
+        // Once the store is closed, its next opener may write over these files.
+        drop(self.read()?);
         if offset + part.bytes.len() as u64 == part.total_bytes {
             self.backups.0.lock().remove(&id);
         } else {

@@ -88,7 +88,9 @@ impl Engine {
                 Route::Done(Reply::SharedState(state))
             }
             Request::Find(find) => {
-                Route::Done(Reply::Find(self.read()?.projections.find(&find.id)))
+                let run = move |engine: &Self| Ok(engine.read()?.projections.find(&find.id));
+                let is_quick = self.read()?.projections.finds_quickly();
+                if is_quick { Route::Done(Reply::Find(run(self)?)) } else { slow(Reply::Find, run) }
             }
             Request::Apps(_) => Route::Done(Reply::Apps(self.names(None)?)),
             Request::Users(of) => slow(Reply::Users, move |engine| engine.names(Some(&of.app))),

@@ -27,10 +27,13 @@ impl IdFilters {
         Self(Cache::new(budget_bytes))
     }
 
-    /// Adds `hashes` to a filter, and returns whether it had any of them. `None` if not loaded.
-    pub fn add(&mut self, incarnation: u64, hashes: impl Iterator<Item = u64>) -> Option<bool> {
-        self.0
-            .with(incarnation, |filter| hashes.fold(false, |had, hash| had | !filter.insert(hash)))
+    /// Whether a filter has any of `hashes`. `None` if it is not loaded.
+    pub fn has(&mut self, incarnation: u64, mut hashes: impl Iterator<Item = u64>) -> Option<bool> {
+        self.0.with(incarnation, |filter| hashes.any(|hash| filter.contains(&hash)))
+    }
+
+    pub fn add(&mut self, incarnation: u64, hashes: impl Iterator<Item = u64>) {
+        self.0.with(incarnation, |filter| filter.extend(hashes));
     }
 
     pub fn start(&mut self, incarnation: u64, hashes: impl Iterator<Item = u64>) {

@@ -61,6 +61,12 @@ impl Engine {
             }
             dir.create_dir()?;
         }
+        if !options.read_only && !options.is_replica && dir.has(Options::REPLICA_FILE)? {
+            return Err(Error::invalid(format!(
+                "{:?} belongs to a node of a cluster: write through a node's URL",
+                dir.path()
+            )));
+        }
         let lock = dir.lock()?;
         let recovered = Recovered::read(&dir)?;
         let spares = Arc::new(Spares::new(dir.clone(), options.segment_bytes(), MOST_SPARES));
@@ -95,7 +101,7 @@ impl Engine {
 
     /// After a failed write, recovers from the files as opening does, and takes writes again.
     pub(super) fn resume(&self) -> Result<()> {
-        if self.read()?.write_failure.is_none() {
+        if self.read()?.write_failure.is_none() || self.options.is_replica {
             return Ok(());
         }
         let mut compactor = self.compactor.lock();
@@ -138,6 +144,7 @@ impl Engine {
         (live.is_whole, live.projections, live.shelf) =
             (false, Default::default(), Shelf::new(0).into());
         drop(live);
+        self.backups.clear();
         self.watchers.wake_all();
         closed.and(self.spares.clear())
     }

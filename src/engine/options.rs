@@ -29,7 +29,7 @@ pub struct Options {
     pub(super) durability: Durability,
     pub(super) create: bool,
     pub(super) read_only: bool,
-    pub(super) expires: bool,
+    pub(super) is_replica: bool,
     pub(super) compact_after_bytes: u64,
     pub(super) compact_after: Duration,
     pub(super) purge_after: Duration,
@@ -43,7 +43,7 @@ impl Default for Options {
             durability: Durability::Synced,
             create: true,
             read_only: false,
-            expires: true,
+            is_replica: false,
             compact_after_bytes: 128 << 20,
             compact_after: Duration::from_secs(600),
             purge_after: Duration::from_secs(24 * 3600),
@@ -54,6 +54,9 @@ impl Default for Options {
 }
 
 impl Options {
+    /// A directory with a file of this name takes writes only as a [replica](Options::replica).
+    pub const REPLICA_FILE: &str = "replica.sdb";
+
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
@@ -74,10 +77,11 @@ impl Options {
         Self { read_only: true, create: false, ..self }
     }
 
-    /// Leaves expired sessions until somebody sends [`op::Expire`](crate::op::Expire). For a
-    /// replica, which must delete nothing on its own.
-    pub fn external_expiry(self) -> Self {
-        Self { expires: false, ..self }
+    /// Opens a store that follows an outside order, and so does nothing by itself that a read would
+    /// show. Expired sessions stay until somebody sends [`op::Expire`](crate::op::Expire), and
+    /// after a failed write it takes no other until it is opened again.
+    pub fn replica(self) -> Self {
+        Self { is_replica: true, ..self }
     }
 
     /// Compacts when the log has grown by this much, or by four times the snapshot's size if that
@@ -86,7 +90,8 @@ impl Options {
         Self { compact_after_bytes, ..self }
     }
 
-    /// Compacts when a write has waited in the log for this long. The default is 10 minutes.
+    /// Compacts when a write has waited in the log for this long, for each 4 MiB of snapshot. The
+    /// default is 10 minutes.
     pub fn compact_after(self, compact_after: Duration) -> Self {
         Self { compact_after, ..self }
     }

@@ -14,35 +14,60 @@ use crate::{
 const MOST_SEGMENTS: usize = 32;
 /// The log may grow to this many times the snapshot, so that snapshots cost a fixed share.
 const LOG_PER_SNAPSHOT: u64 = 4;
+/// A trickle of writes waits longer for a larger snapshot, so that it rewrites this much at most in each wait.
+const SNAPSHOT_BYTES_A_WAIT: u64 = 4 << 20;
 /// How many sessions are changed, or expired, in one hold of a lock.
 const SESSIONS_AT_ONCE: usize = 256;
 
 impl Engine {
     pub(super) fn due_compaction(&self) -> Result<Option<Depth>> {
-        let snapshot_bytes = self.compactor.lock().snapshot_bytes;
+        let compactor = self.compactor.lock();
+        let (snapshot_bytes, purge_failed) = (compactor.snapshot_bytes, compactor.purge_failed);
+        drop(compactor);
         let (now, options, live) = (self.now(), &self.options, self.read()?);
         let (backlog, globals) = (live.projections.backlog, live.projections.globals);
         let due_bytes = options.compact_after_bytes.max(snapshot_bytes * LOG_PER_SNAPSHOT);
         let is_crowded = live.shelf.segments.len() as u64
             > MOST_SEGMENTS as u64 + due_bytes / u64::from(self.spares.full_bytes);
-        Ok(if globals.unpurged_since.is_some_and(|since| since + options.purge_after <= now) {
-            Some(Depth::Purge)
-        } else {
-            let is_old = backlog.since.is_some_and(|since| since + options.compact_after <= now);
-            (backlog.size_bytes >= due_bytes || is_old || is_crowded).then_some(Depth::Routine)
-        })
+        // A purge that keeps failing must leave turns for the compactions that can work.
+        let may_purge = purge_failed.is_none_or(|failed| failed + options.compact_after <= now);
+        Ok(
+            if may_purge
+                && globals.unpurged_since.is_some_and(|since| since + options.purge_after <= now)
+            {
+                Some(Depth::Purge)
+            } else {
+                let wait = options
+                    .compact_after
+                    .saturating_mul((snapshot_bytes / SNAPSHOT_BYTES_A_WAIT).max(1) as u32);
+                let is_old = backlog.since.is_some_and(|since| since + wait <= now);
+                (backlog.size_bytes >= due_bytes || is_old || is_crowded).then_some(Depth::Routine)
+            },
+        )
     }
 
     pub(super) fn compact(&self, depth: Depth) -> Result<()> {
         self.check_writable()?;
         let mut compactor = self.compactor.lock();
+        let compacted = self.compact_with(&mut compactor, depth);
+        if depth == Depth::Purge {
+            compactor.purge_failed = compacted.is_err().then(|| self.now());
+        }
+        compacted
+    }
+
+    fn compact_with(&self, compactor: &mut Compactor, depth: Depth) -> Result<()> {
         if depth > Depth::Routine {
             // The next segment must not be a recycled file, which holds old records.
             self.spares.clear()?;
         }
         let began = self.now();
         let mut committer = self.committer.lock();
-        let first_segment = committer.as_mut().ok_or(Error::Closed)?.seal(self)?;
+        let running = committer.as_mut().ok_or(Error::Closed)?;
+        if depth > Depth::Routine {
+            self.spares.remove_strays()?;
+        }
+        let first_segment = running.seal(self)?;
         let backlog = self.change(|live| Ok(live.projections.restart_backlog()))?;
         let (mut image, shelf) =
             self.read().map(|live| (live.projections.image(), live.shelf.clone()))?;
@@ -55,7 +80,7 @@ impl Engine {
             compacted.inspect_err(|_| self.live.write().projections.restore_backlog(backlog))?;
         drop(shelf);
         let removals = image.globals.unpurged_since.map(|_| image.globals.removals);
-        self.take_up(&mut compactor, image, &compacted, first_segment)?;
+        self.take_up(compactor, image, &compacted, first_segment)?;
         compactor.retire(&self.spares, depth)?;
         if depth > Depth::Routine {
             self.spares.clear()?;
@@ -116,7 +141,7 @@ impl Engine {
 
     /// Deletes some of the sessions that have expired. Returns whether there may be more.
     pub(super) fn expire_some(&self) -> Result<bool> {
-        let keys = if self.options.expires { self.expired()? } else { Vec::new() };
+        let keys = if self.options.is_replica { Vec::new() } else { self.expired()? };
         let (may_be_more, now) = (keys.len() == SESSIONS_AT_ONCE, self.now());
         if !keys.is_empty() {
             self.commit_now(

@@ -49,6 +49,11 @@ impl Dir {
         Ok(self.list()?.iter().any(|name| name.kind != FileKind::Spare))
     }
 
+    /// Whether there is a file of this name, which need not be one of the store's.
+    pub fn has(&self, name: &str) -> Result<bool> {
+        Ok(self.0.list().map_err(Error::io("list", self.path()))?.iter().any(|own| own == name))
+    }
+
     /// Creates and locks the directory for a store that is about to be copied into it.
     pub fn claim_new(&self) -> Result<DirLock> {
         self.create_dir()?;

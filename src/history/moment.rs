@@ -1,9 +1,11 @@
 //! Rebuilds what a session was at a point in its history.
 
+use hashbrown::HashSet;
+
 use super::{Shelf, Slot};
 use crate::{
     Error, Event, Point, Result, State, Timestamp,
-    model::{Kind, invocation_hash},
+    model::{Change, Kind, invocation_hash},
     projection::{History, Stored},
 };
 
@@ -88,14 +90,26 @@ impl Shelf {
 
     fn moment_after(&self, stored: &Stored, entry_count: u64) -> Result<Moment> {
         let Stored { facts, history, state: present, .. } = stored;
-        let (mut event_count, mut has_state_changed) = (facts.event_count, false);
+        let (mut event_count, mut changed, mut has_removals) =
+            (facts.event_count, HashSet::new(), false);
+        // Going back is cheaper than building anew only if there is less to undo than to keep.
+        let is_near = history.len() - entry_count <= entry_count;
         for slot in self.slots(history, entry_count..history.len()) {
-            let row = slot?.row;
-            event_count = event_count.saturating_sub(row.kind.is_event().into());
-            has_state_changed |= row.sets_state;
+            let slot = slot?;
+            event_count = event_count.saturating_sub(slot.row.kind.is_event().into());
+            if is_near && slot.row.sets_state {
+                for change in self.load(&slot)?.envelope().own() {
+                    has_removals |= change.value.is_none();
+                    changed.insert(change.key.to_owned());
+                }
+            }
         }
-        let state =
-            if has_state_changed { self.fold(history, entry_count)? } else { present.clone() };
+        // Only the whole history tells where a removed key stood among the others.
+        let state = if is_near && !has_removals {
+            self.undo(stored, entry_count, changed)?
+        } else {
+            self.fold(history, entry_count)?
+        };
         let is_event =
             |slot: &Result<Slot<'_>>| slot.as_ref().map_or(true, |s| s.row.kind.is_event());
         let last = self.slots(history, 0..entry_count).rfind(is_event).transpose()?;
@@ -115,6 +129,32 @@ impl Shelf {
             state,
             present_state: present.clone(),
         })
+    }
+
+    /// The present state, with the `changed` keys as the first `entry_count` entries left them.
+    fn undo(
+        &self,
+        stored: &Stored,
+        entry_count: u64,
+        mut changed: HashSet<String>,
+    ) -> Result<State> {
+        let (mut state, mut slots) =
+            (stored.state.clone(), self.slots(&stored.history, 0..entry_count));
+        while !changed.is_empty()
+            && let Some(slot) = slots.next_back().transpose()?
+        {
+            if slot.row.sets_state {
+                state.apply(
+                    self.load(&slot)?
+                        .envelope()
+                        .own()
+                        .rev()
+                        .filter(|change| changed.remove(change.key)),
+                );
+            }
+        }
+        state.apply(changed.iter().map(|key| Change { key, value: None }));
+        Ok(state)
     }
 
     /// The state that the first `entry_count` entries build.

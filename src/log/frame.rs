@@ -60,6 +60,18 @@ impl Header {
         })
     }
 
+    /// Whether `frames` is whole frames that pass their checksums.
+    pub fn are_intact(mut frames: &[u8], salt: u64) -> bool {
+        while let Some(header) = Self::decode(frames, salt)
+            && let Some((body, rest)) =
+                frames[HEADER_BYTES..].split_at_checked(header.body_bytes as usize)
+            && crc32fast::hash(body) == header.body_crc
+        {
+            frames = rest;
+        }
+        frames.is_empty()
+    }
+
     /// Whether `bytes`, which do not decode, look like what is left of the expected header.
     pub fn is_remnant(bytes: &[u8], salt: u64, sequence: u64) -> bool {
         bytes.starts_with(&salt.to_le_bytes()) || bytes.get(8..16) == Some(&sequence.to_le_bytes())

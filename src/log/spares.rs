@@ -20,6 +20,9 @@ const ZEROS_BYTES: u32 = 4 << 10;
 /// Zeros are synced this often, so that the log's syncs never queue behind many of them.
 const SYNC_EVERY_BYTES: u32 = 1 << 20;
 
+/// Spares from this number on were segments, and hold old records.
+const FIRST_RECYCLED: u64 = 5_000_000_000;
+
 pub(super) struct Spare {
     pub name: FileName,
     pub size_bytes: u32,
@@ -53,8 +56,7 @@ impl Spares {
 
     /// Removes the spares of an earlier run, which may be incomplete.
     pub fn remove_leftovers(&self) -> Result<()> {
-        let mut numbers = self.dir.numbers(FileKind::Spare)?.into_iter();
-        numbers.try_for_each(|number| self.dir.remove(FileKind::Spare.numbered(number)))
+        self.remove_from(0)
     }
 
     /// Makes sure that a spare is ready, which shows that the disk takes writes.
@@ -94,7 +96,7 @@ impl Spares {
     }
 
     fn create(&self, size_bytes: u32, zeroed_bytes: u32) -> Result<Spare> {
-        let name = self.next_name();
+        let name = FileKind::Spare.numbered(self.next_number.fetch_add(1, Relaxed));
         let file = self.dir.create(name)?;
         let zeros = vec![0; ZEROS_BYTES as usize];
         let mut offsets =
@@ -121,7 +123,7 @@ impl Spares {
         if !is_full_size || self.ready.lock().len() >= self.most {
             return self.dir.remove(segment);
         }
-        let name = self.next_name();
+        let name = FileKind::Spare.numbered(FIRST_RECYCLED + segment.number);
         self.dir.rename(segment, name)?;
         // The old name must not come back with new content after a crash.
         self.dir.sync()?;
@@ -135,7 +137,15 @@ impl Spares {
         ready.iter().try_for_each(|spare| self.dir.remove(spare.name))
     }
 
-    fn next_name(&self) -> FileName {
-        FileKind::Spare.numbered(self.next_number.fetch_add(1, Relaxed))
+    /// Removes the recycled files that a failure has left out of the ready ones. Call it after
+    /// [`Spares::clear`], while the log is not taking one.
+    pub fn remove_strays(&self) -> Result<()> {
+        self.remove_from(FIRST_RECYCLED)
+    }
+
+    fn remove_from(&self, first: u64) -> Result<()> {
+        let mut numbers =
+            self.dir.numbers(FileKind::Spare)?.into_iter().filter(|number| *number >= first);
+        numbers.try_for_each(|number| self.dir.remove(FileKind::Spare.numbered(number)))
     }
 }

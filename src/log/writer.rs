@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    error::Malformed,
     files::{Dir, FileKind, OpenFile},
 };
 
@@ -105,6 +106,10 @@ impl Log {
         dir.sync()?;
         let file = dir.open(FileKind::Segment.numbered(end.segment), true)?;
         let tail = file.read(end.vouched.into(), (end.offset - end.vouched) as usize)?;
+        if !Header::are_intact(&tail, end.salt) {
+            return Err(Malformed("the last frames changed while they were being recovered")
+                .at(&file.path, end.vouched.into()));
+        }
         let mut active = Active {
             file,
             number: end.segment,
@@ -126,12 +131,15 @@ impl Log {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
+    /// Takes no more writes, as if one had failed with `error`.
+    pub fn stop(&mut self, error: &Error) {
+        tracing::error!(%error, "the log has stopped, and takes no more writes");
+        self.failure = Some(error.clone());
+    }
+
     fn or_stop(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.check()?;
-        work(self).inspect_err(|error| {
-            tracing::error!(%error, "the log has stopped, and takes no more writes");
-            self.failure = Some(error.clone());
-        })
+        work(self).inspect_err(|error| self.stop(error))
     }
 
     /// Writes the frames of `group`, and notes in it where they went. Does not sync them.

@@ -44,8 +44,9 @@ impl Change<'_> {
         Scope::of(self.key)
     }
 
+    /// What it takes in memory, which is more than on the disk.
     pub fn size_bytes(&self) -> usize {
-        self.key.len() + self.value.map_or(0, str::len)
+        size_of::<Self>() + self.key.len() + self.value.map_or(0, str::len)
     }
 }
 
@@ -65,15 +66,19 @@ impl<'a> Envelope<'a> {
         codec::decode_prefix(bytes)
     }
 
+    /// The changes to the session's own scope.
+    pub fn own(&self) -> impl DoubleEndedIterator<Item = Change<'a>> {
+        self.delta.iter().copied().filter(|change| change.scope() == Scope::Session)
+    }
+
     /// Applies the keys of the delta that belong to the session.
     pub fn apply_own(&self, state: &mut State) {
-        let own = self.delta.iter().filter(|change| change.scope() == Scope::Session);
-        own.for_each(|change| state.apply(*change));
+        state.apply(self.own());
     }
 
     pub fn row(&self, position: u64, size_bytes: usize) -> Row {
         let Self { kind, timestamp, id, invocation_id, .. } = *self;
-        let sets_state = self.delta.iter().any(|change| change.scope() == Scope::Session);
+        let sets_state = self.own().next().is_some();
         let size_bytes = size_bytes as u32;
         Row {
             kind,
@@ -119,7 +124,7 @@ impl Entry {
     /// Encodes an entry. `temp:` keys are left out.
     pub fn new(mut envelope: Envelope<'_>, payload: &[u8]) -> Self {
         envelope.delta.retain(|change| change.scope() != Scope::Temp);
-        let delta_bytes: usize = envelope.delta.iter().map(|change| change.size_bytes() + 8).sum();
+        let delta_bytes: usize = envelope.delta.iter().map(Change::size_bytes).sum();
         let id_bytes = envelope.id.len() + envelope.invocation_id.len();
         let mut bytes = Vec::with_capacity(32 + id_bytes + delta_bytes + payload.len());
         codec::encode(&envelope, &mut bytes);

@@ -103,7 +103,7 @@ impl Event {
     /// The keys that the event sets.
     pub fn state_delta(&self) -> State {
         let mut state = State::new();
-        self.entry.envelope().delta.into_iter().for_each(|change| state.apply(change));
+        state.apply(self.entry.envelope().delta);
         state
     }
 

@@ -91,7 +91,7 @@ impl State {
     }
 
     /// The keys and values, in order.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Json)> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Json)> + Clone {
         self.0.iter().flat_map(|values| values.iter()).map(|(key, value)| (&**key, value))
     }
 
@@ -134,15 +134,32 @@ impl State {
         self
     }
 
-    pub(crate) fn apply(&mut self, change: Change<'_>) {
-        match change.value {
-            Some(value) => self.set(change.key, Json::trusted(value)),
-            None => drop(self.remove(change.key)),
+    pub(crate) fn apply<'a>(&mut self, changes: impl IntoIterator<Item = Change<'a>>) {
+        let mut removals = Vec::new();
+        for Change { key, value } in changes {
+            let Some(value) = value else {
+                removals.push(key);
+                continue;
+            };
+            self.remove_all(&mut removals);
+            self.set(key, Json::trusted(value));
+        }
+        self.remove_all(&mut removals);
+    }
+
+    /// Each removal shifts the later keys, so many are made in one pass.
+    fn remove_all(&mut self, keys: &mut Vec<&str>) {
+        match &mut self.0 {
+            Some(values) if keys.len() > 4 => {
+                let keys: hashbrown::HashSet<_> = keys.drain(..).collect();
+                Arc::make_mut(values).retain(|key, _| !keys.contains(&**key));
+            }
+            _ => keys.drain(..).for_each(|key| drop(self.remove(key))),
         }
     }
 
     /// The changes that build this state from nothing.
-    pub(crate) fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+    pub(crate) fn changes(&self) -> impl Iterator<Item = Change<'_>> + Clone {
         self.iter().map(|(key, value)| Change { key, value: Some(value.as_str()) })
     }
 
@@ -157,8 +174,7 @@ impl State {
                 None => removals.push(Change { key: own.key, value: None }),
             }
         }
-        // Removing from the end moves the fewest keys.
-        removals.into_iter().rev().chain(updates).chain(wanted).collect()
+        removals.into_iter().chain(updates).chain(wanted).collect()
     }
 }
 

@@ -75,10 +75,12 @@ impl Projections {
                     Some(Stored::new(key.into(), Head::new(incarnation, position, time, ttl)));
             }
             Step::PushStaged { items } => {
-                push(self.staged.as_mut().ok_or(NO_SESSION)?, &items, origin, None)?;
+                let staged = self.staged.as_mut().filter(|staged| staged.key.parts() == key);
+                push(staged.ok_or(NO_SESSION)?, &items, origin, None)?;
             }
             Step::Publish { updated } => {
-                let mut stored = self.staged.take().ok_or(NO_SESSION)?;
+                let mut stored =
+                    self.staged.take_if(|staged| staged.key.parts() == key).ok_or(NO_SESSION)?;
                 stored.facts.updated = updated;
                 if self.sessions.contains_key(&key) {
                     self.note_removal(time);
@@ -88,7 +90,7 @@ impl Projections {
             Step::Cut { entry_count, event_count, updated, changes, .. } => {
                 self.edit(key, time, |Stored { facts, state, history, .. }, _| {
                     history.truncate(entry_count);
-                    changes.into_iter().for_each(|change| state.apply(change));
+                    state.apply(changes);
                     (facts.event_count, facts.updated) = (event_count, updated);
                     facts.head.position += 1;
                     facts.head.version.revision = facts.head.position;

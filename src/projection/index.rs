@@ -89,6 +89,11 @@ impl Index {
         std::iter::from_fn(next).map(|(_, key)| key)
     }
 
+    /// Whether [`Index::find`] has been used, and so is quick.
+    pub fn finds_quickly(&self) -> bool {
+        self.by_id.get().is_some()
+    }
+
     pub fn find<'a>(&self, id: &str, all: impl Iterator<Item = &'a SessionKey>) -> Vec<SessionKey> {
         let by_id =
             self.by_id.get_or_init(|| all.map(|key| (id_hash(key.id()), key.clone())).collect());
@@ -120,13 +125,16 @@ impl Index {
     }
 
     /// Applies the `app:` and `user:` keys among `changes`.
-    pub fn share<'a>(&mut self, app: &str, user: &str, changes: impl Iterator<Item = Change<'a>>) {
-        let mut shared = changes.filter(|change| change.scope().is_shared()).peekable();
-        if shared.peek().is_some() {
+    pub fn share<'a>(
+        &mut self,
+        app: &str,
+        user: &str,
+        changes: impl Iterator<Item = Change<'a>> + Clone,
+    ) {
+        if changes.clone().any(|change| change.scope().is_shared()) {
             self.edit(app, user, |app, user| {
-                for change in shared {
-                    let owner = if change.scope() == Scope::App { &mut *app } else { &mut *user };
-                    owner.state.apply(change);
+                for (owner, scope) in [(app, Scope::App), (user, Scope::User)] {
+                    owner.state.apply(changes.clone().filter(|change| change.scope() == scope));
                 }
             });
         }

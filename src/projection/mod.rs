@@ -91,6 +91,10 @@ impl Projections {
         self.index.list(list).map(|key| self.view_of(&self.sessions[key]))
     }
 
+    pub fn finds_quickly(&self) -> bool {
+        self.index.finds_quickly()
+    }
+
     /// The sessions with this id, by app and user.
     pub fn find(&self, id: &str) -> Vec<SessionKey> {
         self.index.find(id, self.sessions.keys())

@@ -10,6 +10,9 @@ use crate::{
     op::{BackupPart, ReadBackup},
 };
 
+/// How often a backup begins again before it gives up.
+const RESTARTS: usize = 10;
+
 impl Store {
     /// Copies the store, as it is now, into a directory that has no store. Writes go on meanwhile.
     /// The copy opens as a store. It blocks, and returns the size of the copy.
@@ -20,9 +23,17 @@ impl Store {
     /// As [`Store::backup`], to any disk. `progress` gets the bytes copied, and the total.
     pub fn backup_to(&self, disk: impl Disk, mut progress: impl FnMut(u64, u64)) -> Result<u64> {
         let mut writer = BackupWriter::new(disk)?;
-        let mut read = ReadBackup::start();
+        let (mut read, mut restarts) = (ReadBackup::start(), 0..RESTARTS);
         loop {
-            let part = self.call(read.clone()).wait()?;
+            let part = match self.call(read.clone()).wait() {
+                // Another process has taken the directory over, and knows nothing of this backup.
+                Err(Error::NotFound(_)) if read.offset > 0 && restarts.next().is_some() => {
+                    writer.clear()?;
+                    read = ReadBackup::start();
+                    continue;
+                }
+                part => part?,
+            };
             read.offset += part.bytes.len() as u64;
             progress(read.offset, part.total_bytes);
             if writer.write(&part)? {
@@ -48,6 +59,18 @@ impl BackupWriter {
     pub fn new(disk: impl Disk) -> Result<Self> {
         let dir = Dir::new(disk);
         Ok(Self { _lock: dir.claim_new()?, dir, file: None, written_bytes: 0 })
+    }
+
+    /// Begins a copy in place of the store that a directory has, which is removed at once.
+    pub fn replacing(disk: impl Disk) -> Result<Self> {
+        let dir = Dir::new(disk);
+        let mut writer = Self { _lock: dir.lock()?, dir, file: None, written_bytes: 0 };
+        writer.clear().map(|()| writer)
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        (self.file, self.written_bytes) = (None, 0);
+        self.dir.list()?.into_iter().try_for_each(|name| self.dir.remove(name))
     }
 
     /// Writes the next part. Returns whether that was the last, and the copy is whole and durable.

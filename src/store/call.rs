@@ -31,6 +31,13 @@ impl<O: Operation> Call<O> {
         self
     }
 
+    /// Says that this is a retry, and how long ago the first attempt was made. If the store may have
+    /// forgotten that attempt, the call fails with [`Error::OutcomeUnknown`] and applies nothing.
+    pub fn first_sent_ago(mut self, age: std::time::Duration) -> Self {
+        self.stamp.first_sent_ago = Some(age);
+        self
+    }
+
     pub(super) fn with(mut self, change: impl FnOnce(&mut O)) -> Self {
         change(&mut self.operation);
         self

@@ -47,6 +47,18 @@ impl Store {
 }
 
 impl Follow {
+    /// Names the [incarnation](crate::Version::incarnation) that the position was read from. Without
+    /// it, a session that was deleted and created again before this call passes for the same one.
+    #[must_use]
+    pub fn of_incarnation(self, incarnation: impl Into<Option<u64>>) -> Self {
+        Self { incarnation: incarnation.into(), ..self }
+    }
+
+    /// The incarnation that the last update was of.
+    pub fn incarnation(&self) -> Option<u64> {
+        self.incarnation
+    }
+
     /// Waits for the next update. Gives `None` after [`Update::Deleted`]. Safe to cancel.
     pub async fn next(&mut self) -> Result<Option<Update>> {
         while self.ready.is_empty() && !self.has_ended {

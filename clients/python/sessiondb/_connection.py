@@ -118,7 +118,13 @@ class Connection:
             raise ClosedError("the store is closed")
         return (engine or self._open()).native
 
+    async def reopen(self) -> None:
+        """After a `close`, recovers off the event loop."""
+        if self._engine is None and self._reopens:
+            await asyncio.to_thread(self._open)
+
     async def call(self, request: _native.Request) -> Any:
+        await self.reopen()
         pending = self.native.start(request)
         await settle(pending)
         return pending.result()
@@ -151,8 +157,10 @@ class Connection:
             value: T = done.value
             return value
 
-    async def follow(self, key: _wire.Key, position: int) -> AsyncIterator[tuple[str, Any]]:
-        follow = self.native.follow(key, position)
+    async def follow(
+        self, key: _wire.Key, position: int, version: str | None
+    ) -> AsyncIterator[tuple[str, Any]]:
+        follow = self.native.follow(key, position, version)
         while True:
             pending = follow.next()
             await settle(pending)

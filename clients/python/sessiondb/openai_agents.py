@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from typing import Any
 
 from agents.items import TResponseInputItem
-from agents.memory import SessionABC, SessionSettings
+from agents.memory import SessionABC, SessionSettings, coerce_session_settings, resolve_session_limit
 from pydantic_core import from_json
 
 from . import _wire
@@ -29,19 +30,18 @@ class Session(SessionABC):
         *,
         app: str = "openai-agents",
         user: str = "",
-        session_settings: SessionSettings | None = None,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
         """`store` is a directory, a server's URL or an open store. Pass an open one if sessions come
         and go, so that the directory is not opened anew for each."""
         self.session_id = session_id
-        self.session_settings = session_settings or SessionSettings()
+        self.session_settings = coerce_session_settings(session_settings or SessionSettings())
         self._is_owner = not isinstance(store, AsyncStore)
         self._connection = store._connection if isinstance(store, AsyncStore) else Connection(store)
         self._key = app, user, session_id
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        if limit is None and self.session_settings:
-            limit = self.session_settings.limit
+        limit = resolve_session_limit(limit, self.session_settings)
         # A negative limit means none, as in the SDK's own sessions.
         last = None if limit is None or limit < 0 else limit
         payloads = await self._connection.call(_wire.get(self._key, last=last).for_payloads())

@@ -84,9 +84,14 @@ class Store(_Opened):
     verify = _blocking(_operations.verify)
     stats = _blocking(_operations.stats)
 
-    def follow(self, app: str, user: str, id: str, *, after: int = 0) -> Iterator[Event | Rewound | Deleted]:
-        """Yields a session's events after a position, and then each update as it happens."""
-        follow = self._connection.native.follow((app, user, id), after)
+    def follow(
+        self, app: str, user: str, id: str, *, after: int = 0, version: str | None = None
+    ) -> Iterator[Event | Rewound | Deleted]:
+        """Yields a session's events after a position, and then each update as it happens.
+
+        Give the `version` that the position was read at, to hear if the session was replaced since.
+        """
+        follow = self._connection.native.follow((app, user, id), after, version)
         while update := block(follow.next()):
             yield _wire.update(update, _wire.event)
 
@@ -131,10 +136,13 @@ class AsyncStore(_Opened):
     stats = _async(_operations.stats)
 
     async def follow(
-        self, app: str, user: str, id: str, *, after: int = 0
+        self, app: str, user: str, id: str, *, after: int = 0, version: str | None = None
     ) -> AsyncIterator[Event | Rewound | Deleted]:
-        """Yields a session's events after a position, and then each update as it happens."""
-        async for update in self._connection.follow((app, user, id), after):
+        """Yields a session's events after a position, and then each update as it happens.
+
+        Give the `version` that the position was read at, to hear if the session was replaced since.
+        """
+        async for update in self._connection.follow((app, user, id), after, version):
             yield _wire.update(update, _wire.event)
 
     async def backup(self, directory: Location) -> None:

@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use pyo3::prelude::*;
 use sessiondb::{
-    Durability, Event, Result, SessionKey, State, adk,
+    Durability, Event, Result, SessionKey, State, Version, adk,
     op::{self, Stamp},
 };
 use sessiondb_net::Connect;
@@ -132,8 +132,20 @@ impl Store {
         })
     }
 
-    fn follow(&self, key: Key, position: u64) -> Follow {
-        Follow(Arc::new(self.0.follow(&session_key(&key), position).into()))
+    fn follow(
+        &self,
+        py: Python<'_>,
+        key: Key,
+        position: u64,
+        version: Option<&str>,
+    ) -> PyResult<Follow> {
+        let version =
+            version.map(str::parse::<Version>).transpose().map_err(|error| raise(py, &error))?;
+        let follow = self
+            .0
+            .follow(&session_key(&key), position)
+            .of_incarnation(version.map(|version| version.incarnation));
+        Ok(Follow(Arc::new(follow.into())))
     }
 
     fn backup(&self, py: Python<'_>, dir: PathBuf) -> PyResult<u64> {

@@ -7,6 +7,7 @@ mod export;
 mod import;
 mod inspect;
 mod kills;
+mod nats;
 mod output;
 mod serve;
 mod target;
@@ -62,7 +63,7 @@ enum Command {
     Verify(upkeep::Verify),
     Backup(upkeep::Backup),
     Repair(upkeep::Repair),
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     Bench(bench::Bench),
     Crashtest(crashtest::Crashtest),
     #[command(hide = true)]

@@ -20,6 +20,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::{
     import::text,
+    nats::Nats,
     output::{Output, parse_duration},
 };
 
@@ -82,6 +83,8 @@ pub struct Serve {
     /// The form of the log's lines
     #[arg(long, env = "SESSIONDB_LOG_FORMAT", value_name = "FORMAT", default_value = "json")]
     log_format: LogFormat,
+    #[command(flatten)]
+    nats: Nats,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -105,8 +108,12 @@ impl Serve {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
-        let store =
-            Connect::new().options(Options::new().purge_after(self.purge_after)).open(&self.dir)?;
+        let store = match runtime.block_on(self.nats.join(&self.dir, self.purge_after))? {
+            Some(node) => node,
+            None => Connect::new()
+                .options(Options::new().purge_after(self.purge_after))
+                .open(&self.dir)?,
+        };
         let (body_bytes, connections) = (self.max_body as usize, self.max_connections as usize);
         let limits =
             Limits { body_bytes, connections, stall: self.stall_timeout, ..Limits::default() };

@@ -52,6 +52,11 @@ impl Owner {
 
     /// The one session with this id.
     pub fn find(&self, store: &Store, id: &str) -> Result<SessionKey> {
+        if let (Some(app), Some(user)) = (&self.app, &self.user)
+            && let Some(session) = store.get(&SessionKey::new(app, user, id)).last(0).wait()?
+        {
+            return Ok(session.key);
+        }
         let mut keys = store.find(id).wait()?;
         keys.retain(|key| self.app.as_ref().is_none_or(|app| app == key.app()));
         keys.retain(|key| self.user.as_ref().is_none_or(|user| user == key.user()));

@@ -6,8 +6,7 @@ use sessiondb_sim::{Comparison, Dice, Failure};
 fn run(seed: u64) -> Result<(), Failure> {
     let mut comparison = Comparison::new(Dice::seeded(seed));
     let (clock, disk) = (comparison.clock.clone(), MemoryDisk::default());
-    let options =
-        Options::new().external_expiry().compact_after_bytes(20_000).clock(move || clock.now());
+    let options = Options::new().replica().compact_after_bytes(20_000).clock(move || clock.now());
     let open = || options.clone().open_on(disk.clone()).map_err(|error| error.to_string());
     let mut store = open()?;
     for _ in 0..400 {

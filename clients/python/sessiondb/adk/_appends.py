@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from google.adk.errors import StaleSessionError
 from google.adk.errors.session_not_found_error import SessionNotFoundError
@@ -21,6 +22,10 @@ Commit = Callable[[Session, Event], None]
 """Adds a stored event to a handle."""
 
 
+def _revision(version: str) -> int:
+    return int(version.partition(".")[2])
+
+
 class _Flight:
     """An append that the store has been given. It lands on its handle once, whoever sees it end."""
 
@@ -29,6 +34,22 @@ class _Flight:
     ) -> None:
         self.session, self.marker, self.events, self.commit = session, marker, events, commit
         self.pending: _native.Pending
+        self.is_stale = False
+
+    def has_gap(self) -> bool:
+        """Whether something took positions between the handle's version and the append's events."""
+        try:
+            return _revision(self.pending.result()) - _revision(self.marker[1]) > len(self.events)
+        except SessiondbError:
+            return False
+
+    async def check_gap(self, connection: Connection) -> None:
+        """Patches do no harm. Events mean that a stale handle has repeated another's append."""
+        after, end = _revision(self.marker[1]), _revision(self.pending.result()) + 1
+        with suppress(SessiondbError):
+            raw = await connection.call(_wire.get(key_of(self.session), after=after, before=end, first=1))
+            if raw and raw[6] and all(event.id != raw[6][0][1] for event in self.events):
+                self.is_stale = True
 
     def land(self) -> None:
         with _lock:
@@ -42,8 +63,8 @@ class _Flight:
 
     def _update_handle(self, version: str) -> None:
         (kind, before), session, events = self.marker, self.session, self.events
-        if int(version.partition(".")[2]) <= int(before.partition(".")[2]):
-            return  # A retry of what the handle has already.
+        if self.is_stale or _revision(version) <= _revision(before):
+            return  # A retry, which leaves the handle where it was.
         if len(events) > 1:
             known = {event.id for event in session.events}
             events = list({event.id: event for event in events if event.id not in known}.values())
@@ -73,6 +94,7 @@ os.register_at_fork(after_in_child=_forget_flights)
 
 async def append(connection: Connection, session: Session, events: list[Event], commit: Commit) -> None:
     parts = [encode_event(event) for event in events]
+    await connection.reopen()
     if _abandoned:
         _land_abandoned()
     found = None
@@ -93,6 +115,8 @@ async def append(connection: Connection, session: Session, events: list[Event], 
             found = await _find_marker(connection, session)
     try:
         await settle(flight.pending)
+        if flight.has_gap():
+            await flight.check_gap(connection)
     except BaseException:
         _abandoned.append(flight)
         raise

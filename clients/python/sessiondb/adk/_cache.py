@@ -27,7 +27,8 @@ class _Tail:
     incarnation: str
     skipped: int
     """How many events come before these."""
-    position: int = 0
+    last: tuple[int, str] = (0, "")
+    """The position and id of the last of them."""
     templates: list[_native.Template[Event]] = field(default_factory=list)
     size_bytes: int = 500
 
@@ -36,16 +37,12 @@ class _Tail:
             return self
         templates = self.templates + [_native.Template(decode_event(event)) for event in events]
         size_bytes = sum(_EVENT_BYTES + _BYTES_PER_JSON_BYTE * len(event[2]) for event in events)
-        return _Tail(self.incarnation, self.skipped, events[-1][0], templates, self.size_bytes + size_bytes)
+        return _Tail(self.incarnation, self.skipped, events[-1][:2], templates, self.size_bytes + size_bytes)
 
-    def is_continued_by(self, raw: _wire.RawSession, last: int | None) -> bool:
-        """Positions are never reused, so if as many events lie before the new ones, they are these."""
-        is_uncut = last is None or len(raw[6]) < last
-        return (
-            is_uncut
-            and _incarnation(raw) == self.incarnation
-            and raw[7] == self.skipped + len(self.templates)
-        )
+    def is_continued_by(self, raw: _wire.RawSession) -> bool:
+        """Positions are never reused, so if the last event is still there, so are those before it."""
+        starts_with_last = bool(raw[6]) and raw[6][0][:2] == self.last
+        return starts_with_last and _incarnation(raw) == self.incarnation
 
 
 def _incarnation(raw: _wire.RawSession) -> str:
@@ -63,9 +60,10 @@ class EventCache:
 
     async def read(self, connection: Connection, key: _wire.Key, last: int | None) -> Session | None:
         known = self._tails.get(key)
-        if known is not None and (known.skipped == 0 or (last is not None and last <= len(known.templates))):
-            raw = await connection.call(_wire.get(key, last=last, after=known.position))
-            if raw is not None and known.is_continued_by(raw, last):
+        if known and known.templates and (known.skipped == 0 or (last and last <= len(known.templates))):
+            raw = await connection.call(_wire.get(key, last=last and last + 1, after=known.last[0] - 1))
+            if raw is not None and known.is_continued_by(raw):
+                del raw[6][0]
                 return self._session(key, raw, known, last)
         raw = await connection.call(_wire.get(key, last=last))
         if raw is None:

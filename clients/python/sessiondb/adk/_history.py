@@ -163,12 +163,13 @@ class SessionService(CoreService):
         After `Rewound`, which has position 0 here, the events that the session still has come again.
         """
         key = await self._key(app_name, user_id, session_id)
-        seen = (await self._read(key, ids=[after_event_id] if after_event_id else []))[6]
+        start = await self._read(key, ids=[after_event_id] if after_event_id else [])
+        seen = start[6]
         position = seen[0][0] if seen else 0
         if after_event_id and not seen:
             yield Rewound(0)
         while True:
-            async for raw in self._connection.follow(key, position):
+            async for raw in self._connection.follow(key, position, start[3] if position else None):
                 update = _wire.update(raw, decode_event)
                 # ADK's events have no positions, so a caller could not tell which ones to drop.
                 if isinstance(update, Rewound):

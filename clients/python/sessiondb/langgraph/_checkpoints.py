@@ -93,7 +93,7 @@ class Checkpoints:
         yield _wire.append(writes_key(self._key(config)), [event], create_if_missing=True)
 
     def get_tuple(self, config: RunnableConfig) -> Steps[CheckpointTuple | None]:
-        key, wanted = self._key(config), get_checkpoint_id(config)
+        key, wanted = self._key(config), get_checkpoint_id(config) or None
         while True:
             raw = yield _wire.get(key, last=1, invocation_id=wanted)
             if raw is None or not raw[6]:

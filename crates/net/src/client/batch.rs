@@ -6,11 +6,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use futures_util::future::join_all;
 use sessiondb::{
     Error,
     op::{Reply, Request, Stamp},
 };
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::{Attempt, Link, Outgoing};
 use crate::wire;
@@ -22,11 +23,18 @@ const CALLS: usize = 128;
 
 type Waiting = (Outgoing, oneshot::Sender<Attempt>);
 
-/// The appends that wait, and how many tasks are sending.
-#[derive(Default)]
-pub(super) struct Batcher(Mutex<(VecDeque<Waiting>, usize)>);
+pub(super) struct Batcher {
+    /// The appends that wait, and how many tasks are sending.
+    queue: Mutex<(VecDeque<Waiting>, usize)>,
+    /// A permit for each append that may be queued or on its way.
+    pub room: Semaphore,
+}
 
 impl Batcher {
+    pub fn new() -> Self {
+        Self { queue: Mutex::default(), room: Semaphore::new((IN_FLIGHT + 1) * CALLS) }
+    }
+
     pub fn takes(call: &Outgoing) -> bool {
         matches!(*call.request, Request::Append(_)) && call.body.len() <= CALL_BYTES
     }
@@ -34,7 +42,7 @@ impl Batcher {
     pub async fn attempt(&self, link: &Arc<Link>, call: Outgoing) -> Attempt {
         let (sender, receiver) = oneshot::channel();
         {
-            let (waiting, senders) = &mut *self.0.lock().expect("no holder panics");
+            let (waiting, senders) = &mut *self.queue.lock().expect("no holder panics");
             waiting.push_back((call, sender));
             if *senders < IN_FLIGHT {
                 *senders += 1;
@@ -48,7 +56,7 @@ impl Batcher {
 
     /// The next batch. With none, the task that asks is no longer counted.
     fn next(&self) -> Option<Vec<Waiting>> {
-        let (waiting, senders) = &mut *self.0.lock().expect("no holder panics");
+        let (waiting, senders) = &mut *self.queue.lock().expect("no holder panics");
         *senders -= usize::from(waiting.is_empty());
         (!waiting.is_empty()).then(|| waiting.drain(..waiting.len().min(CALLS)).collect())
     }
@@ -62,7 +70,14 @@ async fn send_all(link: Arc<Link>) {
         let (calls, senders): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         let attempts = match calls.as_slice() {
             [call] => vec![link.attempt_alone(call.clone()).await],
-            _ => send(&link, &calls).await.unwrap_or_else(|attempt| vec![attempt; calls.len()]),
+            _ => match send(&link, &calls).await {
+                Ok(attempts) => attempts,
+                // The batch may be too large for the server or a proxy, where each append is not.
+                Err(Attempt::Blocked(_)) => {
+                    join_all(calls.into_iter().map(|call| link.attempt_alone(call))).await
+                }
+                Err(attempt) => vec![attempt; calls.len()],
+            },
         };
         senders.into_iter().zip(attempts).for_each(|(sender, attempt)| drop(sender.send(attempt)));
     }
@@ -70,7 +85,8 @@ async fn send_all(link: Arc<Link>) {
 
 async fn send(link: &Link, calls: &[Outgoing]) -> Result<Vec<Attempt>, Attempt> {
     let mut body = Vec::with_capacity(calls.iter().map(|call| call.body.len() + 128).sum());
-    for (index, Outgoing { request, body: call, stamp }) in calls.iter().enumerate() {
+    for (index, call) in calls.iter().enumerate() {
+        let (request, stamp, call) = (&call.request, call.stamp(), &call.body);
         let (start, op, id) = (
             if index == 0 { '[' } else { ',' },
             request.name(),

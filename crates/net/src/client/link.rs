@@ -9,7 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::{Uri, client::conn::http1, header, header::HeaderValue};
+use hyper::{StatusCode, Uri, client::conn::http1, header, header::HeaderValue};
 use hyper_util::rt::TokioIo;
 use sessiondb::{
     Error, Result,
@@ -154,6 +154,12 @@ async fn handshake(
     Ok(sender)
 }
 
+/// Whether it takes as long as the store is large.
+fn is_long(request: &Request) -> bool {
+    use Request::{Compact, Purge, ReadBackup, Verify};
+    matches!(request, Compact(_) | Purge(_) | Verify(_) | ReadBackup(_))
+}
+
 pub(crate) struct Link {
     endpoint: Endpoint,
     idle: Mutex<Vec<Sender>>,
@@ -164,31 +170,31 @@ pub(crate) struct Link {
 impl Link {
     pub fn new(endpoint: Endpoint, is_batching: bool) -> Arc<Self> {
         let (idle, busy, batcher) =
-            (Mutex::default(), Semaphore::new(CONNECTIONS), is_batching.then(Batcher::default));
+            (Mutex::default(), Semaphore::new(CONNECTIONS), is_batching.then(Batcher::new));
         Arc::new(Self { endpoint, idle, busy, batcher })
     }
 
     pub async fn attempt(self: &Arc<Self>, call: Outgoing) -> Attempt {
-        match &self.batcher {
-            Some(batcher) if Batcher::takes(&call) => batcher.attempt(self, call).await,
-            _ => self.attempt_alone(call).await,
+        let batcher = self.batcher.as_ref().filter(|_| Batcher::takes(&call));
+        // Calls that wait must not take the connections that others need.
+        let is_waiting = is_long(&call.request) || matches!(*call.request, Request::Watch(_));
+        let room =
+            batcher.map_or(&self.busy, |batcher| &batcher.room).acquire_many((!is_waiting).into());
+        let Ok(_room) = timeout(CALL_TIMEOUT, room).await else {
+            return Attempt::Refused(Error::Unavailable(format!(
+                "too many calls wait for {}",
+                self.endpoint.describe()
+            )));
+        };
+        match batcher {
+            Some(batcher) => batcher.attempt(self, call).await,
+            None => self.attempt_alone(call).await,
         }
     }
 
-    pub(super) async fn attempt_alone(
-        &self,
-        Outgoing { request, body, stamp }: Outgoing,
-    ) -> Attempt {
-        use Request::{Compact, Purge, ReadBackup, Verify, Watch};
-        let is_long = matches!(*request, Compact(_) | Purge(_) | Verify(_) | ReadBackup(_));
-        // Calls that wait must not take the connections that others need.
-        let _permit = if is_long || matches!(*request, Watch(_)) {
-            None
-        } else {
-            self.busy.acquire().await.ok()
-        };
-        let name = request.name();
-        match self.exchange(name, body, stamp, is_long).await {
+    pub(super) async fn attempt_alone(&self, call: Outgoing) -> Attempt {
+        let (name, stamp) = (call.request.name(), call.stamp());
+        match self.exchange(name, call.body, stamp, is_long(&call.request)).await {
             Ok(body) => {
                 let decoded = offload(body.len() > 1 << 20, move || {
                     Reply::from_json(name, &String::from_utf8_lossy(&body))
@@ -240,15 +246,22 @@ impl Link {
         if head.status.is_success() {
             return Ok(body.into());
         }
+        let said = format!("{} answered {}", self.endpoint.describe(), head.status);
         Err(match serde_json::from_slice(&body) {
+            Ok(wire::Answer::Error(problem)) if head.status == StatusCode::PAYLOAD_TOO_LARGE => {
+                Attempt::Blocked(problem.detail)
+            }
             Ok(wire::Answer::Error(problem)) => Err(problem.detail).into(),
             // A proxy has answered. One that failed may have passed the request on.
             _ if head.status.is_server_error() => lost(&head.status),
-            _ => Attempt::Done(Err(Error::InvalidInput(format!(
-                "{} answered {}",
-                self.endpoint.describe(),
-                head.status
-            )))),
+            _ if matches!(
+                head.status,
+                StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
+            ) =>
+            {
+                Attempt::Refused(Error::Unavailable(said))
+            }
+            _ => Attempt::Blocked(Error::InvalidInput(said)),
         })
     }
 

@@ -80,7 +80,7 @@ impl Servers {
                 if !self.has_answered.load(Relaxed) && failures + 1 >= links.len() =>
             {
                 self.failures.store(0, Relaxed);
-                return Attempt::Done(Err(error));
+                return Attempt::Blocked(error);
             }
             _ => drop(self.failures.compare_exchange(failures, failures + 1, Relaxed, Relaxed)),
         }

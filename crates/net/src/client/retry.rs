@@ -18,7 +18,9 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 pub(crate) struct Outgoing {
     pub request: Arc<Request>,
     pub body: Bytes,
-    pub stamp: Stamp,
+    stamp: Stamp,
+    /// When the stamp's age was taken.
+    aged: Instant,
 }
 
 impl Outgoing {
@@ -28,13 +30,26 @@ impl Outgoing {
         }
         let mut body = Vec::with_capacity(2048);
         request.write_json(&mut body);
-        Self { request: request.into(), body: body.into(), stamp }
+        Self { request: request.into(), body: body.into(), stamp, aged: Instant::now() }
+    }
+
+    /// Its stamp, for sending now.
+    pub fn stamp(&self) -> Stamp {
+        Stamp {
+            first_sent_ago: self
+                .stamp
+                .first_sent_ago
+                .map(|age| age.saturating_add(self.aged.elapsed())),
+            ..self.stamp
+        }
     }
 }
 
 #[derive(Clone)]
 pub(crate) enum Attempt {
     Done(Result<Reply>),
+    /// Something on the way to the store refused it, and will again.
+    Blocked(Error),
     /// There was no connection.
     Unreachable(Error),
     /// The server was overloaded or closing, and stored nothing.
@@ -48,6 +63,8 @@ impl From<Result<Reply>> for Attempt {
         match result {
             Err(error @ Error::Unavailable(_)) => Self::Refused(error),
             Err(Error::Closed) => Self::Refused(Error::Unavailable("the server is closing".into())),
+            // Another attempt can find out.
+            Err(Error::OutcomeUnknown(reason)) => Self::Lost(reason),
             result => Self::Done(result),
         }
     }
@@ -59,20 +76,18 @@ pub(crate) async fn retry<F: Future<Output = Attempt>>(
     attempt: impl Fn(Outgoing) -> F,
 ) -> Result<Reply> {
     let is_write = call.request.access().effect == Effect::Write;
-    let (earlier_age, start) = (call.stamp.first_sent_ago, Instant::now());
+
     let (mut pause, mut failing_since, mut lost) = (Duration::from_millis(1), None, None::<String>);
     loop {
         let error = match attempt(call.clone()).await {
             // These say nothing of what became of the attempt that was lost.
-            Attempt::Done(Err(
-                error @ (Error::Io { .. }
-                | Error::Denied(_)
-                | Error::Unavailable(_)
-                | Error::Locked { .. }
-                | Error::Closed),
+            Attempt::Blocked(error)
+            | Attempt::Done(Err(
+                error @ (Error::Io { .. } | Error::Corrupt { .. } | Error::Denied(_)),
             )) if is_write && lost.is_some() => {
                 return Err(Error::OutcomeUnknown(error.to_string()));
             }
+            Attempt::Blocked(error) => return Err(error),
             Attempt::Done(result) => return result,
             Attempt::Unreachable(error) | Attempt::Refused(error) => error,
             Attempt::Lost(reason) => Error::Unavailable(lost.insert(reason).clone()),
@@ -82,9 +97,8 @@ pub(crate) async fn retry<F: Future<Output = Attempt>>(
         }
         tokio::time::sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
-        if lost.is_some() || earlier_age.is_some() {
-            call.stamp.first_sent_ago =
-                Some(earlier_age.unwrap_or_default().saturating_add(start.elapsed()));
+        if lost.is_some() {
+            call.stamp.first_sent_ago.get_or_insert_default();
         }
     }
 }

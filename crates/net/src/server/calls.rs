@@ -22,6 +22,9 @@ use crate::{process::offload, wire};
 /// JSON of more than this is read and written off the runtime's own threads.
 const HEAVY_BYTES: usize = 1 << 20;
 
+/// A watch is answered after this long at the latest, so that its client can tell it from a stall.
+const WATCH_TIME: Duration = Duration::from_secs(10);
+
 pub(super) async fn serve(
     name: &'static str,
     state: &State,
@@ -30,9 +33,14 @@ pub(super) async fn serve(
     let (head, body) = request.into_parts();
     let token = bearer(state, &head.headers)?;
     let (text, _room) = read_body(state, body).await?;
-    let is_heavy = text.len() > HEAVY_BYTES;
+    let (is_heavy, is_owner) = (text.len() > HEAVY_BYTES, state.server.tokens.is_none());
     if name == wire::BATCH {
-        return Ok(batch(state, token, offload(is_heavy, move || decode_batch(&text)).await?).await);
+        return Ok(batch(
+            state,
+            token,
+            offload(is_heavy, move || decode_batch(&text, is_owner)).await?,
+        )
+        .await);
     }
     let header = |name| {
         head.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
@@ -45,7 +53,7 @@ pub(super) async fn serve(
         Error::InvalidInput(format!("{} must be a whole number", wire::RETRY_AGE_HEADER))
     })?;
     let (request, stamp) =
-        offload(is_heavy, move || decode(name, &text, key.as_deref(), age)).await?;
+        offload(is_heavy, move || decode(name, &text, key.as_deref(), age, is_owner)).await?;
     let reply = call(state, token, request, stamp).await?;
     let is_heavy = match &reply {
         Reply::Get(Some(session)) => {
@@ -118,6 +126,7 @@ fn decode(
     text: &str,
     key: Option<&str>,
     age_ms: Option<u64>,
+    is_owner: bool,
 ) -> Result<(Request, Stamp)> {
     let mut request = Request::from_json(name, if text.is_empty() { "{}" } else { text })?;
     if let (Request::Create(create), Some(key)) = (&mut request, key)
@@ -129,7 +138,10 @@ fn decode(
             uuid::Builder::from_random_bytes(digest(&[app, user, key]).to_le_bytes()).into_uuid();
         create.key = SessionKey::new(app, user, &id.to_string());
     }
-    let request_id = key.map(|key| request_id(&request, key));
+    // A guest's request id stays as it is, since the guest may be the holder at its next attempt.
+    let of_guest =
+        |key: &str| u128::from_str_radix(key, 16).ok().filter(|_| is_owner && key.len() == 32);
+    let request_id = key.map(|key| of_guest(key).unwrap_or_else(|| request_id(&request, key)));
     Ok((
         request,
         Stamp { request_id, first_sent_ago: age_ms.map(Duration::from_millis), ..Stamp::default() },
@@ -159,14 +171,6 @@ fn request_id(request: &Request, key: &str) -> u128 {
     digest(&[request.name(), access.app.unwrap_or_default(), user, id, key])
 }
 
-/// The stamp that a server would have made of this one, for a client that has become the holder.
-pub(crate) fn as_received(request: &Request, stamp: Stamp) -> Stamp {
-    Stamp {
-        request_id: stamp.request_id.map(|id| request_id(request, &format!("{id:032x}"))),
-        ..stamp
-    }
-}
-
 fn digest(parts: &[&str]) -> u128 {
     // No text has this byte.
     let parts: Vec<_> = parts.iter().map(|part| part.as_bytes()).collect();
@@ -189,16 +193,14 @@ async fn call(state: &State, token: &Token, request: Request, stamp: Stamp) -> R
         _ => token.allow(request.access())?,
     }
     if matches!(request, Request::Watch(_)) {
-        return state
-            .stop
-            .run_until_cancelled(backend.call(request, stamp))
-            .await
-            .unwrap_or(Ok(Reply::Watch(())));
+        let watch =
+            state.stop.run_until_cancelled(timeout(WATCH_TIME, backend.call(request, stamp)));
+        return watch.await.and_then(Result::ok).unwrap_or(Ok(Reply::Watch(())));
     }
     backend.call(request, stamp).await
 }
 
-fn decode_batch(text: &str) -> Result<Vec<Result<(Request, Stamp)>>> {
+fn decode_batch(text: &str, is_owner: bool) -> Result<Vec<Result<(Request, Stamp)>>> {
     let calls: Vec<wire::BatchCall<'_>> = serde_json::from_str(text)
         .map_err(|error| Error::InvalidInput(format!("invalid batch: {error}")))?;
     if calls.len() > wire::BATCH_CALLS {
@@ -208,8 +210,13 @@ fn decode_batch(text: &str) -> Result<Vec<Result<(Request, Stamp)>>> {
         )));
     }
     let decode = |call: &wire::BatchCall<'_>| {
-        let decoded =
-            decode(&call.op, call.body.get(), call.idempotency_key.as_deref(), call.retry_age_ms)?;
+        let decoded = decode(
+            &call.op,
+            call.body.get(),
+            call.idempotency_key.as_deref(),
+            call.retry_age_ms,
+            is_owner,
+        )?;
         let is_write = decoded.0.access().effect == Effect::Write;
         is_write
             .then_some(decoded)

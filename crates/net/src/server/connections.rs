@@ -27,7 +27,8 @@ const DRAIN_TIME: Duration = Duration::from_secs(20);
 
 pub(super) enum Listener {
     Tcp(TcpListener),
-    Unix(ParentOnly<UnixListener>),
+    /// With the user id of the directory's owner.
+    Unix(ParentOnly<UnixListener>, u32),
 }
 
 enum Stream {
@@ -43,10 +44,11 @@ impl Listener {
                 stream.set_nodelay(true)?;
                 Ok(Stream::Tcp(stream))
             }
-            Self::Unix(listener) => {
+            Self::Unix(listener, owner) => {
                 let stream = ParentOnly::new(listener.0.accept().await?.0);
                 // The socket's mode says the same, but only from a moment after it is bound.
-                if ![0, rustix::process::geteuid().as_raw()].contains(&stream.0.peer_cred()?.uid())
+                if ![0, *owner, rustix::process::geteuid().as_raw()]
+                    .contains(&stream.0.peer_cred()?.uid())
                 {
                     return Err(io::Error::new(
                         io::ErrorKind::PermissionDenied,

@@ -8,10 +8,10 @@ mod metrics;
 mod openapi;
 mod routes;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{collections::HashSet, path::Path, sync::Arc, time::Duration};
 
 pub use auth::Token;
-pub(crate) use calls::as_received;
+
 use connections::Listener;
 use sessiondb::{Error, Result, Store, disk::ParentOnly};
 use tokio::{
@@ -73,6 +73,9 @@ impl Server {
     /// A server that takes requests with any of these tokens.
     pub fn new(store: Store, tokens: Vec<Token>) -> Result<Self> {
         tokens.iter().try_for_each(Token::check)?;
+        if HashSet::<_>::from_iter(tokens.iter().map(|token| &token.secret)).len() < tokens.len() {
+            return Err(Error::InvalidInput("one token is given twice, so it is unclear what it allows (SESSIONDB_TOKEN counts too)".into()));
+        }
         Ok(Self { store, tokens: Some(tokens), tls: None, limits: Limits::default() })
     }
 
@@ -112,6 +115,7 @@ impl Server {
     pub(crate) fn for_owner(
         store: Store,
         listener: UnixListener,
+        owner: u32,
         stop: CancellationToken,
     ) -> impl Future<Output = ()> {
         let (body_bytes, pending_bytes) = (u32::MAX as usize, u32::MAX as usize);
@@ -122,7 +126,7 @@ impl Server {
             stall: Duration::from_secs(600),
         };
         Self { store, tokens: None, tls: None, limits }.run(
-            Listener::Unix(ParentOnly::new(listener)),
+            Listener::Unix(ParentOnly::new(listener), owner),
             None,
             stop,
         )

@@ -136,6 +136,12 @@ pub(super) fn document() -> Value {
         "Count",
         "The position of the last event that was seen.",
     ));
+    subscription.push(parameter(
+        "incarnation",
+        "query",
+        "Count",
+        "The first part of the version that it was seen at.",
+    ));
     let get = |summary: &str, media: &str, kind: &str| json!({"get": {"summary": summary, "responses": responses(media, schema(kind))}});
     paths.insert(
         "/v1/follow".into(),

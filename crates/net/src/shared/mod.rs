@@ -130,6 +130,13 @@ impl Member {
         options.open_on(self.disk.clone())
     }
 
+    fn held(self: &Arc<Self>, is_for_write: bool) -> Result<Store> {
+        match &*self.elect(is_for_write)? {
+            Role::Holder { store, .. } => Ok(store.clone()),
+            Role::Guest(_) => Err(Error::Closed),
+        }
+    }
+
     /// The engine, if this process runs it and it will stay as it is.
     fn engine(&self) -> Option<Arc<dyn Backend>> {
         match self.role.load().as_deref() {
@@ -165,12 +172,11 @@ impl Member {
         .await
         {
             Ok(role) => role,
-            Err(error) => return Attempt::Done(Err(error)),
+            Err(error) => return Attempt::Blocked(error),
         };
         match &*role {
             Role::Holder { store, .. } => {
-                let stamp = crate::server::as_received(&call.request, call.stamp);
-                store.backend().call(Request::clone(&call.request), stamp).await.into()
+                store.backend().call(Request::clone(&call.request), call.stamp()).await.into()
             }
             Role::Guest(link) => {
                 let attempt = link.attempt(call).await;
@@ -230,10 +236,12 @@ impl Backend for Guests {
             let is_buffered = member.settings.durability == Durability::Buffered;
             let engine = offload(known.is_none(), move || match known {
                 Some(engine) => Ok(engine),
-                None => match &*member.elect(effect != Effect::Read)? {
-                    Role::Holder { store, .. } => Ok(store.backend()),
-                    Role::Guest(_) => Err(Error::Closed),
-                },
+                None => {
+                    let store = member.held(effect != Effect::Read)?;
+                    // A holder that only reads expires nothing, and its guests must not see what is overdue.
+                    let is_overdue = !store.call(op::Expired {}).wait()?.is_empty();
+                    Ok(if is_overdue { member.held(true)? } else { store }.backend())
+                }
             });
             let engine = engine.await?;
             let reply = engine.clone().call(request, stamp).await?;

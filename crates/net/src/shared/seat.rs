@@ -3,7 +3,10 @@
 use std::{
     any::Any,
     fs, io,
-    os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{MetadataExt, PermissionsExt, lchown},
+    },
     path::{Path, PathBuf},
 };
 
@@ -64,12 +67,17 @@ impl Seat {
             let _ = fs::remove_file(&socket);
             let listener = tokio::net::UnixListener::bind(SocketPath::of(dir)?)?;
             fs::set_permissions(&socket, fs::Permissions::from_mode(0o600))?;
-            io::Result::Ok(listener)
+            let owner = dir.metadata()?.uid();
+            if rustix::process::geteuid().is_root() {
+                lchown(&socket, Some(owner), None)?;
+            }
+            io::Result::Ok((listener, owner))
         };
         match bind() {
-            Ok(listener) => drop(runtime.spawn(Server::for_owner(
+            Ok((listener, owner)) => drop(runtime.spawn(Server::for_owner(
                 Store::from_backend(backend),
                 listener,
+                owner,
                 stop.clone(),
             ))),
             // A full disk, or a file system with no sockets, must not keep one process from working.

@@ -2,47 +2,20 @@
 
 use std::io::{BufRead, BufReader};
 
-use sessiondb::{Event, Options, Store, Update, disk::MemoryDisk};
+use sessiondb::{Options, Store, disk::MemoryDisk};
 use sessiondb_net::Connect;
 use sessiondb_sim::{Comparison, Dice};
 
-use crate::{Running, TOKEN, bearer, key};
+use crate::{Running, TOKEN, bearer, suite::behaves};
 
 /// `connect` gives the store to test, and whatever must live as long.
 fn suite<T>(connect: impl Fn(Options) -> (Store, T)) {
     for seed in 0..6 {
-        let mut comparison = Comparison::new(Dice::seeded(seed));
+        let comparison = Comparison::new(Dice::seeded(seed));
         let clock = comparison.clock.clone();
-        let (store, _keep) = connect(Options::new().external_expiry().clock(move || clock.now()));
-        for step in 1..=300 {
-            comparison.step(&store).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
-            (step % 100 == 0).then(|| store.purge().wait().unwrap());
-        }
-        comparison.survey(&store).unwrap();
-        let copy = MemoryDisk::default();
-        store.backup_to(copy.clone(), |_, _| ()).unwrap();
-        comparison.survey(&Options::new().read_only().open_on(copy).unwrap()).unwrap();
-        assert_eq!(store.verify().wait().unwrap().problems, [""; 0]);
-        concurrent_appends_are_followed_once_each(&store);
+        let (store, _keep) = connect(Options::new().replica().clock(move || clock.now()));
+        behaves(&store, comparison);
     }
-}
-
-fn concurrent_appends_are_followed_once_each(store: &Store) {
-    store.create(&key("s")).wait().unwrap();
-    let mut follow = store.follow(&key("s"), 0);
-    let append = |_| store.append(&key("s"), Event::user("")).into_future();
-    let versions =
-        pollster::block_on(futures_util::future::try_join_all((0..200).map(append))).unwrap();
-    assert_eq!(versions.iter().map(|version| version.revision).sum::<u64>(), 200 * 201 / 2);
-    for position in 1..=200 {
-        assert!(
-            matches!(follow.wait().unwrap(), Some(Update::Event(event)) if event.position() == position)
-        );
-    }
-    std::thread::scope(|scope| {
-        scope.spawn(|| store.delete(&key("s")).wait());
-        assert_eq!(follow.wait().unwrap(), Some(Update::Deleted));
-    });
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod behaviour;
 mod guards;
 mod retries;
 mod sharing;
+mod suite;
 
 use std::{
     io::{Read, Write},

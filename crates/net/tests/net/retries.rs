@@ -41,11 +41,8 @@ fn lossy(server: SocketAddr, is_lost: fn(usize) -> bool) -> String {
 fn every_operation_is_applied_once_though_answers_are_lost() {
     let mut comparison = Comparison::new(Dice::seeded(9));
     let clock = comparison.clock.clone();
-    let store = Options::new()
-        .external_expiry()
-        .clock(move || clock.now())
-        .open_on(MemoryDisk::default())
-        .unwrap();
+    let store =
+        Options::new().replica().clock(move || clock.now()).open_on(MemoryDisk::default()).unwrap();
     let server = Running::plain(&store);
     let client =
         Connect::new().token(TOKEN).open(lossy(server.address, |answer| answer % 3 == 0)).unwrap();

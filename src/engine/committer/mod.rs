@@ -1,23 +1,24 @@
 //! Group commit: decide each command, write once, sync once, apply, acknowledge.
 
+mod context;
+mod waiter;
+
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use hashbrown::{HashMap, HashSet};
-use tokio::sync::oneshot;
+use waiter::Waiter;
 
 use super::{Durability, Engine, Live, Options, ids::IdFilters, queue::Job};
 use crate::{
-    Error, Result, Session, SessionKey,
-    command::{Action, After, Answer, Command, Context, Decision, Found},
+    Error, Result, SessionKey,
+    command::{Action, After, Answer, Command, Context, Decision},
     error::Malformed,
     files::FileKind,
-    history::Shelf,
     log::{Group, Log},
-    op::Reply,
-    projection::{Globals, Head, Stored},
+    projection::{Globals, Head},
 };
 
 /// A group is ended at this size, which bounds its buffer and the wait of its first command.
@@ -25,16 +26,6 @@ const GROUP_BYTES: usize = 8 << 20;
 
 /// The longest that an open group waits for one more command.
 const LINGER: Duration = Duration::from_micros(100);
-
-/// A decided command. Even a refusal waits for the group, since it may rest on a record in it.
-struct Waiter {
-    key: SessionKey,
-    /// How many of the group's frames are its own or come before them.
-    frame_count: usize,
-    has_records: bool,
-    /// The answer and where it goes, until it has been sent.
-    open: Option<(Result<Answer>, oneshot::Sender<Result<Reply>>)>,
-}
 
 pub(super) struct Committer {
     log: Log,
@@ -134,7 +125,15 @@ impl Committer {
             Action::Fork { source, .. } => self.head(engine, source)?,
             _ => None,
         };
-        let found = self.look_up(engine, command, head)?;
+        let found = self.look_up(engine, command, head).inspect_err(|error| {
+            // Other replicas will apply this write, so none after it may be stored here.
+            if command.stamp.order.is_some()
+                && matches!(error, Error::Io { .. } | Error::Corrupt { .. })
+            {
+                self.log.stop(error);
+                self.publish_failure(engine);
+            }
+        })?;
         self.log.check()?;
         let context = Context { head, source, globals: self.globals };
         let Decision { records, after, is_birth, answer } = command.decide(&context, &found)?;
@@ -150,9 +149,13 @@ impl Committer {
             self.ids.forget(old.version.incarnation);
         }
         self.globals.last_incarnation += u64::from(is_birth);
-        if is_birth && matches!(after, After::Known(_)) {
-            self.ids
-                .start(self.globals.last_incarnation, command.entries.iter().map(|e| e.id_hash));
+        if let After::Known(Some(Head { version, .. })) = after {
+            let hashes = command.entries.iter().map(|new| new.id_hash);
+            if is_birth {
+                self.ids.start(version.incarnation, hashes)
+            } else {
+                self.ids.add(version.incarnation, hashes)
+            }
         }
         match after {
             After::Known(head) => drop(self.pending.insert(command.key.clone(), Some(head))),
@@ -160,91 +163,6 @@ impl Committer {
             After::Unchanged | After::AllUnknown => {}
         }
         Ok((!records.is_empty(), answer, matches!(after, After::AllUnknown)))
-    }
-
-    /// The reply that this request got before, if it was applied.
-    fn earlier_reply(&mut self, engine: &Engine, command: &Command) -> Result<Option<Reply>> {
-        let Some(request_id) = command.stamp.request_id else { return Ok(None) };
-        if self.pending_requests.contains(&request_id) {
-            self.finish(engine);
-        }
-        let projections = &engine.read()?.projections;
-        projections
-            .receipts
-            .get(request_id)
-            .map(|receipt| command.reply_again(receipt, projections))
-            .transpose()
-    }
-
-    /// A session's head after every command so far.
-    fn head(&mut self, engine: &Engine, key: &SessionKey) -> Result<Option<Head>> {
-        match self.pending.get(key) {
-            Some(Some(head)) => return Ok(*head),
-            Some(None) => self.finish(engine),
-            None => {}
-        }
-        Ok(engine.read()?.projections.session(key).map(|stored| stored.facts.head))
-    }
-
-    /// A session with every command so far applied, and the files to read it from.
-    fn settled(
-        &mut self,
-        engine: &Engine,
-        key: &SessionKey,
-    ) -> Result<Option<(Arc<Stored>, Arc<Shelf>)>> {
-        if self.pending.contains_key(key) {
-            self.finish(engine);
-        }
-        let live = engine.read()?;
-        Ok(live.projections.session(key).map(|stored| (stored.clone(), live.shelf.clone())))
-    }
-
-    /// Reads what deciding `command` needs from the history.
-    fn look_up(&mut self, engine: &Engine, command: &Command, head: Option<Head>) -> Result<Found> {
-        let key = match (&command.action, &head) {
-            (Action::Append { .. }, Some(head)) => return self.repeats(engine, command, head),
-            (Action::EraseUser, _) => {
-                self.finish(engine);
-                let (app, user) = (command.key.app(), command.key.user());
-                return Ok(Found::Count(
-                    engine.read()?.projections.session_count_of(app, Some(user)),
-                ));
-            }
-            (Action::Rewind { .. } | Action::Pop, Some(head)) if !command.is_stale(head) => {
-                &command.key
-            }
-            (Action::Fork { source, at: Some(_) }, None) => source,
-            _ => return Ok(Found::Nothing),
-        };
-        let Some((stored, shelf)) = self.settled(engine, key)? else { return Ok(Found::Nothing) };
-        Ok(match &command.action {
-            Action::Rewind { to: point } | Action::Fork { at: Some(point), .. } => {
-                Found::Moment(shelf.moment(&stored, point)?)
-            }
-            _ => shelf.before_last(&stored)?.map_or(Found::Nothing, |(e, m)| Found::Last(e, m)),
-        })
-    }
-
-    /// The stored events that have the ids of an append's events.
-    fn repeats(&mut self, engine: &Engine, command: &Command, head: &Head) -> Result<Found> {
-        let incarnation = head.version.incarnation;
-        let hashes = || command.entries.iter().map(|new| new.id_hash);
-        let known = self.ids.add(incarnation, hashes());
-        if known == Some(false) {
-            return Ok(Found::Nothing);
-        }
-        let Some((stored, shelf)) = self.settled(engine, &command.key)? else {
-            return Ok(Found::Nothing);
-        };
-        // Settling may have evicted the filter, and it must have these ids if they get stored.
-        if self.ids.add(incarnation, hashes()).is_none() {
-            self.ids.load(&stored, &shelf)?;
-            if self.ids.add(incarnation, hashes()) == Some(false) {
-                return Ok(Found::Nothing);
-            }
-        }
-        let events = shelf.find(&stored, command.entries.iter().map(|new| new.id()))?;
-        Ok(Found::Events(events.into_iter().map(|event| (event.id().into(), event)).collect()))
     }
 
     /// Makes the group durable, applies it, and answers its commands.
@@ -330,44 +248,6 @@ impl Committer {
 
     pub fn close(self) -> Result<()> {
         self.log.close()
-    }
-}
-
-impl Waiter {
-    /// Answers, unless the answer has to be read from the projections.
-    fn answer_early(&mut self) {
-        if !matches!(self.open, Some((Ok(Answer::Summary(_)), _))) {
-            self.answer(|_| Err(Error::Closed));
-        }
-    }
-
-    /// Answers from the projections, which have its records and no later ones.
-    fn settle(&mut self, live: &Live) {
-        let summary =
-            self.open.as_ref().filter(|(answer, _)| matches!(answer, Ok(Answer::Summary(_))));
-        let summary = summary.and_then(|_| live.projections.summary(&self.key));
-        self.answer(|wrap| summary.map(wrap).ok_or(Error::Closed));
-    }
-
-    fn fail(&mut self, error: &Error) {
-        if let Some((answer, _)) = &mut self.open {
-            *answer = Err(if self.has_records {
-                Error::OutcomeUnknown(error.to_string())
-            } else {
-                error.clone()
-            });
-        }
-        self.answer_early();
-    }
-
-    fn answer(&mut self, summarize: impl FnOnce(fn(Session) -> Reply) -> Result<Reply>) {
-        if let Some((answer, reply)) = self.open.take() {
-            // A caller that has gone away has its write all the same.
-            let _ = reply.send(answer.and_then(|answer| match answer {
-                Answer::Ready(reply) => Ok(reply),
-                Answer::Summary(wrap) => summarize(wrap),
-            }));
-        }
     }
 }
 

@@ -1,0 +1,3 @@
+from google.adk.agents import LlmAgent
+
+root_agent = LlmAgent(name="secretary")

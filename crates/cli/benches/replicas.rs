@@ -1,0 +1,76 @@
+//! 64 writers on three nodes, beside publishing each event straight to a stream like theirs.
+
+#![allow(missing_docs, clippy::unwrap_used)]
+
+#[path = "../tests/cluster/rig.rs"]
+mod rig;
+
+use std::time::{Duration, Instant};
+
+use async_nats::jetstream::{Context, stream};
+use sessiondb::{Store, adk};
+use sessiondb_workload::Load;
+
+const WRITERS: usize = 64;
+const TIME: Duration = Duration::from_secs(3);
+
+/// The writers share one connection, which is NATS's fastest way.
+async fn straight(jetstream: &Context) -> f64 {
+    let load = Load::appends(WRITERS, false, TIME);
+    let json = |event: &_| adk::event_json(event, adk::Case::Snake).into();
+    let scripts: Vec<Vec<_>> =
+        (0..WRITERS).map(|writer| load.script(writer).iter().map(json).collect()).collect();
+    let start = Instant::now();
+    let writers = scripts.into_iter().map(|script| {
+        let jetstream = jetstream.clone();
+        tokio::spawn(async move {
+            let mut count = 0;
+            for event in script.into_iter().cycle().take_while(|_| start.elapsed() < TIME) {
+                jetstream.publish("straight", event).await.unwrap().await.unwrap();
+                count += 1;
+            }
+            count
+        })
+    });
+    let counts = futures_util::future::try_join_all(writers).await.unwrap();
+    counts.into_iter().sum::<u32>() as f64 / start.elapsed().as_secs_f64()
+}
+
+/// The writers are divided among the clients.
+fn through(clients: &[Store]) -> f64 {
+    let run = |(index, client): (usize, &Store)| {
+        let writers = (WRITERS + index) / clients.len();
+        Load::appends(writers, false, TIME).run(client).unwrap().appends.per_second
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            clients.iter().enumerate().map(|client| scope.spawn(move || run(client))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+    })
+}
+
+fn main() {
+    let (rig, runtime) = (rig::Rig::start(), tokio::runtime::Runtime::new().unwrap());
+    let _nodes = [0, 1, 2].map(|index| rig.node(index, &[]));
+    let (clients, jetstream) =
+        ([0, 1, 2].map(|first| rig.client(first)), runtime.block_on(rig.jetstream()));
+    let config = runtime
+        .block_on(jetstream.get_stream("sessiondb-default"))
+        .unwrap()
+        .cached_info()
+        .config
+        .clone();
+    let twin =
+        stream::Config { name: "straight".into(), subjects: vec!["straight".into()], ..config };
+    runtime.block_on(jetstream.create_stream(twin)).unwrap();
+    for _ in 0..3 {
+        for (name, value) in [
+            ("sessiondb, through one of three nodes", through(&clients[..1])),
+            ("sessiondb, through all three nodes", through(&clients)),
+            ("each event straight to JetStream", runtime.block_on(straight(&jetstream))),
+        ] {
+            let table = "64 writers on three NATS servers: synced appends a second";
+            println!("{}", serde_json::json!({"table": table, "name": name, "value": value}));
+        }
+    }
+}

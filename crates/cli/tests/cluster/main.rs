@@ -1,0 +1,67 @@
+//! Replicas, on real NATS servers.
+
+#![allow(clippy::unwrap_used)]
+
+mod behaviour;
+mod faults;
+mod membership;
+mod rig;
+#[path = "../../../net/tests/net/suite.rs"]
+mod suite;
+
+use std::{
+    ops::Deref,
+    sync::{Mutex, MutexGuard},
+};
+
+use rig::Rig;
+use sessiondb::{Result, SessionKey, Store};
+use sessiondb_replica::Settings;
+use tokio::runtime::Runtime;
+
+fn key(id: &str) -> SessionKey {
+    SessionKey::new("app", "user", id)
+}
+
+/// One cluster at a time has the machine, since the time-outs under test are real.
+fn alone() -> MutexGuard<'static, ()> {
+    static MACHINE: Mutex<()> = Mutex::new(());
+    MACHINE.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+/// NATS servers, for nodes that run in this process.
+struct Nats {
+    runtime: Runtime,
+    rig: Rig,
+    _alone: MutexGuard<'static, ()>,
+}
+
+impl Nats {
+    fn start() -> Self {
+        let _alone = alone();
+        Self { runtime: Runtime::new().unwrap(), rig: Rig::start(), _alone }
+    }
+
+    fn join(&self, dir: &str, change: impl FnOnce(&mut Settings)) -> Result<Store> {
+        let mut settings = Settings::default();
+        change(&mut settings);
+        self.runtime.block_on(sessiondb_replica::join(
+            &self.path(dir),
+            &self.urls,
+            self.login(),
+            settings,
+        ))
+    }
+
+    fn member(&self, dir: &str) -> Store {
+        self.join(dir, |_| ()).unwrap()
+    }
+}
+
+impl Deref for Nats {
+    type Target = Rig;
+
+    fn deref(&self) -> &Rig {
+        &self.rig
+    }
+}

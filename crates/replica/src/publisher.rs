@@ -1,0 +1,211 @@
+//! Publishes this node's commands, many to a message under load, and keeps those who wait for them.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_nats::{
+    HeaderMap,
+    jetstream::{publish::PublishAck, response::Response},
+};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use sessiondb::{Error, Result, Timestamp, op::Reply};
+use tokio::{
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot},
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{
+    REQUEST_TIME, failed,
+    message::{self, MOST_COMMANDS},
+    node::Shared,
+};
+
+/// Commands wait while this much is on its way.
+const QUEUE_BYTES: usize = 256 << 20;
+/// What a command takes beside its lines.
+const WAITER_BYTES: usize = 256;
+/// Room for a message's headers, which count towards NATS's limit.
+const HEADERS_BYTES: usize = 512;
+/// JetStream's limit on the messages of an atomic batch.
+const MOST_PARTS: usize = 1000;
+/// How long to wait for an acknowledgement before publishing again.
+const ACK_TIME: Duration = Duration::from_secs(1);
+
+/// What became of a command.
+pub(crate) struct Applied {
+    pub reply: Result<Reply>,
+    /// The message after its own.
+    pub next: u64,
+}
+
+pub(crate) struct Waiter {
+    /// Whether it has a command, and does not just wait for all that came before it.
+    pub has_command: bool,
+    pub done: oneshot::Sender<Applied>,
+}
+
+struct Queued {
+    lines: Vec<u8>,
+    waiter: Waiter,
+    room: OwnedSemaphorePermit,
+}
+
+pub(crate) struct Publisher {
+    queue: Mutex<VecDeque<Queued>>,
+    has_queued: Notify,
+    room: Arc<Semaphore>,
+    /// By the id of their message.
+    waiters: Mutex<HashMap<u128, Vec<Waiter>>>,
+}
+
+/// How long the cluster gets for a command of this size.
+pub(crate) fn time_for(size_bytes: usize) -> Duration {
+    REQUEST_TIME + Duration::from_secs((size_bytes >> 20) as u64)
+}
+
+impl Publisher {
+    pub fn new() -> Self {
+        let (queue, has_queued, waiters) = Default::default();
+        Self { queue, has_queued, room: Semaphore::new(QUEUE_BYTES).into(), waiters }
+    }
+
+    /// Queues a command's lines, or none, and returns where its result will arrive.
+    pub async fn submit(&self, lines: Vec<u8>) -> Result<oneshot::Receiver<Applied>> {
+        let size_bytes = (lines.len() + WAITER_BYTES).min(QUEUE_BYTES) as u32;
+        let room =
+            self.room.clone().acquire_many_owned(size_bytes).await.map_err(|_| Error::Closed)?;
+        let (done, applied) = oneshot::channel();
+        let waiter = Waiter { has_command: !lines.is_empty(), done };
+        self.queue.lock().push_back(Queued { lines, waiter, room });
+        self.has_queued.notify_one();
+        Ok(applied)
+    }
+
+    /// Those who wait for a message, if it is this node's.
+    pub fn take_waiters(&self, id: u128) -> Option<Vec<Waiter>> {
+        self.waiters.lock().remove(&id)
+    }
+
+    /// Forgets the messages that nobody waits for any more.
+    pub fn tidy(&self) {
+        self.waiters
+            .lock()
+            .retain(|_, waiters| waiters.iter().any(|waiter| !waiter.done.is_closed()));
+    }
+
+    /// The next message: its id, its payload, and its share of the queue.
+    async fn next(&self, part_bytes: usize) -> (u128, Bytes, Vec<OwnedSemaphorePermit>) {
+        loop {
+            // Lets the commands that are about to be made join in.
+            tokio::task::yield_now().await;
+            let (mut payload, mut waiters, mut rooms) = (Vec::new(), Vec::new(), Vec::new());
+            while let Some(Queued { lines, waiter, room }) = self.pop(|lines| {
+                waiters.len() < MOST_COMMANDS
+                    && (payload.is_empty() || payload.len() + lines.len() <= part_bytes)
+            }) {
+                payload.extend(lines);
+                waiters.push(waiter);
+                rooms.push(room);
+            }
+            if !waiters.is_empty() {
+                let id = uuid::Uuid::new_v4().as_u128();
+                self.waiters.lock().insert(id, waiters);
+                return (id, payload.into(), rooms);
+            }
+            self.has_queued.notified().await;
+        }
+    }
+
+    /// The first command that somebody still waits for, if it `fits`.
+    fn pop(&self, fits: impl Fn(&[u8]) -> bool) -> Option<Queued> {
+        let mut queue = self.queue.lock();
+        while queue.front()?.waiter.done.is_closed() {
+            queue.pop_front();
+        }
+        fits(&queue.front()?.lines).then(|| queue.pop_front())?
+    }
+}
+
+impl Shared {
+    fn part_bytes(&self) -> usize {
+        self.cluster.client.max_payload().min(1 << 20).saturating_sub(HEADERS_BYTES).max(1)
+    }
+
+    /// The largest command that can be published.
+    pub fn most_bytes(&self) -> usize {
+        self.part_bytes() * MOST_PARTS
+    }
+
+    /// Publishes one message after another. Commands gather while one is on its way.
+    pub async fn publish_all(&self) {
+        loop {
+            let (id, payload, _room) = self.publisher.next(self.part_bytes()).await;
+            let (last, deadline) =
+                ((id, Timestamp::now()), Instant::now() + time_for(payload.len()));
+            let applied_before = self.progress.next();
+            // The message's id makes JetStream drop a second copy.
+            while Instant::now() < deadline
+                && self.publisher.waiters.lock().contains_key(&id)
+                && !self.progress.is_lost()
+            {
+                match self.publish(&payload, last).await {
+                    Ok(sequence) => {
+                        self.progress.acknowledged(sequence, applied_before);
+                        break;
+                    }
+                    Err(error) => self.progress.report(&error),
+                }
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+
+    /// A payload past NATS's limit goes as an atomic batch, whose parts lie side by side in the
+    /// stream or not at all.
+    async fn publish(&self, payload: &Bytes, last: (u128, Timestamp)) -> Result<u64> {
+        let part_bytes = self.part_bytes();
+        let (count, batch) = (payload.len().div_ceil(part_bytes).max(1), fastrand::u128(..));
+        let mut answer = Bytes::new();
+        for number in 1..=count {
+            let mut headers = message::headers((number == count).then_some(last));
+            let mut wait = ACK_TIME;
+            if count > 1 {
+                headers.insert("Nats-Batch-Id", format!("{batch:x}"));
+                headers.insert("Nats-Batch-Sequence", number.to_string());
+                wait = REQUEST_TIME;
+            }
+            if count > 1 && number == count {
+                headers.insert("Nats-Batch-Commit", "1");
+                wait = time_for(payload.len());
+            }
+            let part =
+                payload.slice((number - 1) * part_bytes..payload.len().min(number * part_bytes));
+            answer = self.request(headers, part, wait).await?;
+            // A part that is taken gets an empty answer, unless it is the last.
+            if !answer.is_empty() {
+                break;
+            }
+        }
+        match serde_json::from_slice::<Response<PublishAck>>(&answer)
+            .map_err(failed("publish to the stream"))?
+        {
+            Response::Ok(ack) => Ok(ack.sequence),
+            Response::Err { error } => Err(failed("publish to the stream")(error)),
+        }
+    }
+
+    async fn request(&self, headers: HeaderMap, part: Bytes, wait: Duration) -> Result<Bytes> {
+        let request = async_nats::Request::new().headers(headers).payload(part).timeout(None);
+        let answer =
+            timeout(wait, self.cluster.client.send_request(self.cluster.subject.clone(), request))
+                .await;
+        let answer = answer.map_err(|_| {
+            Error::Unavailable("NATS does not answer, and may have no quorum".into())
+        })?;
+        Ok(answer.map_err(failed("publish to the stream, which may have no quorum"))?.payload)
+    }
+}

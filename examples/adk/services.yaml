@@ -1,0 +1,4 @@
+services:
+  - scheme: sessiondb
+    type: session
+    class: sessiondb.adk.SessionService

@@ -1,0 +1,114 @@
+//! Finds what a command has to be decided against, ending the group first where that needs it.
+
+use std::sync::Arc;
+
+use super::Committer;
+use crate::{
+    Result, SessionKey,
+    command::{Action, Command, Found},
+    engine::Engine,
+    history::Shelf,
+    op::Reply,
+    projection::{Head, Stored},
+};
+
+impl Committer {
+    /// The reply that this request got before, if it was applied.
+    pub(super) fn earlier_reply(
+        &mut self,
+        engine: &Engine,
+        command: &Command,
+    ) -> Result<Option<Reply>> {
+        let Some(request_id) = command.stamp.request_id else { return Ok(None) };
+        // The group may add this receipt or push it out, and the answer must not depend on where
+        // groups happen to end.
+        if self.pending_requests.contains(&request_id)
+            || command.stamp.first_sent_ago.is_some()
+            || engine.read()?.projections.receipts.get(request_id).is_some()
+        {
+            self.finish(engine);
+        }
+        let projections = &engine.read()?.projections;
+        projections
+            .receipts
+            .get(request_id)
+            .map(|receipt| command.reply_again(receipt, projections))
+            .transpose()
+    }
+
+    /// A session's head after every command so far.
+    pub(super) fn head(&mut self, engine: &Engine, key: &SessionKey) -> Result<Option<Head>> {
+        match self.pending.get(key) {
+            Some(Some(head)) => return Ok(*head),
+            Some(None) => self.finish(engine),
+            None => {}
+        }
+        Ok(engine.read()?.projections.session(key).map(|stored| stored.facts.head))
+    }
+
+    /// A session with every command so far applied, and the files to read it from.
+    fn settled(
+        &mut self,
+        engine: &Engine,
+        key: &SessionKey,
+    ) -> Result<Option<(Arc<Stored>, Arc<Shelf>)>> {
+        if self.pending.contains_key(key) {
+            self.finish(engine);
+        }
+        let live = engine.read()?;
+        Ok(live.projections.session(key).map(|stored| (stored.clone(), live.shelf.clone())))
+    }
+
+    /// Reads what deciding `command` needs from the history.
+    pub(super) fn look_up(
+        &mut self,
+        engine: &Engine,
+        command: &Command,
+        head: Option<Head>,
+    ) -> Result<Found> {
+        let key = match (&command.action, &head) {
+            (Action::Append { .. }, Some(head)) => return self.repeats(engine, command, head),
+            (Action::EraseUser, _) => {
+                self.finish(engine);
+                let (app, user) = (command.key.app(), command.key.user());
+                return Ok(Found::Count(
+                    engine.read()?.projections.session_count_of(app, Some(user)),
+                ));
+            }
+            (Action::Rewind { .. } | Action::Pop, Some(head)) if !command.is_stale(head) => {
+                &command.key
+            }
+            (Action::Fork { source, at: Some(_) }, None) => source,
+            _ => return Ok(Found::Nothing),
+        };
+        let Some((stored, shelf)) = self.settled(engine, key)? else { return Ok(Found::Nothing) };
+        Ok(match &command.action {
+            Action::Rewind { to: point } | Action::Fork { at: Some(point), .. } => {
+                Found::Moment(shelf.moment(&stored, point)?)
+            }
+            _ => shelf.before_last(&stored)?.map_or(Found::Nothing, |(e, m)| Found::Last(e, m)),
+        })
+    }
+
+    /// The stored events that have the ids of an append's events.
+    fn repeats(&mut self, engine: &Engine, command: &Command, head: &Head) -> Result<Found> {
+        let incarnation = head.version.incarnation;
+        let hashes = || command.entries.iter().map(|new| new.id_hash);
+        let known = self.ids.has(incarnation, hashes());
+        if known == Some(false) {
+            return Ok(Found::Nothing);
+        }
+        let Some((stored, shelf)) = self.settled(engine, &command.key)? else {
+            return Ok(Found::Nothing);
+        };
+        // Settling may have evicted the filter, and it must have these ids if they get stored.
+        if self.ids.has(incarnation, hashes()).is_none() {
+            self.ids.load(&stored, &shelf)?;
+            if self.ids.has(incarnation, hashes()) == Some(false) {
+                return Ok(Found::Nothing);
+            }
+        }
+        let events = shelf.find(&stored, command.entries.iter().map(|new| new.id()))?;
+        Ok(Found::Events(events.into_iter().map(|event| (event.id().into(), event)).collect()))
+    }
+}
