@@ -48,3 +48,9 @@ pub use model::{Event, Json, Point, Scope, Session, SessionKey, State, Timestamp
 pub use op::{Cursor, Page, Stats, Verified};
 pub use repair::{Repaired, repair, repair_on};
 pub use store::{Call, Follow, Store, Update};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/durability.md")]
+struct Docs;

@@ -2,6 +2,7 @@ package sessiondb_test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,6 +13,8 @@ import (
 	"google.golang.org/genai"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
+
+	sessiondb "sessiondb/clients/go"
 )
 
 // onSQLite is ADK's own service, with every commit synced.
@@ -48,5 +51,35 @@ func BenchmarkService(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkSweep times the session "s" of each app on the server that benches/sweep.py has filled.
+func BenchmarkSweep(b *testing.B) {
+	for index, app := range strings.FieldsFunc(os.Getenv("SESSIONDB_APPS"), func(r rune) bool { return r == '\n' }) {
+		service := must(sessiondb.New(os.Getenv("SESSIONDB_SWEEP"), sessiondb.Options{}))
+		read := func(last int) session.Session {
+			return must(service.Get(b.Context(), &session.GetRequest{AppName: app, UserID: "user", SessionID: "s", NumRecentEvents: last})).Session
+		}
+		run := func(name string, operation func()) {
+			b.Run(fmt.Sprintf("%d/%s", index, name), func(b *testing.B) {
+				for b.Loop() {
+					operation()
+				}
+			})
+		}
+		handle := read(1)
+		run("get", func() { read(0) })
+		run("get the last 10", func() { read(10) })
+		run("list one user", func() { must(service.List(b.Context(), &session.ListRequest{AppName: app, UserID: "1"})) })
+		run("append", func() {
+			event := *handle.Events().At(0)
+			event.ID = ""
+			check(b, service.AppendEvent(b.Context(), handle, &event))
+		})
+		run("create and delete", func() {
+			id := must(service.Create(b.Context(), &session.CreateRequest{AppName: app, UserID: "user"})).Session.ID()
+			check(b, service.Delete(b.Context(), &session.DeleteRequest{AppName: app, UserID: "user", SessionID: id}))
+		})
 	}
 }

@@ -175,3 +175,45 @@ fn after_a_full_disk_reads_go_on_and_writes_come_back() {
         ["first", "second", "third", "fourth"]
     );
 }
+
+/// A store whose one session lies in a pack that has gone.
+fn without_its_pack(options: Options) -> (Store, sessiondb::Driver) {
+    let (disk, store, _) = with_three_events();
+    store.compact().wait().unwrap();
+    store.close().wait().unwrap();
+    disk.remove("pack-0000000001.sdb").unwrap();
+    options.open_driven(disk).unwrap()
+}
+
+#[test]
+fn a_purge_that_fails_leaves_room_for_compaction() {
+    let (store, driver) = without_its_pack(
+        Options::new().purge_after(std::time::Duration::ZERO).compact_after_bytes(1),
+    );
+    say(&store, "other", "a");
+    store.delete(&key("other")).wait().unwrap();
+    assert_corrupt(driver.compact_if_due(), "pack-0000000001.sdb");
+    (0..20).for_each(|count| say(&store, "other", &count.to_string()));
+    assert!(driver.compact_if_due().unwrap());
+}
+
+#[test]
+fn a_replica_stores_nothing_after_a_write_that_it_could_not_decide() {
+    let (store, driver) = without_its_pack(Options::new().replica());
+    let append = |id: &str, order: u64| {
+        let append = sessiondb::op::Append {
+            key: key(id),
+            events: vec![sessiondb::Event::user("")],
+            expected: None,
+            create_if_missing: true,
+        };
+        store.backend().call_blocking(
+            append.into(),
+            sessiondb::op::Stamp { order: Some(order), ..Default::default() },
+        )
+    };
+    assert_corrupt(append("s", 1), "pack-0000000001.sdb");
+    driver.resume().unwrap();
+    assert!(append("other", 2).is_err());
+    assert_eq!(store.stats().wait().unwrap().order, 0);
+}

@@ -8,6 +8,7 @@ mod damage;
 mod directory;
 mod follow;
 mod format;
+mod fuzzed;
 mod history;
 mod lifecycle;
 mod reads;

@@ -111,3 +111,18 @@ fn a_session_larger_than_an_append_is_put_whole() {
         |store| assert_eq!(read(store, "s").events, session.events),
     );
 }
+
+#[test]
+fn many_keys_are_removed_at_once_and_endless_removals_are_refused() {
+    let store = Store::in_memory().unwrap();
+    let names = Vec::from_iter((0..1000).map(|index| index.to_string()));
+    store.create(&key("s")).state(names.iter().map(|name| (name, 1)).collect()).wait().unwrap();
+    let remove = |remove| {
+        store.call(sessiondb::op::Patch { key: key("s"), set: State::new(), remove }).wait()
+    };
+    assert_eq!(
+        remove(names[1..999].into()).unwrap().state.to_json().as_str(),
+        r#"{"0":1,"999":1}"#
+    );
+    assert!(matches!(remove(vec![String::new(); 3_000_000]), Err(Error::InvalidInput(_))));
+}

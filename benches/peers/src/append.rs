@@ -6,7 +6,7 @@ use anyhow::Result;
 use sessiondb::{Options, adk};
 use sessiondb_workload::{Load, Summary, bare_sync, on_threads};
 
-use crate::{Bench, Figures, peers};
+use crate::{Bench, peers, sample};
 
 const BURST: Duration = Duration::from_secs(1);
 const SUSTAINED_EVENTS: f64 = 2e6;
@@ -36,35 +36,31 @@ fn theirs(bench: &Bench, load: &Load, name: &str) -> Result<Summary> {
     on_threads(load.duration, (0..load.writers).map(writer).collect())
 }
 
-pub fn burst(bench: &Bench, figures: &mut Figures) -> Result<()> {
+pub fn burst(bench: &Bench) -> Result<()> {
     for _ in 0..bench.rounds * 2 - 1 {
         let (table, load) = ("1 writer: synced appends a second", Load::appends(1, true, BURST));
-        figures.add(table, "sessiondb, blocking", ours(bench, &load, Options::new())?.0.per_second);
-        figures.add(
+        sample(table, "sessiondb, blocking", ours(bench, &load, Options::new())?.0.per_second);
+        sample(
             table,
             "bare write and sync",
             bare_sync(bench.scratch()?.path(), load.event_bytes, BURST)?.per_second,
         );
         let tasks = Load { is_blocking: false, ..load.clone() };
-        figures.add(table, "sessiondb, async", ours(bench, &tasks, Options::new())?.0.per_second);
+        sample(table, "sessiondb, async", ours(bench, &tasks, Options::new())?.0.per_second);
         for name in peers::LOGS.into_iter().chain(peers::STORES) {
-            figures.add(table, name, theirs(bench, &load, name)?.per_second);
+            sample(table, name, theirs(bench, &load, name)?.per_second);
         }
 
         let table = "64 writers, in a burst: synced appends a second";
         for (name, is_blocking) in [("sessiondb, tasks", false), ("sessiondb, threads", true)] {
-            figures.add(
+            sample(
                 table,
                 name,
                 ours(bench, &Load::appends(64, is_blocking, BURST), Options::new())?.0.per_second,
             );
         }
         for name in peers::LOGS.into_iter().chain(peers::STORES) {
-            figures.add(
-                table,
-                name,
-                theirs(bench, &Load::appends(64, true, BURST), name)?.per_second,
-            );
+            sample(table, name, theirs(bench, &Load::appends(64, true, BURST), name)?.per_second);
         }
     }
     Ok(())
@@ -79,10 +75,10 @@ fn over_two_gigabytes(mut run: impl FnMut(Duration) -> Result<Summary>) -> Resul
     Ok(summary)
 }
 
-pub fn sustained(bench: &Bench, figures: &mut Figures) -> Result<()> {
+pub fn sustained(bench: &Bench) -> Result<()> {
     let mut add = |name: &str, summary: Summary| {
-        figures.add("64 writers, over 2 GB: synced appends a second", name, summary.per_second);
-        figures.add("64 writers, over 2 GB: p99 latency, µs", name, summary.p99_micros);
+        sample("64 writers, over 2 GB: synced appends a second", name, summary.per_second);
+        sample("64 writers, over 2 GB: p99 latency, µs", name, summary.p99_micros);
     };
     for _ in 0..bench.rounds {
         for (name, is_blocking, compacts) in [

@@ -1,8 +1,9 @@
 //! Times sessiondb beside other embedded engines, in one run and at equal durability.
 //!
-//! It prints one line of JSON for each figure. `benches/report.py` turns those into tables.
+//! It prints one line of JSON for each sample. `benches/report.py` turns those into tables.
 
 mod append;
+mod growth;
 mod open;
 mod peers;
 mod read;
@@ -18,7 +19,7 @@ struct Cli {
     #[arg(long, default_value = ".")]
     dir: PathBuf,
 
-    /// Each figure is the median of this many rounds, in which the engines take turns
+    /// How many rounds there are, in which the engines take turns
     #[arg(long, default_value_t = 3)]
     rounds: usize,
 
@@ -36,6 +37,8 @@ enum Command {
     Read,
     /// Opening a large store: time and memory
     Open,
+    /// Disk and memory under a churn of creates and deletes
+    Growth,
     #[command(hide = true)]
     OpenOnce { engine: String, path: PathBuf },
 }
@@ -53,37 +56,19 @@ impl Bench {
     }
 }
 
-/// Figures by table and engine, in the order in which they first came.
-#[derive(Default)]
-struct Figures(Vec<((String, String), Vec<f64>)>);
-
-impl Figures {
-    fn add(&mut self, table: &str, engine: &str, value: f64) {
-        eprintln!("{table}: {engine}: {value:.1}");
-        let key = (table.to_owned(), engine.to_owned());
-        match self.0.iter_mut().find(|(own, _)| *own == key) {
-            Some((_, values)) => values.push(value),
-            None => self.0.push((key, vec![value])),
-        }
-    }
+fn sample(table: &str, name: &str, value: f64) {
+    println!("{}", serde_json::json!({"table": table, "name": name, "value": value}));
 }
 
 fn main() -> Result<()> {
     let Cli { dir, rounds, command } = Cli::parse();
-    let (bench, mut figures) = (Bench { dir, rounds }, Figures::default());
+    let bench = Bench { dir, rounds };
     match command {
-        Command::Burst => append::burst(&bench, &mut figures)?,
-        Command::Sustained => append::sustained(&bench, &mut figures)?,
-        Command::Read => read::run(&bench, &mut figures)?,
-        Command::Open => open::run(&bench, &mut figures)?,
-        Command::OpenOnce { engine, path } => open::once(&engine, &path)?,
+        Command::Burst => append::burst(&bench),
+        Command::Sustained => append::sustained(&bench),
+        Command::Read => read::run(&bench),
+        Command::Open => open::run(&bench),
+        Command::Growth => growth::run(&bench),
+        Command::OpenOnce { engine, path } => open::once(&engine, &path),
     }
-    for ((table, engine), mut values) in figures.0 {
-        values.sort_by(f64::total_cmp);
-        println!(
-            "{}",
-            serde_json::json!({"table": table, "name": engine, "value": values[values.len() / 2]})
-        );
-    }
-    Ok(())
 }

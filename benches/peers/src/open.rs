@@ -7,10 +7,11 @@ use sessiondb::{Durability, Options, Store};
 use sessiondb_workload::conversation;
 
 use crate::{
-    Bench, Figures,
+    Bench,
     append::as_json,
     peers::{self, Peer},
     read::key,
+    sample,
 };
 
 const SESSIONS: usize = 50_000;
@@ -28,20 +29,14 @@ pub fn once(engine: &str, path: &Path) -> Result<()> {
     std::process::exit(0)
 }
 
-fn memory_megabytes() -> Result<f64> {
+pub fn memory_megabytes() -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let line =
         status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
     Ok(line.trim().trim_end_matches(" kB").parse::<f64>()? * 1024.0 / 1e6)
 }
 
-fn measure(
-    bench: &Bench,
-    figures: &mut Figures,
-    engine: &str,
-    label: &str,
-    path: &Path,
-) -> Result<()> {
+fn measure(bench: &Bench, engine: &str, label: &str, path: &Path) -> Result<()> {
     rustix::fs::sync();
     for _ in 0..bench.rounds {
         let output = Command::new(std::env::current_exe()?)
@@ -51,12 +46,8 @@ fn measure(
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let text = String::from_utf8(output.stdout)?;
         let (milliseconds, megabytes) = text.trim().split_once(' ').context("no figures")?;
-        figures.add(
-            "Opening 50,000 sessions: ms",
-            &format!("{engine}, {label}"),
-            milliseconds.parse()?,
-        );
-        figures.add(
+        sample("Opening 50,000 sessions: ms", &format!("{engine}, {label}"), milliseconds.parse()?);
+        sample(
             "Opening 50,000 sessions: heap, MB",
             &format!("{engine}, {label}"),
             megabytes.parse()?,
@@ -80,19 +71,13 @@ fn fill(
     Ok(())
 }
 
-pub fn run(bench: &Bench, figures: &mut Figures) -> Result<()> {
+pub fn run(bench: &Bench) -> Result<()> {
     let scripts: Vec<_> = (0..SCRIPTS).map(|seed| conversation(seed as u64, 200, 1000)).collect();
     let buffered = Options::new().durability(Durability::Buffered);
 
     let folder = bench.scratch()?;
     fill(&buffered.clone().compact_after_bytes(u64::MAX).open(folder.path())?, &scripts, 0..100)?;
-    measure(
-        bench,
-        figures,
-        "sessiondb",
-        "5 million events, replaying the whole log",
-        folder.path(),
-    )?;
+    measure(bench, "sessiondb", "5 million events, replaying the whole log", folder.path())?;
     drop(folder);
 
     let (folder, mut filled) = (bench.scratch()?, 0);
@@ -108,25 +93,13 @@ pub fn run(bench: &Bench, figures: &mut Figures) -> Result<()> {
         store.compact().wait()?;
         drop(store);
         filled = events;
-        measure(
-            bench,
-            figures,
-            "sessiondb",
-            &format!("{} million events", events / 20),
-            folder.path(),
-        )?;
+        measure(bench, "sessiondb", &format!("{} million events", events / 20), folder.path())?;
     }
     // Just short of the size that makes a compaction due.
     let extra: Vec<_> =
         (0..SCRIPTS).map(|seed| conversation((SCRIPTS + seed) as u64, 2, 1400)).collect();
     fill(&buffered.clone().compact_after_bytes(u64::MAX).open(folder.path())?, &extra, 0..2)?;
-    measure(
-        bench,
-        figures,
-        "sessiondb",
-        "10 million events and 100,000 more in the log",
-        folder.path(),
-    )?;
+    measure(bench, "sessiondb", "10 million events and 100,000 more in the log", folder.path())?;
     drop(folder);
 
     let folder = bench.scratch()?;
@@ -143,5 +116,5 @@ pub fn run(bench: &Bench, figures: &mut Figures) -> Result<()> {
         events.chunks(500).try_for_each(|batch| raft.append(index as u32, batch))?;
     }
     drop(raft);
-    measure(bench, figures, "raft-engine", "10 million events", folder.path())
+    measure(bench, "raft-engine", "10 million events", folder.path())
 }

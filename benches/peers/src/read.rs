@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use sessiondb::{Durability, Event, Options, SessionKey, Store};
 use sessiondb_workload::conversation;
 
-use crate::{Bench, Figures, append::as_json, peers};
+use crate::{Bench, append::as_json, peers, sample};
 
 const EVENTS: usize = 200;
 /// Sessions are written this many at a time, an event of each in turn, as live traffic is.
@@ -41,7 +41,7 @@ pub fn evict(path: &Path) -> Result<()> {
     Ok(rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?)
 }
 
-pub fn run(bench: &Bench, figures: &mut Figures) -> Result<()> {
+pub fn run(bench: &Bench) -> Result<()> {
     let folder = bench.scratch()?;
     let dir = |name: &str| folder.path().join(name);
     peers::STORES.iter().try_for_each(|name| fs::create_dir(dir(name)))?;
@@ -70,13 +70,9 @@ pub fn run(bench: &Bench, figures: &mut Figures) -> Result<()> {
     let table = "Reading a recent session of 200 events: µs";
     let recent: Vec<_> = (0..20).flat_map(|_| SESSIONS - AT_ONCE..SESSIONS).collect();
     for _ in 0..bench.rounds * 3 {
-        figures.add(table, "sessiondb", time(&recent, |session| ours(&store, session))?);
+        sample(table, "sessiondb", time(&recent, |session| ours(&store, session))?);
         for (name, peer) in peers::STORES.iter().zip(&others) {
-            figures.add(
-                table,
-                name,
-                time(&recent, |session| Ok(peer.read(session as u64)?.len()))?,
-            );
+            sample(table, name, time(&recent, |session| Ok(peer.read(session as u64)?.len()))?);
         }
     }
 
@@ -88,10 +84,10 @@ pub fn run(bench: &Bench, figures: &mut Figures) -> Result<()> {
         let old = fastrand::Rng::with_seed(round as u64).choose_multiple(0..SESSIONS, COLD_READS);
         evict(folder.path())?;
         let store = Store::open(dir("sessiondb"))?;
-        figures.add(table, "sessiondb", time(&old, |session| ours(&store, session))?);
+        sample(table, "sessiondb", time(&old, |session| ours(&store, session))?);
         for name in peers::STORES {
             let peer = peers::open(name, &dir(name))?;
-            figures.add(table, name, time(&old, |session| Ok(peer.read(session as u64)?.len()))?);
+            sample(table, name, time(&old, |session| Ok(peer.read(session as u64)?.len()))?);
         }
     }
     Ok(())

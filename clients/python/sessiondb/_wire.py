@@ -44,7 +44,7 @@ def dumps(value: object) -> str:
 
 
 def loads(text: str | bytes, fast: Callable[[str | bytes], Any]) -> Any:
-    """Reads JSON with pydantic's reader, unless it is nested too deep for that or has half a surrogate pair."""
+    """Reads JSON with pydantic's reader, unless it is too deep for that or has half a surrogate pair."""
     try:
         return fast(text)
     except ValueError:

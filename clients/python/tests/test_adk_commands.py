@@ -44,13 +44,18 @@ def test_the_api_server_answers_as_it_did_on_sqlite(tmp_path):
             elif exchange["name"] != "version":
                 found = answer.status_code, comparable(answer.text)
                 assert found == (response["status"], comparable(expected)), exchange["name"]
-                our_ids |= zip(re.findall(UUID, expected), re.findall(UUID, answer.text), strict=True)
+                our_ids.update(zip(re.findall(UUID, expected), re.findall(UUID, answer.text), strict=True))
 
 
 def test_adk_run_stores_its_session(tmp_path):
     service = f"--session_service_uri=sessiondb://{tmp_path}"
     printed = run(
-        *ADK, "run", service, "--no_use_local_storage", EXAMPLES / "adk/weather", input="Leeds\nexit\n"
+        *ADK,
+        "run",
+        service,
+        "--artifact_service_uri=memory://",
+        EXAMPLES / "adk/weather",
+        input="Leeds\nexit\n",
     )
     assert "It is cloudy in Leeds." in printed
     assert sessiondb.Store(tmp_path).list_sessions("weather").items[0].state["last_city"] == "Leeds"

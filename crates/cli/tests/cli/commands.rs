@@ -114,3 +114,10 @@ fn killed_writers_lose_no_acknowledged_event() {
     assert_eq!(fs::read_dir(shell.path("")).unwrap().count(), 0);
     assert_eq!(shell.json("crashtest --seed 5"), shell.json("crashtest --seed 5"));
 }
+
+#[test]
+fn a_window_of_a_session_is_not_restored() {
+    let shell = with_sessions();
+    shell.write("window.json", shell.run("show a trip-2 --last 1 --json"));
+    assert!(shell.fail("restore a window.json").contains("would drop them"));
+}

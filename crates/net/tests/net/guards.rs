@@ -73,6 +73,7 @@ fn every_route_checks_the_token() {
     assert_eq!(server.ask("/v1/close", &bearer(TOKEN), "{}").0, 404);
     assert_eq!(["/healthz", "/readyz"].map(|path| server.ask(path, "", "").0), [200, 200]);
     assert_eq!(store.get(&key("s")).wait().unwrap(), Some(before));
+    assert!(Server::new(store.clone(), vec![Token::new(TOKEN); 2]).is_err());
     assert!(Server::new(store, vec![Token::new("short")]).is_err());
 }
 
@@ -138,4 +139,14 @@ fn tls_serves_only_clients_that_trust_the_certificate() {
     assert!(
         matches!(connect.open(&url).unwrap().apps().wait(), Err(Error::Unavailable(why)) if why.contains("certificate"))
     );
+}
+
+#[test]
+fn appends_that_each_fit_succeed_though_their_batch_does_not() {
+    let server = limited(Limits { body_bytes: 1000, ..Limits::default() });
+    let client = server.client();
+    let append =
+        |_| client.append(&key("s"), sessiondb::Event::user("")).create_if_missing().into_future();
+    pollster::block_on(futures_util::future::try_join_all((0..100).map(append))).unwrap();
+    assert_eq!(client.stats().wait().unwrap().events, 100);
 }

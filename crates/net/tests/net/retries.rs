@@ -87,3 +87,20 @@ fn a_retried_create_with_no_id_makes_one_session() {
     };
     assert_eq!((create(), create().0), (create(), 200));
 }
+
+#[test]
+fn a_retry_is_known_whichever_server_of_a_directory_holds_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let stores = [(); 2].map(|()| sessiondb_net::open(dir.path()).unwrap());
+    let [holder, guest] = stores.each_ref().map(Running::plain);
+    stores[0]
+        .append_all(&key("s"), ["a", "b"].map(Event::user))
+        .create_if_missing()
+        .wait()
+        .unwrap();
+    let pop = |server: &Running| server.client().pop(&key("s")).request_id(1).wait().unwrap();
+    let popped = pop(&holder);
+    assert_eq!(pop(&guest), popped);
+    stores[0].close().wait().unwrap();
+    assert_eq!(pop(&guest), popped);
+}

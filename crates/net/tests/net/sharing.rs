@@ -38,3 +38,14 @@ fn a_holder_that_does_not_share_is_named() {
     let _plain = Store::open(dir.path()).unwrap();
     assert!(matches!(open(dir.path()), Err(Error::Locked { pid: Some(_), .. })));
 }
+
+#[test]
+fn a_backup_begins_again_when_the_holder_leaves() {
+    let (dir, copy) = (tempfile::tempdir().unwrap(), sessiondb::disk::MemoryDisk::default());
+    let [holder, guest] = [(); 2].map(|()| open(dir.path()).unwrap());
+    holder.create(&key("s")).wait().unwrap();
+    guest.backup_to(copy.clone(), |_, _| holder.close().wait().unwrap()).unwrap();
+    assert!(
+        sessiondb::Options::new().open_on(copy).unwrap().get(&key("s")).wait().unwrap().is_some()
+    );
+}

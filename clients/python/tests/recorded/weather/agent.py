@@ -29,7 +29,7 @@ def get_weather(city: str, tool_context):
     state["last_city"], state["query_count"] = city, state.get("query_count", 0) + 1
     state["user:cities"] = [*state.get("user:cities", []), city]
     state["app:total_queries"] = state.get("app:total_queries", 0) + 1
-    return {"city": city, "temp_c": 13.5, "sky": "多云 ⛅", "alerts": [], "gust": None}
+    return {"city": city, "temp_c": 11.5 + len(city), "sky": "多云 ⛅", "alerts": [], "gust": None}
 
 
 root_agent = LlmAgent(name="forecaster", model=Model(), tools=[get_weather], output_key="last_answer")

@@ -1,0 +1,122 @@
+"""ADK's session services, through ADK's own interface.
+
+Set POSTGRES to a postgresql+asyncpg:// URL to time ADK's service on that database too.
+"""
+
+import asyncio
+import os
+import sys
+import uuid
+import warnings
+from functools import partial
+
+from common import ROOT, ROUNDS, conversation, micros, sample, scratch, serving
+from google.adk.runners import Runner
+from google.adk.sessions import BaseSessionService, DatabaseSessionService, InMemorySessionService, Session
+from google.adk.sessions.base_session_service import GetSessionConfig
+from google.adk.sessions.sqlite_session_service import SqliteSessionService
+from google.genai import types
+
+from sessiondb.adk import SessionService
+
+sys.path.insert(0, str(ROOT / "examples/adk"))
+from weather.agent import root_agent  # noqa: E402
+
+
+class Floor(InMemorySessionService):
+    """Hands out its own objects, so a turn on it shows what ADK itself costs."""
+
+    async def get_session(
+        self, *, app_name: str, user_id: str, session_id: str, config: object = None
+    ) -> Session:
+        return self.sessions[app_name][user_id][session_id]
+
+    append_event = BaseSessionService.append_event
+
+
+async def filled(service: BaseSessionService, length: int, user: str = "") -> dict[str, str]:
+    key = {"app_name": "bench", "user_id": user or str(uuid.uuid4()), "session_id": str(uuid.uuid4())}
+    await service.create_session(**key, state={"language": "en"})
+    await service.append_events(await service.get_session(**key), conversation(length))
+    return key
+
+
+async def append(writers: int, each: int, service: BaseSessionService) -> float:
+    async def write(session: Session, events: list) -> None:
+        for event in events:
+            await service.append_event(session, event)
+
+    sessions = [await service.get_session(**await filled(service, 0)) for _ in range(writers)]
+    scripts = [conversation(each) for _ in sessions]
+    return await micros(1, lambda: asyncio.gather(*map(write, sessions, scripts))) / writers / each
+
+
+async def get(length: int, last: int | None, count: int, service: BaseSessionService) -> float:
+    key, config = await filled(service, length), GetSessionConfig(num_recent_events=last)
+    return await micros(count, lambda: service.get_session(**key, config=config))
+
+
+async def get_after_restart(service: BaseSessionService) -> float:
+    key = await filled(service, 200)
+    await service.close()
+    await service.get_user_state(app_name="bench", user_id="nobody")
+    return await micros(1, lambda: service.get_session(**key))
+
+
+async def listing(service: BaseSessionService) -> float:
+    user = str(uuid.uuid4())
+    for _ in range(100):
+        await filled(service, 4, user)
+    return await micros(10, lambda: service.list_sessions(app_name="bench", user_id=user))
+
+
+async def turn(length: int, service: BaseSessionService) -> float:
+    key, runner = (
+        await filled(service, length),
+        Runner(app_name="bench", agent=root_agent, session_service=service),
+    )
+
+    async def talk() -> None:
+        message = types.Content(role="user", parts=[types.Part(text="Leeds")])
+        async for _ in runner.run_async(
+            user_id=key["user_id"], session_id=key["session_id"], new_message=message
+        ):
+            pass
+
+    await talk()
+    return await micros(10, talk)
+
+
+WORKLOADS = {
+    "append, 1 writer": partial(append, 1, 100),
+    "append, 64 writers": partial(append, 64, 12),
+    "get 200 events, 20 times": partial(get, 200, None, 20),
+    "get 1,000 events, 5 times": partial(get, 1000, None, 5),
+    "get the last 10 of 1,000": partial(get, 1000, 10, 50),
+    "first get of 200 after a restart": get_after_restart,
+    "list 100 sessions": listing,
+    "Runner turn, new session": partial(turn, 0),
+    "Runner turn, 200 events": partial(turn, 200),
+}
+
+
+async def main() -> None:
+    with scratch() as folder, serving(folder / "served") as url:
+        services = {
+            "sessiondb": SessionService(folder / "own"),
+            "SQLite": SqliteSessionService(str(folder / "adk.db")),
+            "sessiondb server": SessionService(url),
+        }
+        if postgres := os.environ.get("POSTGRES"):
+            services["PostgreSQL"] = DatabaseSessionService(postgres)
+        for name, workload in WORKLOADS.items():
+            floor = {"no store": Floor()} if name.startswith("Runner") else {}
+            for _ in ROUNDS:
+                for column, service in (services | floor).items():
+                    sample("Python ADK: µs an operation", name, column, await workload(service))
+        for service in services.values():
+            await service.close()
+
+
+warnings.simplefilter("ignore")
+asyncio.run(main())

@@ -1,0 +1,98 @@
+"""LangGraph and the OpenAI Agents SDK, each beside its own SQLite back end, which syncs every write."""
+
+import asyncio
+import operator
+import sqlite3
+import uuid
+from typing import Annotated, TypedDict
+
+from agents import SQLiteSession
+from common import ROUNDS, micros, prose, sample, scratch
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base.id import uuid6
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, StateGraph
+
+from sessiondb.langgraph import Saver
+from sessiondb.openai_agents import Session
+
+LENGTHS = 10, 1000
+
+
+def items(count: int) -> list[dict[str, str]]:
+    return [{"role": "user", "content": prose(150)} for _ in range(count)]
+
+
+class State(TypedDict):
+    messages: Annotated[list[dict[str, str]], operator.add]
+    notes: str
+
+
+async def langgraph(saver: BaseCheckpointSaver, is_async: bool, length: int) -> dict[str, float]:
+    """Times the saver alone, on checkpoints that a real graph made. A history is that many messages."""
+
+    async def call(method: str, *arguments: object) -> object:
+        return (
+            await getattr(saver, "a" + method)(*arguments) if is_async else getattr(saver, method)(*arguments)
+        )
+
+    graph = (
+        StateGraph(State).add_node("step", lambda _: {}).add_edge(START, "step").compile(checkpointer=saver)
+    )
+    thread, state = (
+        {"configurable": {"thread_id": str(uuid.uuid4())}},
+        {"messages": items(length), "notes": ""},
+    )
+    await graph.ainvoke(state, thread) if is_async else graph.invoke(state, thread)
+    config, checkpoint, metadata, *_ = await call("get_tuple", thread)
+
+    async def put(channel: str) -> None:
+        versions = {channel: saver.get_next_version(checkpoint["channel_versions"][channel], None)}
+        checkpoint["channel_versions"] |= versions
+        checkpoint["id"] = str(uuid6())
+        await call("put", config, checkpoint, metadata, versions)
+
+    writes = [("messages", items(1))]
+    return {
+        "put, messages changed": await micros(30, lambda: put("messages")),
+        "put, another channel changed": await micros(30, lambda: put("notes")),
+        "put_writes": await micros(30, lambda: call("put_writes", config, writes, str(uuid.uuid4()))),
+        "get_tuple": await micros(30, lambda: call("get_tuple", thread)),
+    }
+
+
+async def openai(session: Session | SQLiteSession, length: int) -> dict[str, float]:
+    await session.add_items(items(length))
+    turn = items(2)
+    return {
+        "get_items": await micros(30, session.get_items),
+        "add_items": await micros(30, lambda: session.add_items(turn)),
+    }
+
+
+async def main() -> None:
+    with scratch() as folder:
+        ours, blocking = (
+            Saver(folder / "own"),
+            SqliteSaver(sqlite3.connect(folder / "a.db", check_same_thread=False)),
+        )
+        async with AsyncSqliteSaver.from_conn_string(str(folder / "b.db")) as awaited:
+            savers = [("sessiondb", ours, False), ("SQLite", blocking, False)]
+            savers += [("sessiondb, async", ours, True), ("SQLite, async", awaited, True)]
+            for length in LENGTHS * len(ROUNDS):
+                for column, saver, is_async in savers:
+                    for name, value in (await langgraph(saver, is_async, length)).items():
+                        sample("LangGraph: µs an operation", f"{name}, {length:,} messages", column, value)
+                id = str(uuid.uuid4())
+                sessions = {
+                    "sessiondb": Session(id, folder / "own"),
+                    "SQLite": SQLiteSession(id, folder / "c.db"),
+                }
+                for column, session in sessions.items():
+                    for name, value in (await openai(session, length)).items():
+                        sample("OpenAI Agents: µs an operation", f"{name}, {length:,} items", column, value)
+        ours.close()
+
+
+asyncio.run(main())

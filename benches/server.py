@@ -1,0 +1,67 @@
+"""The server beside Redis with `appendfsync always`, on loopback. It needs redis-server and wrk.
+
+Each server is loaded by a C program on one thread, with 64 connections and one event a request.
+"""
+
+import json
+import re
+import time
+
+from common import PROGRAM, ROUNDS, TOKEN, conversation, output, running, sample, scratch, serving
+
+TABLE = "64 clients on loopback: synced appends a second"
+EVENT = min(
+    (event.model_dump_json(exclude_none=True, exclude={"id"}) for event in conversation(200)),
+    key=lambda json: abs(len(json) - 1000),
+)
+SCRIPT = """
+local requests, sent = {}, 0
+function init()
+  for id = 1, 64 do
+    local body = '{"key":{"app":"wrk","user":"u","id":"' .. id .. '"},"create_if_missing":true,"events":[%s]}'
+    requests[id] = wrk.format("POST", "/v1/append", {Authorization = "Bearer %s"}, body)
+  end
+end
+function request()
+  sent = sent + 1
+  return requests[sent %% 64 + 1]
+end
+"""
+PORT = 7466
+
+for _ in ROUNDS:
+    with scratch() as folder:
+        durable = "--appendonly", "yes", "--appendfsync", "always", "--save", "", "--loglevel", "warning"
+        with running("redis-server", "--bind", "127.0.0.1", "--port", PORT, "--dir", folder, *durable):
+            time.sleep(1)
+            load = (
+                "-c",
+                64,
+                "-n",
+                100_000,
+                "-r",
+                64,
+                "--csv",
+                "XADD",
+                "session:__rand_int__",
+                "*",
+                "event",
+                EVENT,
+            )
+            row = output("redis-benchmark", "-p", PORT, *load).splitlines()[-1]
+            sample(TABLE, "Redis XADD", "", float(row.rsplit('","', 7)[1]))
+
+        with serving(folder / "alone") as url:
+            (folder / "load.lua").write_text(SCRIPT % (EVENT, TOKEN))
+            report = output("wrk", "-t1", "-c64", "-d3s", "-s", folder / "load.lua", url)
+            assert "Non-2xx" not in report and "errors" not in report, report
+            sample(
+                TABLE,
+                "sessiondb, one event a request",
+                "",
+                float(re.findall(r"Requests/sec: *(\S+)", report)[0]),
+            )
+
+        with serving(folder / "batched") as url:
+            measured = json.loads(output(PROGRAM, "bench", url, "--reads", 0, "--json"))
+            sample(TABLE, "sessiondb, its client batching", "", measured["appends"]["per_second"])

@@ -1,0 +1,13 @@
+//! The fuzz targets, on seeded inputs and on those that once failed.
+
+#[path = "../../fuzz/src/lib.rs"]
+mod targets;
+
+#[test]
+fn seeded_inputs_pass_every_target() {
+    let rng = &mut fastrand::Rng::with_seed(1);
+    for target in [targets::segments, targets::packs, targets::snapshots, targets::operations] {
+        (0..300).for_each(|round| target(&Vec::from_iter((0..round % 50).map(|_| rng.u8(..)))));
+    }
+    targets::adk_json(include_bytes!("../fixtures/adk/saved_sessions/weather.session.json"));
+}
