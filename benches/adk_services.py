@@ -4,6 +4,7 @@ Set POSTGRES to a postgresql+asyncpg:// URL to time ADK's service on that databa
 """
 
 import asyncio
+import logging
 import os
 import sys
 import uuid
@@ -119,4 +120,5 @@ async def main() -> None:
 
 
 warnings.simplefilter("ignore")
+logging.disable(logging.WARNING)
 asyncio.run(main())

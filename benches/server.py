@@ -6,6 +6,7 @@ Each server is loaded by a C program on one thread, with 64 connections and one 
 import json
 import re
 import time
+from subprocess import DEVNULL
 
 from common import PROGRAM, ROUNDS, TOKEN, conversation, output, running, sample, scratch, serving
 
@@ -32,7 +33,7 @@ PORT = 7466
 for _ in ROUNDS:
     with scratch() as folder:
         durable = "--appendonly", "yes", "--appendfsync", "always", "--save", "", "--loglevel", "warning"
-        with running("redis-server", "--bind", "127.0.0.1", "--port", PORT, "--dir", folder, *durable):
+        with running("redis-server", "--bind", "127.0.0.1", "--port", PORT, "--dir", folder, *durable, stdout=DEVNULL):
             time.sleep(1)
             load = (
                 "-c",

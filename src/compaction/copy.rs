@@ -27,6 +27,8 @@ pub(super) struct Copier<'a> {
     numbers: std::ops::Range<u64>,
     writer: Option<PackWriter>,
     written: Vec<PackRef>,
+    /// How much of the present session has been copied.
+    session_bytes: usize,
     /// Where the present family's entries went, so that forks go on sharing them.
     moved: Option<HashMap<Home, Extent>>,
 }
@@ -40,7 +42,17 @@ impl<'a> Copier<'a> {
         signal: &'a Signal,
     ) -> Self {
         let numbers = highest_pack + 1..highest_pack + 1;
-        Self { dir, shelf, depth, signal, numbers, writer: None, written: Vec::new(), moved: None }
+        Self {
+            dir,
+            shelf,
+            depth,
+            signal,
+            numbers,
+            writer: None,
+            written: Vec::new(),
+            session_bytes: 0,
+            moved: None,
+        }
     }
 
     /// Returns the new history of each session whose entries moved, by incarnation.
@@ -78,6 +90,8 @@ impl<'a> Copier<'a> {
         }
         let logged = self.copy_slots(stored.history.logged().map(|logged| Ok(logged.into())))?;
         logged.into_iter().for_each(|copy| copy.push_onto(&mut extents));
+        let size_bytes = std::mem::take(&mut self.session_bytes);
+        self.writer.as_mut().map(|writer| writer.end_session(size_bytes)).transpose()?;
         Ok(History::packed(extents))
     }
 
@@ -107,6 +121,7 @@ impl<'a> Copier<'a> {
             }
         };
         let copy = writer.push(slot.row, &entry)?;
+        self.session_bytes += entry.len();
         if writer.size_bytes() >= PACK_BYTES {
             self.end_pack()?;
         }

@@ -66,6 +66,8 @@ pub trait File: Send + Sync {
     /// Fills `buffer` from `offset`.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
 
+    /// Hints that these bytes are about to be read.
+    fn read_ahead(&self, _offset: u64, _size_bytes: u64) {}
     /// Writes all of `bytes` at `offset`.
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
 

@@ -145,6 +145,16 @@ impl File for fs::File {
         self.read_exact_at(buffer, offset)
     }
 
+    #[cfg(target_os = "linux")]
+    fn read_ahead(&self, offset: u64, size_bytes: u64) {
+        let _ = rustix::fs::fadvise(
+            self,
+            offset,
+            size_bytes.try_into().ok(),
+            rustix::fs::Advice::WillNeed,
+        );
+    }
+
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.write_all_at(bytes, offset)
     }

@@ -142,6 +142,10 @@ impl OpenFile {
         Ok(bytes)
     }
 
+    pub fn read_ahead(&self, offset: u64, size_bytes: u64) {
+        self.file.read_ahead(offset, size_bytes);
+    }
+
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.file.write_at(offset, bytes).map_err(Error::io("write", &self.path))
     }

@@ -5,14 +5,18 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use bytes::Bytes;
 
 use crate::{
-    Event, Result, Timestamp,
+    Error, Event, Result, Timestamp,
     cache::{Cache, Weigh},
+    error::Malformed,
     log::{Place, Segment},
     model::{Entry, Row},
     pack::{Block, Pack},
     projection::{Extent, History, Logged},
     sync::Mutex,
 };
+
+/// Events from the log share allocations of up to this size, as those from a block do.
+const RUN_BYTES: u32 = 64 << 10;
 
 impl Weigh for Bytes {
     fn weight_bytes(&self) -> usize {
@@ -105,43 +109,95 @@ impl Shelf {
     }
 
     pub fn load(&self, slot: &Slot<'_>) -> Result<Entry> {
-        let bytes = self.load_bytes(slot)?;
-        Entry::decode(bytes).map_err(|why| match slot.source {
-            Source::Log(Logged { place, .. }) => {
-                why.at(&self.segments[&place.segment].path, place.offset.into())
-            }
-            Source::Pack { pack, block, .. } => pack.corrupt(why, block.entries_offset),
-        })
+        self.decode(slot, self.load_bytes(slot)?)
     }
 
     pub fn load_event(&self, slot: &Slot<'_>) -> Result<Event> {
         Ok(Event::stored(self.load(slot)?, slot.row.position))
     }
 
+    /// Neighbours are fetched together and share their memory, which halves the cost of each.
+    pub fn load_events(&self, slots: &[Slot<'_>]) -> Result<Vec<Event>> {
+        let mut events = Vec::with_capacity(slots.len());
+        let mut run_bytes = 0;
+        let are_neighbours = |a: &Slot<'_>, b: &Slot<'_>| {
+            run_bytes += a.row.size_bytes;
+            let are_neighbours = match (a.source, b.source) {
+                (Source::Log(_), Source::Log(_)) => run_bytes + b.row.size_bytes <= RUN_BYTES,
+                (Source::Pack { block: a, .. }, Source::Pack { block: b, .. }) => {
+                    std::ptr::eq(a, b)
+                }
+                _ => false,
+            };
+            run_bytes *= u32::from(are_neighbours);
+            are_neighbours
+        };
+        for run in slots.chunk_by(are_neighbours) {
+            let (all, mut end) = (self.fetch(run)?, 0);
+            for slot in run {
+                let bytes = self.part(slot, &all, end)?;
+                end += bytes.len();
+                events.push(Event::stored(self.decode(slot, bytes)?, slot.row.position));
+            }
+        }
+        Ok(events)
+    }
+
     /// The entry's bytes, checked but not decoded.
     pub fn load_bytes(&self, slot: &Slot<'_>) -> Result<Bytes> {
-        let size_bytes = slot.row.size_bytes;
+        self.part(slot, &self.fetch(std::slice::from_ref(slot))?, 0)
+    }
+
+    /// The block that `run` lies in, or else its entries from the log, one after another.
+    fn fetch(&self, run: &[Slot<'_>]) -> Result<Bytes> {
+        if let Source::Pack { pack, block, .. } = run[0].source {
+            return self.block(pack, block);
+        }
+        let mut all = Vec::with_capacity(run.iter().map(|slot| slot.row.size_bytes as usize).sum());
+        for slot in run {
+            if let Source::Log(Logged { place, row, .. }) = slot.source {
+                self.segments[&place.segment].copy(place.offset, row.size_bytes, &mut all)?;
+            }
+        }
+        Ok(all.into())
+    }
+
+    /// An entry's part of what was fetched. If it is from the log, it starts at `start`.
+    fn part(&self, slot: &Slot<'_>, all: &Bytes, start: usize) -> Result<Bytes> {
+        let part = |start: usize| all.slice(start..start + slot.row.size_bytes as usize);
         match slot.source {
-            Source::Log(Logged { place, crc, .. }) => {
-                let mut bytes = Vec::with_capacity(size_bytes as usize);
-                self.segments[&place.segment].copy(place.offset, size_bytes, *crc, &mut bytes)?;
-                Ok(bytes.into())
+            Source::Pack { offset, .. } => Ok(part(offset as usize)),
+            Source::Log(logged) => Some(part(start))
+                .filter(|bytes| crc32fast::hash(bytes) == logged.crc)
+                .ok_or_else(|| self.corrupt(slot, Malformed("an entry fails its checksum"))),
+        }
+    }
+
+    fn block(&self, pack: &Pack, block: &Block) -> Result<Bytes> {
+        let key = (pack.reference.number, block.first_slot);
+        if let Some(all) = self.blocks.lock().with(key, |all| all.clone()) {
+            return Ok(all);
+        }
+        let all = pack.entries(block)?;
+        let mut blocks = self.blocks.lock();
+        blocks.trim();
+        // A block of one entry has no neighbours to keep it for, and may be huge.
+        if block.slot_count > 1 {
+            blocks.insert(key, all.clone());
+        }
+        Ok(all)
+    }
+
+    fn decode(&self, slot: &Slot<'_>, bytes: Bytes) -> Result<Entry> {
+        Entry::decode(bytes).map_err(|why| self.corrupt(slot, why))
+    }
+
+    fn corrupt(&self, slot: &Slot<'_>, why: Malformed) -> Error {
+        match slot.source {
+            Source::Log(Logged { place, .. }) => {
+                why.at(&self.segments[&place.segment].path, place.offset.into())
             }
-            Source::Pack { pack, block, offset, .. } => {
-                let range = offset as usize..(offset + size_bytes) as usize;
-                let key = (pack.reference.number, block.first_slot);
-                if let Some(bytes) = self.blocks.lock().with(key, |all| all.slice(range.clone())) {
-                    return Ok(bytes);
-                }
-                let all = pack.entries(block)?;
-                let mut blocks = self.blocks.lock();
-                blocks.trim();
-                // A block of one entry has no neighbours to keep it for, and may be huge.
-                if block.slot_count > 1 {
-                    blocks.insert(key, all.clone());
-                }
-                Ok(all.slice(range))
-            }
+            Source::Pack { pack, block, .. } => pack.corrupt(why, block.entries_offset),
         }
     }
 }

@@ -39,21 +39,29 @@ impl Shelf {
             get.invocation_id.as_ref().is_none_or(|id| id == event.invocation_id())
                 && ids.as_ref().is_none_or(|ids| ids.contains(event.id()))
         };
-        let events = (self.slots_in(history, start..end, since))
-            .filter(|slot| slot.as_ref().map_or(true, may_be_wanted))
+        let slots = self
+            .slots_in(history, start..end, since)
+            .filter(|slot| slot.as_ref().map_or(true, may_be_wanted));
+        if ids.is_none() && invocation.is_none() {
+            if get.limit == Limit::All && get.since.is_none() {
+                history
+                    .extents_in(start..end)
+                    .into_iter()
+                    .for_each(|extent| self.packs[&extent.pack].read_ahead(extent.slots()));
+            }
+            return self.load_events(&pick(slots, get.limit)?);
+        }
+        let events = slots
             .map(|slot| self.load_event(&slot?))
             .filter(|event| event.as_ref().map_or(true, is_wanted));
         // Ids are unique and most often recent, so a search for them runs backwards and stops early.
         let most = ids.as_ref().map_or(usize::MAX, HashSet::len);
-        let count = match get.limit {
-            Limit::All if ids.is_none() => return events.collect(),
-            Limit::All => most,
-            Limit::First(count) => return events.take(count.min(most)).collect(),
-            Limit::Last(count) => count.min(most),
+        let limit = match get.limit {
+            Limit::All => Limit::Last(most),
+            Limit::First(count) => Limit::First(count.min(most)),
+            Limit::Last(count) => Limit::Last(count.min(most)),
         };
-        let mut events = events.rev().take(count).collect::<Result<Vec<_>>>()?;
-        events.reverse();
-        Ok(events)
+        pick(events, limit)
     }
 
     /// How many entries have `position` or an earlier one.
@@ -80,4 +88,19 @@ impl Shelf {
         let ids = Some(ids.into_iter().map(String::from).collect());
         self.window(stored, &Get { ids, ..Get::whole(stored.key.clone()) }, stored.history.len())
     }
+}
+
+/// The items that `limit` asks for, in order. It looks at no others.
+fn pick<T>(mut items: impl DoubleEndedIterator<Item = Result<T>>, limit: Limit) -> Result<Vec<T>> {
+    let mut picked = Vec::with_capacity(16);
+    let keep = |item: Result<T>| item.map(|item| picked.push(item));
+    match limit {
+        Limit::All => items.try_for_each(keep)?,
+        Limit::First(count) => items.take(count).try_for_each(keep)?,
+        Limit::Last(count) => {
+            items.rev().take(count).try_for_each(keep)?;
+            picked.reverse();
+        }
+    }
+    Ok(picked)
 }

@@ -61,14 +61,10 @@ impl Segment {
         Ok(Self { number, path: file.path.clone(), mapping: file.map()? })
     }
 
-    /// Appends the bytes at `offset` to `out`, and checks them.
-    pub fn copy(&self, offset: u32, size_bytes: u32, crc: u32, out: &mut Vec<u8>) -> Result<()> {
-        let start = out.len();
-        let copied = self.mapping.copy(offset as usize, size_bytes as usize, out);
-        copied.map_err(Error::io("read", &self.path))?;
-        if crc32fast::hash(&out[start..]) != crc {
-            return Err(Malformed("an entry fails its checksum").at(&self.path, offset.into()));
-        }
-        Ok(())
+    /// Appends the bytes at `offset` to `out`.
+    pub fn copy(&self, offset: u32, size_bytes: u32, out: &mut Vec<u8>) -> Result<()> {
+        self.mapping
+            .copy(offset as usize, size_bytes as usize, out)
+            .map_err(Error::io("read", &self.path))
     }
 }

@@ -74,6 +74,17 @@ impl Pack {
         Ok(self.blocks_of(slots.clone())?.iter().map(share).sum())
     }
 
+    /// Has the disk fetch the blocks of `slots` in one go, and not a chunk at a time.
+    pub fn read_ahead(&self, slots: Range<u32>) {
+        if let (Ok(file), Ok([first, .., last]), Ok(all)) =
+            (self.file(), self.blocks_of(slots), self.blocks())
+        {
+            let next = all.get(all.partition_point(|block| block.first_slot <= last.first_slot));
+            let end = next.map_or(self.reference.table_offset, |next| next.rows_offset);
+            file.read_ahead(first.rows_offset, end.saturating_sub(first.rows_offset));
+        }
+    }
+
     pub fn slot_count(&self) -> Result<u32> {
         Ok(self.blocks()?.last().map_or(0, |last| last.slots().end))
     }

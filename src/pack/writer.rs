@@ -41,6 +41,11 @@ impl PackWriter {
         Ok(Extent { pack: self.table.number, first_slot: self.slot_count - 1, slot_count: 1 })
     }
 
+    /// Ends the block if a session has at least half of one, so that reading it decompresses no other.
+    pub fn end_session(&mut self, size_bytes: usize) -> Result<()> {
+        if size_bytes >= BLOCK_BYTES / 2 { self.end_block() } else { Ok(()) }
+    }
+
     fn end_block(&mut self) -> Result<()> {
         let Some(latest) = self.rows.iter().map(|row| row.timestamp).reduce(Timestamp::max) else {
             return Ok(());

@@ -8,7 +8,7 @@ use sessiondb_workload::{Load, Summary, bare_sync, on_threads};
 
 use crate::{Bench, peers, sample};
 
-const BURST: Duration = Duration::from_secs(1);
+const BURST: Duration = Duration::from_millis(700);
 const SUSTAINED_EVENTS: f64 = 2e6;
 
 pub fn as_json(events: &[sessiondb::Event]) -> Vec<Vec<u8>> {
@@ -76,7 +76,7 @@ fn over_two_gigabytes(mut run: impl FnMut(Duration) -> Result<Summary>) -> Resul
 }
 
 pub fn sustained(bench: &Bench) -> Result<()> {
-    let mut add = |name: &str, summary: Summary| {
+    let add = |name: &str, summary: Summary| {
         sample("64 writers, over 2 GB: synced appends a second", name, summary.per_second);
         sample("64 writers, over 2 GB: p99 latency, µs", name, summary.p99_micros);
     };

@@ -22,6 +22,6 @@ mod _native {
         main,
         pending::{Bell, Pending},
         store::{Follow, Request, Store},
-        template::{Template, instantiate},
+        template::Template,
     };
 }

@@ -42,19 +42,19 @@ impl Node {
         Ok(if is_scalar {
             Self::Shared(value.clone().unbind())
         } else if let Ok(dict) = value.cast_exact::<PyDict>() {
-            let mut own = Vec::new();
+            let (shared, mut own) = (dict.copy()?, Vec::new());
             for (key, value) in dict.iter().filter(|(_, value)| !value.is_none()) {
-                own.extend(
-                    Some(Self::of(&value)?)
-                        .filter(|node| !matches!(node, Self::Shared(_)))
-                        .map(|node| (key.unbind(), node)),
-                );
+                let node = Self::of(&value)?;
+                if !matches!(node, Self::Shared(_)) {
+                    shared.set_item(&key, py.None())?;
+                    own.push((key.unbind(), node));
+                }
             }
-            Self::Dict(dict.clone().unbind(), own)
+            Self::Dict(shared.unbind(), own)
         } else if let Ok(list) = value.cast_exact::<PyList>() {
             Self::List(list.iter().map(|item| Self::of(&item)).collect::<PyResult<_>>()?)
         } else if value.is_exact_instance_of::<PySet>() {
-            Self::Set(value.clone().unbind())
+            Self::Set(Self::Set(value.clone().unbind()).copy(py)?.unbind())
         } else if is_subtype(value, MODEL.import(py, "pydantic", "BaseModel")?) {
             let [a, b, c, d] =
                 slot_names(py).each_ref().map(|name| Self::of(&value.getattr(name)?));
@@ -62,7 +62,7 @@ impl Node {
         } else if is_subtype(value, ENUM.import(py, "enum", "Enum")?) {
             Self::Shared(value.clone().unbind())
         } else {
-            Self::Other(value.clone().unbind())
+            Self::Other(Self::Other(value.clone().unbind()).copy(py)?.unbind())
         })
     }
 
@@ -124,7 +124,7 @@ fn slot_names(py: Python<'_>) -> &'static [Py<PyString>; 4] {
     NAMES.get_or_init(py, || SLOTS.map(|name| PyString::intern(py, name).unbind()))
 }
 
-/// Takes over an object, which nobody may change afterwards.
+/// An object as it is now. The object itself stays its owner's to change.
 #[pyclass(frozen, module = "sessiondb._native")]
 pub struct Template(Node);
 
@@ -134,26 +134,8 @@ impl Template {
     fn new(value: &Bound<'_, PyAny>) -> PyResult<Self> {
         Node::of(value).map(Self)
     }
-}
 
-/// A fresh copy of each template's object.
-///
-/// The cyclic collector is held off meanwhile: none of these objects is garbage, and scanning them
-/// again and again would take several times as long as making them.
-#[pyfunction]
-pub fn instantiate<'py>(
-    py: Python<'py>,
-    templates: &Bound<'py, PyList>,
-) -> PyResult<Bound<'py, PyList>> {
-    // SAFETY: the thread is attached to the interpreter.
-    let was_enabled = unsafe { ffi::PyGC_Disable() } != 0;
-    let copies = PyList::empty(py);
-    let copied = templates
-        .iter()
-        .try_for_each(|template| copies.append(template.cast::<Template>()?.get().0.copy(py)?));
-    if was_enabled {
-        // SAFETY: as above.
-        unsafe { ffi::PyGC_Enable() };
+    fn copy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.0.copy(py)
     }
-    copied.map(|()| copies)
 }

@@ -101,7 +101,12 @@ impl Serve {
             "tokens and events would cross the network in the clear; give --tls-cert and --tls-key, or --plaintext"
         );
         self.start_log();
-        let runtime = tokio::runtime::Runtime::new()?;
+        // One core is left to the committer.
+        let workers = std::thread::available_parallelism()?.get().saturating_sub(1).max(1);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(workers)
+            .enable_all()
+            .build()?;
         let _context = runtime.enter();
         let listener = runtime.block_on(tokio::net::TcpListener::bind(self.listen));
         let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;

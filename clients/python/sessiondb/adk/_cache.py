@@ -7,6 +7,9 @@ the state and for what was appended since, so nothing stale is ever served.
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from google.adk.events import Event
@@ -32,10 +35,10 @@ class _Tail:
     templates: list[_native.Template[Event]] = field(default_factory=list)
     size_bytes: int = 500
 
-    def extended(self, events: list[_wire.RawEvent]) -> _Tail:
+    def extended(self, events: list[_wire.RawEvent], decoded: list[Event]) -> _Tail:
         if not events:
             return self
-        templates = self.templates + [_native.Template(decode_event(event)) for event in events]
+        templates = self.templates + list(map(_native.Template, decoded))
         size_bytes = sum(_EVENT_BYTES + _BYTES_PER_JSON_BYTE * len(event[2]) for event in events)
         return _Tail(self.incarnation, self.skipped, events[-1][:2], templates, self.size_bytes + size_bytes)
 
@@ -47,6 +50,18 @@ class _Tail:
 
 def _incarnation(raw: _wire.RawSession) -> str:
     return raw[3].partition(".")[0]
+
+
+@contextmanager
+def _collector_held_off() -> Iterator[None]:
+    """None of the new objects is garbage, and scanning them again and again takes longer than making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class EventCache:
@@ -72,14 +87,18 @@ class EventCache:
         return self._session(key, raw, _Tail(_incarnation(raw), raw[7]), last)
 
     def _session(self, key: _wire.Key, raw: _wire.RawSession, known: _Tail, last: int | None) -> Session:
-        tail = known.extended(raw[6])
+        with _collector_held_off():
+            fresh = list(map(decode_event, raw[6]))
+            tail = known.extended(raw[6], fresh)
+            older_count = len(known.templates) if last is None else last - len(fresh)
+            older = known.templates[-older_count:] if older_count else []
+            session = decode_session(raw, [template.copy() for template in older] + fresh, tail.skipped + len(tail.templates))
         self.forget(key)
         self._tails[key] = tail
         self._added_bytes += tail.size_bytes - (known.size_bytes if known.templates else 0)
         if self._added_bytes > self._budget_bytes // 8:
             self._evict()
-        events = _native.instantiate(tail.templates if last is None else tail.templates[-last:])
-        return decode_session(raw, events, tail.skipped + len(tail.templates))
+        return session
 
     def _evict(self) -> None:
         """Leaves an eighth of the budget free, so that it runs seldom."""

@@ -18,6 +18,9 @@ use crate::{
     target::StoreArg,
 };
 
+/// A thread reads and parses up to this many documents ahead of the one that stores them.
+const DOCUMENTS_AHEAD: usize = 8;
+
 /// Read ADK's SQLite databases, .session.json files and exports into a store
 ///
 /// The files are not changed. The store is created if need be. Running it again finishes an
@@ -66,9 +69,19 @@ impl Import {
         let mut merge = Merge::new(&open, self.overwrite);
         for path in &self.files {
             let bar = progress(&format!("Importing {}", path.display()), Some(0));
-            let mut sink =
-                |document: Result<_>| merge.add(document.with_context(|| format!("{path:?}")));
-            detect(path)?.read(path, &bar, &mut sink).with_context(|| format!("{path:?}"))?;
+            let (sender, documents) = std::sync::mpsc::sync_channel(DOCUMENTS_AHEAD);
+            let read = move || {
+                detect(path)?
+                    .read(path, &bar, &mut |document| Ok(sender.send(document)?))
+                    .with_context(|| format!("{path:?}"))
+            };
+            std::thread::scope(|scope| {
+                let reader = scope.spawn(read);
+                documents.into_iter().try_for_each(|document| {
+                    merge.add(document.with_context(|| format!("{path:?}")))
+                })?;
+                reader.join().expect("the reader does not panic")
+            })?;
         }
         let report = merge.finish()?;
         output.print(&report, || report.to_string())?;

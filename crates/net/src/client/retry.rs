@@ -1,7 +1,10 @@
 //! Tries a call again until it has an answer. Its request id keeps a write from applying twice.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -10,6 +13,8 @@ use sessiondb::{
     Error, Result,
     op::{Effect, Reply, Request, Stamp},
 };
+
+use crate::process::PerProcess;
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -23,10 +28,17 @@ pub(crate) struct Outgoing {
     aged: Instant,
 }
 
+/// Counts on from a random number, since drawing one for each write takes a system call.
+fn new_request_id() -> u128 {
+    static IDS: LazyLock<PerProcess<(u128, AtomicU64)>> = LazyLock::new(PerProcess::default);
+    let (first, count) = &*IDS.get(|| (uuid::Uuid::new_v4().as_u128(), AtomicU64::new(0)));
+    first.wrapping_add(count.fetch_add(1, Relaxed).into())
+}
+
 impl Outgoing {
     pub fn new(request: Request, mut stamp: Stamp) -> Self {
         if request.access().effect == Effect::Write {
-            stamp.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().as_u128());
+            stamp.request_id.get_or_insert_with(new_request_id);
         }
         let mut body = Vec::with_capacity(2048);
         request.write_json(&mut body);

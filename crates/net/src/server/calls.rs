@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::{body::Body, extract};
+use futures_util::{future::maybe_done, poll};
 use http_body_util::BodyExt;
 use hyper::{StatusCode, body::Body as _};
 use serde::Deserialize;
@@ -11,7 +12,7 @@ use sessiondb::{
     adk::Case,
     op::{Effect, Reply, Request, Stamp},
 };
-use tokio::{sync::SemaphorePermit, time::timeout};
+use tokio::{sync::SemaphorePermit, task::unconstrained, time::timeout};
 
 use super::{
     State, Token,
@@ -231,9 +232,20 @@ async fn batch(state: &State, token: &Token, calls: Vec<Result<(Request, Stamp)>
         let (request, stamp) = decoded?;
         call(state, token, request, stamp).await
     };
+    // The first poll queues a write. They end in order, so waiting for the last first takes one wake-up.
+    let mut calls: Vec<_> = calls
+        .into_iter()
+        .map(|decoded| Box::pin(maybe_done(unconstrained(serve(decoded)))))
+        .collect();
+    for call in &mut calls {
+        let _ = poll!(call);
+    }
+    for call in calls.iter_mut().rev() {
+        call.await;
+    }
     let mut body = vec![b'['];
     for (index, result) in
-        futures_util::future::join_all(calls.into_iter().map(serve)).await.iter().enumerate()
+        calls.iter_mut().filter_map(|call| call.as_mut().take_output()).enumerate()
     {
         body.extend((index > 0).then_some(b','));
         match result {
@@ -242,7 +254,7 @@ async fn batch(state: &State, token: &Token, calls: Vec<Result<(Request, Stamp)>
                 reply.write_json(&mut body);
                 body.push(b'}');
             }
-            Err(error) => wire::write_error(error, &mut body),
+            Err(error) => wire::write_error(&error, &mut body),
         }
     }
     body.push(b']');
