@@ -9,7 +9,9 @@ use std::ops::Range;
 
 use sessiondb::{
     Event, Options, Point, Result, Store,
+    adk::{Case, session_json},
     disk::{Disk, MemoryDisk},
+    op::Reply,
 };
 
 macro_rules! golden {
@@ -103,7 +105,8 @@ fn exercise(store: &Store) -> Result<()> {
         for session in store.list(&app).wait()?.sessions {
             let key = &session.key;
             if let Ok(Some(session)) = store.get(key).wait() {
-                let _ = serde_json::to_string(&session);
+                session_json(&session, Case::Camel);
+                Reply::Get(Some(session)).write_json(&mut Vec::new());
             }
             let _ = store.get(key).at(Point::Start).wait();
             let _ = store.fork(key, "another").wait();

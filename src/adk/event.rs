@@ -141,7 +141,7 @@ pub(super) fn object<'a>(key: &str, value: &'a RawValue) -> Result<json::Members
 pub fn event_json(event: &Event, case: Case) -> String {
     let mut out = Vec::with_capacity(event.size_bytes() + 128);
     write_event(event, case, &mut out);
-    super::session::into_text(out)
+    json::into_text(out)
 }
 
 /// As [`write_event`], with the event's position if it has one.

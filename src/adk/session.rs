@@ -114,7 +114,7 @@ fn write_owner(app: &str, user: &str, state: &State, case: Case, out: &mut Vec<u
 pub fn session_json(session: &Session, case: Case) -> String {
     let mut out = Vec::new();
     write_session(session, case, &mut out);
-    into_text(out)
+    json::into_text(out)
 }
 
 /// Appends [`session_json`] to `out`.
@@ -139,8 +139,4 @@ pub fn write_session(session: &Session, case: Case, out: &mut Vec<u8>) {
         );
     }
     out.push(b'}');
-}
-
-pub(super) fn into_text(json: Vec<u8>) -> String {
-    String::from_utf8(json).expect("JSON is put together from text")
 }

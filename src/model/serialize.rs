@@ -160,5 +160,5 @@ impl Session {
 fn event_text(event: &Event) -> String {
     let mut json = Vec::with_capacity(event.size_bytes() + 160);
     adk::write_placed_event(event, adk::Case::Snake, &mut json);
-    String::from_utf8(json).expect("JSON is put together from text")
+    super::json::into_text(json)
 }

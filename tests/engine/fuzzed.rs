@@ -11,3 +11,8 @@ fn seeded_inputs_pass_every_target() {
     }
     targets::adk_json(include_bytes!("../fixtures/adk/saved_sessions/weather.session.json"));
 }
+
+#[test]
+fn a_forged_payload_that_is_not_text_causes_no_panic() {
+    targets::packs(&[0xfc, 0xd0, 0xfd, 0xfd]);
+}

@@ -73,9 +73,14 @@ pub(crate) fn deserialize<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     T::deserialize(&mut deserializer).map_err(invalid)
 }
 
-/// Appends a value that cannot fail to serialize to `out`.
+/// JSON that was put together from text. Only a forged file, with its checksums mended, has other bytes.
+pub(crate) fn into_text(json: Vec<u8>) -> String {
+    String::from_utf8(json).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
+}
+
+/// Appends a value to `out`. Only one from a forged file fails, and its reader refuses the stump.
 pub(crate) fn write_value(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
-    serde_json::to_writer(out, value).expect("the value always serializes");
+    let _ = serde_json::to_writer(out, value);
 }
 
 pub(crate) fn invalid(error: serde_json::Error) -> Error {
