@@ -1,8 +1,13 @@
 //! Checks what a crash, or a flipped bit, leaves on the disk.
 
+use std::sync::Arc;
+
 use sessiondb::{Error, Options, Store, disk::FaultyDisk};
 
-use crate::{Dice, Failure, Tally, timeline::Timeline};
+use crate::{
+    Dice, Failure, Tally,
+    timeline::{Moment, Timeline},
+};
 
 /// A disk as a crash left it.
 pub(crate) struct Crash {
@@ -64,6 +69,26 @@ fn has_torn_tail(store: &Store) -> bool {
         .stats()
         .wait()
         .is_ok_and(|stats| stats.recovery_notes.iter().any(|note| note.contains("torn tail")))
+}
+
+/// What a purge removed must not come back.
+pub(crate) fn check_removals(disk: &FaultyDisk) -> Result<(), Failure> {
+    let names = |disk: &FaultyDisk| Vec::from_iter(disk.files().into_iter().map(|(name, _)| name));
+    // A spare that is left after a purge holds only zeros.
+    let (kept, mut found) = (names(disk), names(&disk.after_power_loss()).into_iter());
+    let returned = found.find(|name| !kept.contains(name) && !name.starts_with("spare-0"));
+    returned.map_or(Ok(()), |name| Err(format!("{name} came back after a purge and a power loss")))
+}
+
+/// A backup that is finished is durable.
+pub(crate) fn check_backup(
+    copy: &FaultyDisk,
+    moment: Arc<Moment>,
+    options: &Options,
+) -> Result<(), Failure> {
+    let store = open(options, &copy.after_power_loss()).map_err(|error| error.to_string());
+    let located = store.and_then(|store| Timeline::at(moment).locate(&store, false));
+    located.map(drop).map_err(|failure| format!("a backup, after a power loss: {failure}"))
 }
 
 /// Flips a bit on `disk`, which holds the last of `unvouched`. No frame vouches for the others.

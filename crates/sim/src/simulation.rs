@@ -13,14 +13,14 @@ use std::{
 use parking_lot::Mutex;
 use sessiondb::{
     Driver, Durability, Error, Options, Store,
-    disk::{Fault, FaultyDisk, Step},
+    disk::{Fault, FaultyDisk, Step, StepKind},
     op::{Request, Stamp},
 };
 
 use crate::{
     Clock, Dice, Failure,
     compare::{ask, check},
-    crash::{Crash, check_flip},
+    crash::{Crash, check_backup, check_flip, check_removals},
     timeline::{Moment, Timeline},
     workload,
 };
@@ -173,7 +173,11 @@ impl Life {
             }
             self.check_crashes()?;
         }
-        self.excuse(store.close().wait())?;
+        let closed = store.close().wait();
+        if closed.is_ok() && is_located && !self.book.lock().is_stopped {
+            self.check_flips_when_vouched()?;
+        }
+        self.excuse(closed)?;
         self.crash("the next open".into());
         self.check_crashes()
     }
@@ -187,7 +191,10 @@ impl Life {
             return Some(book.dice.pick(&[Fault::Io, Fault::NoSpace]));
         }
         // Writes go on while compaction writes its own files.
-        let is_compactors = step.name.starts_with("pack") || step.name.starts_with("draft");
+        let is_retiring = matches!(step.kind, StepKind::Rename | StepKind::Remove)
+            && step.name.starts_with("segment");
+        let is_compactors =
+            is_retiring || step.name.starts_with("pack") || step.name.starts_with("draft");
         if book.is_compacting && is_compactors && book.dice.one_in(3) {
             drop(book);
             let failure =
@@ -262,7 +269,10 @@ impl Life {
         let choice = self.book.lock().dice.below(24);
         match choice {
             0 => self.compact(|| store.compact().wait().map(|()| true)),
-            1 => self.compact(|| store.purge().wait().map(|()| true)),
+            1 => {
+                self.compact(|| store.purge().wait().map(|()| true))?;
+                if self.book.lock().has_faulted { Ok(()) } else { check_removals(&self.disk) }
+            }
             2..=6 => self.compact(|| driver.compact_if_due()),
             7..=8 => self.excuse(driver.prepare_segment()),
             9..=10 => {
@@ -286,8 +296,32 @@ impl Life {
                     &mut book.tally,
                 )
             }
+            14 => {
+                let copy = FaultyDisk::new(self.book.lock().dice.seed());
+                match store.backup_to(copy.clone(), |_, _| ()) {
+                    Ok(_) => {
+                        check_backup(&copy, self.book.lock().timeline.present(), &self.options)
+                    }
+                    failed => self.excuse(failed.map(drop)),
+                }
+            }
             _ => self.write_group(store, driver),
         }
+    }
+
+    /// After a close, the last write is vouched for too, so no damage may pass for a torn tail.
+    fn check_flips_when_vouched(&self) -> Result<(), Failure> {
+        let book = &mut *self.book.lock();
+        let vouched = Timeline::at(book.timeline.present());
+        (0..4).try_for_each(|_| {
+            check_flip(
+                &self.disk.after_power_loss(),
+                &vouched,
+                &self.options,
+                &mut book.dice,
+                &mut book.tally,
+            )
+        })
     }
 
     fn compact(&self, compact: impl FnOnce() -> sessiondb::Result<bool>) -> Result<(), Failure> {
