@@ -3,13 +3,13 @@ package sessiondb
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"math"
 	"math/big"
 	"strings"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
 	"google.golang.org/adk/v2/session"
 )
 

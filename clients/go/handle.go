@@ -1,7 +1,7 @@
 package sessiondb
 
 import (
-	"encoding/json"
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/adk/v2/session"
 )
 
@@ -41,16 +43,25 @@ type handle struct {
 	events  events
 }
 
+// Decoding is most of a read's time, so a goroutine is started for each so many events.
+const eventsEach = 64
+
 func newHandle(wire *wireSession) (*handle, error) {
 	h := &handle{key: wire.Key, turn: make(chan struct{}, 1), version: wire.Version, state: wire.State}
 	h.updated, h.events = time.Time(wire.Updated), make(events, len(wire.Events))
-	for index, text := range wire.Events {
-		var err error
-		if h.events[index], err = decodeEvent(text); err != nil {
-			return nil, failure(ErrInvalidInput, "cannot read event %d of session %q: %v", index+1, h.key.ID, err)
+	decode := func(start int) (err error) {
+		for index := start; index < min(start+eventsEach, len(h.events)); index++ {
+			if h.events[index], err = decodeEvent(wire.Events[index]); err != nil {
+				return failure(ErrInvalidInput, "cannot read event %d of session %q: %v", index+1, h.key.ID, err)
+			}
 		}
+		return nil
 	}
-	return h, nil
+	var later errgroup.Group
+	for start := eventsEach; start < len(h.events); start += eventsEach {
+		later.Go(func() error { return decode(start) })
+	}
+	return h, cmp.Or(decode(0), later.Wait())
 }
 
 func revision(version string) uint64 {

@@ -6,11 +6,11 @@ package sessiondb
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"strings"
 	"unicode/utf8"
 
+	json "github.com/go-json-experiment/json/v1"
 	"google.golang.org/adk/v2/platform"
 	"google.golang.org/adk/v2/session"
 )

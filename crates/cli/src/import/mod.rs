@@ -6,7 +6,7 @@ pub mod text;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use indicatif::ProgressBar;
 use sessiondb::adk::Document;
@@ -85,11 +85,10 @@ impl Import {
         }
         let report = merge.finish()?;
         output.print(&report, || report.to_string())?;
-        ensure!(
-            report.failed.is_empty(),
-            "{} could not be imported",
+        let Some(first) = report.failed.first() else { return Ok(()) };
+        bail!(
+            "{} could not be imported, such as {first}",
             count(report.failed.len() as u64, "item")
-        );
-        Ok(())
+        )
     }
 }

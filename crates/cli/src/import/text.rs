@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use sessiondb::adk;
 
@@ -42,9 +42,8 @@ pub fn read(path: &Path, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
             == 0;
         let (done, next) = text.split_at(start);
         if is_end || (next.trim_start().starts_with('{') && done.trim_end().ends_with('}')) {
-            for document in
-                if done.trim().is_empty() { Vec::new() } else { adk::parse_documents(done) }
-            {
+            ensure!(!done.trim().is_empty(), "it is empty");
+            for document in adk::parse_documents(done) {
                 sink(document.with_context(|| format!("from line {first_line}")))?;
             }
             text.drain(..start);

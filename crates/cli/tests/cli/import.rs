@@ -151,3 +151,10 @@ fn a_bad_line_does_not_keep_the_others_out() {
     assert!(shell.fail("import a mixed.jsonl").contains("from line 2: event 1 of session \"2\""));
     assert_eq!(shell.export("a").len(), 2);
 }
+
+#[test]
+fn an_empty_file_is_not_taken_for_a_finished_export() {
+    let shell = Shell::new();
+    shell.write("empty.jsonl", "\n");
+    assert!(shell.fail("import a empty.jsonl").contains("it is empty"));
+}
