@@ -84,7 +84,7 @@ fn fork(c: &mut Criterion) {
         });
     };
     time("fork", &|| store.fork(&key, "copy").wait());
-    time("fork in the middle", &|| store.fork(&key, "copy").at(Point::Position(5_000)).wait());
+    time("fork in the middle", &|| store.fork(&key, "copy").at(Point::AfterPosition(5_000)).wait());
     time("read and write", &|| {
         let mut session = store.get(&key).wait()?.expect("it exists");
         session.key = copy.clone();

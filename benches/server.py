@@ -33,7 +33,9 @@ PORT = 7466
 for _ in ROUNDS:
     with scratch() as folder:
         durable = "--appendonly", "yes", "--appendfsync", "always", "--save", "", "--loglevel", "warning"
-        with running("redis-server", "--bind", "127.0.0.1", "--port", PORT, "--dir", folder, *durable, stdout=DEVNULL):
+        with running(
+            "redis-server", "--bind", "127.0.0.1", "--port", PORT, "--dir", folder, *durable, stdout=DEVNULL
+        ):
             time.sleep(1)
             load = (
                 "-c",

@@ -135,6 +135,7 @@ impl Error {
     }
 
     /// Wraps the failure of an `action`, such as "read", on a file.
+    #[doc(hidden)]
     pub fn io(action: &'static str, file: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action: action.into(), file: file.into(), cause: Arc::new(cause) }
     }

@@ -26,6 +26,7 @@ pub(crate) fn check_id(what: &str, id: &str) -> Result<()> {
 }
 
 /// Refuses a size past [`APPEND_BYTES`], naming `what` has it.
+#[doc(hidden)]
 pub fn check_size(what: &str, size_bytes: usize) -> Result<()> {
     check(what, size_bytes, APPEND_BYTES)
 }

@@ -154,6 +154,7 @@ pub(crate) fn write_placed_event(event: &Event, case: Case, out: &mut Vec<u8>) {
 }
 
 /// Appends the JSON of an event that has this one's id, invocation id, timestamp and state delta.
+#[doc(hidden)]
 pub fn write_envelope(event: &Event, case: Case, out: &mut Vec<u8>) {
     open_envelope(event, case, out);
     out.extend_from_slice(b"}}");

@@ -253,7 +253,7 @@ impl Command {
         Decision { records, after, is_birth: false, answer }
     }
 
-    fn record<'a>(&'a self, steps: Vec<Step<'a>>) -> Record<'a> {
+    pub(super) fn record<'a>(&'a self, steps: Vec<Step<'a>>) -> Record<'a> {
         Record { time: self.now, key: self.key.parts(), basis: None, steps }
     }
 }

@@ -6,16 +6,46 @@ use super::{Action, Command};
 use crate::{
     Error, Result, Session, State,
     op::Reply,
-    projection::{Globals, Projections, Receipt},
+    projection::{Globals, Projections, Receipt, Record, Step},
 };
 
 /// Allows for the time that a retry spends on its way here.
 const TRANSIT: Duration = Duration::from_secs(1);
 
 impl Command {
+    /// The answer for a command that has a receipt, unless it is to be decided anew.
+    pub fn earlier_answer(
+        &self,
+        receipt: Receipt,
+        projections: &Projections,
+    ) -> Result<Option<Reply>> {
+        match receipt.declined {
+            None => self.reply_again(receipt, projections).map(Some),
+            Some(age) if self.stamp.first_sent_ago >= Some(age) => Ok(None),
+            Some(_) => {
+                Err(Error::Unavailable("a later attempt at this write has been answered".into()))
+            }
+        }
+    }
+
+    /// The record for a retry that stores nothing. An earlier attempt may still be on its way, and
+    /// must not take effect after the caller has gone on.
+    pub fn declined(&self) -> Option<Record<'_>> {
+        let declined =
+            Step::Declined { request_id: self.stamp.request_id?, age: self.stamp.first_sent_ago? };
+        Some(
+            self.record(
+                [declined]
+                    .into_iter()
+                    .chain(self.stamp.order.map(|order| Step::Ordered { order }))
+                    .collect(),
+            ),
+        )
+    }
+
     /// The reply that the original got. A session in it has the original's version, so a handle
     /// that has since gone stale stays stale.
-    pub fn reply_again(&self, receipt: Receipt, projections: &Projections) -> Result<Reply> {
+    fn reply_again(&self, receipt: Receipt, projections: &Projections) -> Result<Reply> {
         let session = || {
             let gone = || Session {
                 updated: receipt.time,

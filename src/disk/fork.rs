@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::{
+    ops::{Deref, DerefMut},
     os::fd::{AsRawFd, RawFd},
     sync::{
         Once,
@@ -47,7 +48,7 @@ extern "C" fn in_child() {
 
 /// A descriptor that forked children do not keep.
 #[derive(Debug)]
-pub struct ParentOnly<T: AsRawFd>(pub T);
+pub struct ParentOnly<T: AsRawFd>(T);
 
 impl<T: AsRawFd> ParentOnly<T> {
     /// Guards `owner`'s descriptor until this is dropped.
@@ -61,6 +62,20 @@ impl<T: AsRawFd> ParentOnly<T> {
     fn bit(&self) -> Option<(&'static AtomicU64, u64)> {
         let fd = usize::try_from(self.0.as_raw_fd()).ok()?;
         Some((GUARDED.get(fd / 64)?, 1 << (fd % 64)))
+    }
+}
+
+impl<T: AsRawFd> Deref for ParentOnly<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: AsRawFd> DerefMut for ParentOnly<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
     }
 }
 

@@ -8,6 +8,7 @@ mod os;
 use std::{any::Any, fmt::Debug, io, path::Path};
 
 pub use faulty::{Fault, FaultyDisk, Step, StepKind};
+#[doc(hidden)]
 pub use fork::{ParentOnly, fork_count};
 pub use memory::MemoryDisk;
 pub use os::OsDisk;

@@ -57,7 +57,7 @@ impl Disk for OsDisk {
 
     fn lock(&self, name: &str) -> io::Result<Lock> {
         let guard = ParentOnly::new(self.open_private(name, false)?);
-        let file = &guard.0;
+        let file = &*guard;
         match file.try_lock() {
             Ok(()) => {
                 let pid = process::id();
@@ -120,7 +120,7 @@ struct LockGuard(ParentOnly<fs::File>);
 impl Drop for LockGuard {
     fn drop(&mut self) {
         // A spawned process shares the lock until it execs, so closing the file may not release it.
-        let _ = self.0.0.unlock();
+        let _ = self.0.unlock();
     }
 }
 

@@ -6,6 +6,7 @@ use crate::Timestamp;
 
 /// What an acknowledged write has survived.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Durability {
     /// It is on the disk, and survives a power loss.
     #[default]
@@ -55,6 +56,7 @@ impl Default for Options {
 
 impl Options {
     /// A directory with a file of this name takes writes only as a [replica](Options::replica).
+    #[doc(hidden)]
     pub const REPLICA_FILE: &str = "replica.sdb";
 
     /// The defaults.
@@ -110,6 +112,16 @@ impl Options {
     /// Replaces the store's clock, which times expiry and upkeep. For tests.
     pub fn clock(self, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// Whether a store that is missing is created.
+    pub fn creates(&self) -> bool {
+        self.create
+    }
+
+    /// Whether writes are acknowledged before they are synced.
+    pub fn is_buffered(&self) -> bool {
+        self.durability == Durability::Buffered
     }
 
     /// The size at which segments stop growing: four of them make a compaction due.

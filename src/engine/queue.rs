@@ -43,7 +43,9 @@ impl Default for Queue {
 impl Queue {
     /// Queues a command, and returns where its reply will arrive.
     pub async fn push(&self, command: Command) -> Result<oneshot::Receiver<Result<Reply>>> {
-        let size_bytes = command.size_bytes().min(QUEUE_BYTES);
+        // A replica bounds its own commands, and none of them may wait while a later one goes ahead.
+        let size_bytes =
+            if command.stamp.order.is_some() { 0 } else { command.size_bytes().min(QUEUE_BYTES) };
         self.room.acquire_many(size_bytes as u32).await.map_err(|_| Error::Closed)?.forget();
         let (job, receiver) = Job::new(command);
         self.inner.change(|inner| {

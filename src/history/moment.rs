@@ -32,7 +32,7 @@ impl Shelf {
             Point::Start => {
                 self.count_before(history, |slot| Ok(slot.row.kind != Kind::Initial))?
             }
-            Point::Position(position) => {
+            Point::AfterPosition(position) => {
                 let count = self.count_through(history, *position)?;
                 let last = self.slots(history, 0..count).next_back().transpose()?;
                 let is_there =
@@ -42,7 +42,7 @@ impl Shelf {
                 }
                 count
             }
-            Point::Event(id) => {
+            Point::AfterEvent(id) => {
                 let event = self.find(stored, [id.as_str()])?.pop();
                 let event = event.ok_or_else(|| unknown(format!("event {id:?}")))?;
                 self.count_through(history, event.position())?

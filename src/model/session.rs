@@ -84,9 +84,11 @@ pub enum Point {
     /// Before the first event, when the session had its initial state.
     Start,
     /// Just after the event at this [position](Event::position).
-    Position(u64),
+    #[serde(rename = "position")]
+    AfterPosition(u64),
     /// Just after the event with this id.
-    Event(String),
+    #[serde(rename = "event")]
+    AfterEvent(String),
     /// Just before the first event of the invocation with this id.
     BeforeInvocation(String),
 }

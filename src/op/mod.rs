@@ -47,7 +47,17 @@ pub trait Operation: Into<Request> + Send + 'static {
 }
 
 fn read<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text).map_err(json::invalid)
+    serde_json::from_str(text).map_err(|error| {
+        // Keeping track of the field is slow, so it is done only for the message.
+        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(
+            text,
+        )) {
+            Err(again) if again.path().iter().len() > 0 => {
+                Error::invalid(format!("{:?} is not valid: {error}", again.path().to_string()))
+            }
+            _ => json::invalid(error),
+        }
+    })
 }
 
 fn unknown(name: &str) -> Error {

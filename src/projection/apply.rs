@@ -119,12 +119,20 @@ impl Projections {
             Step::Receipt { request_id, count, popped } => {
                 let version =
                     self.sessions.get(&key).map(|s| s.facts.head.version).unwrap_or_default();
-                let forgotten = self.receipts.insert(Receipt { request_id, time, version, count });
-                self.globals.receipts_forgotten = self.globals.receipts_forgotten.max(forgotten);
+                self.remember(Receipt { request_id, time, version, count, declined: None });
                 if let Some((bytes, position)) = popped {
                     let entry = Entry::decode(bytes.to_vec().into())?;
                     self.receipts.keep_popped(request_id, Event::stored(entry, position));
                 }
+            }
+            Step::Declined { request_id, age } => {
+                self.remember(Receipt {
+                    request_id,
+                    time,
+                    version: Default::default(),
+                    count: 0,
+                    declined: Some(age),
+                });
             }
             Step::Ordered { order } => self.globals.order = order,
             Step::Purged { removals, began } => {
@@ -132,6 +140,11 @@ impl Projections {
             }
         }
         Ok(())
+    }
+
+    fn remember(&mut self, receipt: Receipt) {
+        let forgotten = self.receipts.insert(receipt);
+        self.globals.receipts_forgotten = self.globals.receipts_forgotten.max(forgotten);
     }
 
     fn begin(&mut self, stored: Stored) {

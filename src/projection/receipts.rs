@@ -1,6 +1,6 @@
 //! Remembers the writes that carried a request id, so that a retry is answered and not applied.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use hashbrown::HashMap;
 
@@ -21,6 +21,8 @@ pub(crate) struct Receipt {
     pub version: Version,
     /// How many sessions it erased.
     pub count: u64,
+    /// If it stored nothing, the age of the retry that was told so.
+    pub declined: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -46,7 +48,9 @@ impl Receipts {
                 || oldest.time + limits::RETRY_WINDOW < receipt.time)
         {
             self.queue.pop_front();
-            self.places.remove(&oldest.request_id);
+            if self.places.get(&oldest.request_id) == Some(&self.evicted_count) {
+                self.places.remove(&oldest.request_id);
+            }
             self.evicted_count += 1;
             forgotten = forgotten.max(Some(oldest.time));
         }

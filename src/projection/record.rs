@@ -93,4 +93,9 @@ pub(crate) enum Step<'a> {
     Ordered {
         order: u64,
     },
+    /// Remembers that a retry of this age stored nothing.
+    Declined {
+        request_id: u128,
+        age: Duration,
+    },
 }

@@ -17,11 +17,11 @@ impl Store {
     /// Copies the store, as it is now, into a directory that has no store. Writes go on meanwhile.
     /// The copy opens as a store. It blocks, and returns the size of the copy.
     pub fn backup(&self, dir: impl AsRef<Path>) -> Result<u64> {
-        self.backup_to(OsDisk::new(dir)?, |_, _| ())
+        self.backup_on(OsDisk::new(dir)?, |_, _| ())
     }
 
     /// As [`Store::backup`], to any disk. `progress` gets the bytes copied, and the total.
-    pub fn backup_to(&self, disk: impl Disk, mut progress: impl FnMut(u64, u64)) -> Result<u64> {
+    pub fn backup_on(&self, disk: impl Disk, mut progress: impl FnMut(u64, u64)) -> Result<u64> {
         let mut writer = BackupWriter::new(disk)?;
         let (mut read, mut restarts) = (ReadBackup::start(), 0..RESTARTS);
         loop {

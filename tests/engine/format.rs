@@ -38,7 +38,7 @@ fn fill(store: &Store) {
             .unwrap();
         store.pop(&own("s")).request_id(round.as_bytes()[1].into()).wait().unwrap();
         store.patch(&own("s")).remove("gone").set("user:l", 1).wait().unwrap();
-        store.fork(&own("s"), own("fork").id()).at(Point::Event("a".into())).wait().unwrap();
+        store.fork(&own("s"), own("fork").id()).at(Point::AfterEvent("a".into())).wait().unwrap();
         store.set_ttl(&own("fork"), Ttl::Never).wait().unwrap();
         store
             .put(Session::new(
@@ -53,6 +53,12 @@ fn fill(store: &Store) {
         store.create(&SessionKey::new("app", "erased", "s")).wait().unwrap();
         store.erase_user("app", "erased").wait().unwrap();
         store.set_default_ttl(Duration::from_secs(u64::from(round.as_bytes()[0]))).wait().unwrap();
+        store
+            .delete(&own("deleted"))
+            .request_id(round.as_bytes()[2].into())
+            .first_sent_ago(Duration::from_millis(1500))
+            .wait()
+            .unwrap();
         let stamp = op::Stamp { order: Some(7), ..Default::default() };
         store.backend().call_blocking(op::Flush {}.into(), stamp).unwrap();
         (round == "packed").then(|| store.purge().wait().unwrap());

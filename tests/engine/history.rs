@@ -65,7 +65,7 @@ fn forks_share_their_bytes_through_compaction_and_outlive_their_source() {
     for fork in 0..50 {
         store
             .fork(&key("s"), &fork.to_string())
-            .at(Point::Event(events[500 + fork].id().into()))
+            .at(Point::AfterEvent(events[500 + fork].id().into()))
             .wait()
             .unwrap();
         say(&store, &fork.to_string(), "own");
@@ -85,10 +85,13 @@ fn an_unknown_point_or_a_taken_id_changes_nothing() {
     let store = Store::in_memory().unwrap();
     say(&store, "s", "one");
     let before = read(&store, "s");
-    assert!(matches!(store.rewind(&key("s"), Point::Position(9)).wait(), Err(Error::NotFound(_))));
+    assert!(matches!(
+        store.rewind(&key("s"), Point::AfterPosition(9)).wait(),
+        Err(Error::NotFound(_))
+    ));
     assert!(matches!(store.fork(&key("s"), "s").wait(), Err(Error::AlreadyExists(_))));
     assert!(matches!(
-        store.fork(&key("s"), "t").at(Point::Event("no".into())).wait(),
+        store.fork(&key("s"), "t").at(Point::AfterEvent("no".into())).wait(),
         Err(Error::NotFound(_))
     ));
     assert_eq!((read(&store, "s"), store.stats().wait().unwrap().sessions), (before, 1));

@@ -29,10 +29,10 @@ fn a_backup_taken_under_writes_and_compactions_is_one_moment() {
         append(count);
         store.purge().wait().unwrap();
     };
-    store.backup_to(copy.clone(), meddle).unwrap();
+    store.backup_on(copy.clone(), meddle).unwrap();
     assert_eq!(read(&open(&copy), "s"), before);
     assert_eq!(open(&copy).verify().wait().unwrap().problems, [""; 0]);
-    assert!(matches!(store.backup_to(copy, |_, _| ()), Err(Error::InvalidInput(_))));
+    assert!(matches!(store.backup_on(copy, |_, _| ()), Err(Error::InvalidInput(_))));
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn half_a_backup_never_opens_as_an_older_store() {
         assert!(found.is_err() || found.is_ok_and(|found| found.as_ref() == Some(&expected)));
         None
     });
-    store.backup_to(copy.clone(), |_, _| ()).unwrap();
+    store.backup_on(copy.clone(), |_, _| ()).unwrap();
     assert_eq!(ids(&read(&open(&copy.after_power_loss()), "s")), ["packed", "logged"]);
 }
 
@@ -59,7 +59,7 @@ fn repair_saves_what_follows_a_damaged_frame_and_names_the_loss() {
     let (disk, saved) = (FaultyDisk::new(1), MemoryDisk::default());
     let store = open(&disk);
     ["one", "two", "three", "four", "five"].into_iter().for_each(|text| say(&store, "s", text));
-    store.rewind(&key("s"), Point::Event("four".into())).wait().unwrap();
+    store.rewind(&key("s"), Point::AfterEvent("four".into())).wait().unwrap();
     say(&store, "other", "whole");
     drop(store);
     damage(&disk, "two");
@@ -88,7 +88,7 @@ fn repair_of_any_flipped_byte_gives_a_sound_store_and_admits_every_loss() {
             .create_if_missing()
             .wait()
             .unwrap();
-        store.fork(&key("s"), &round.to_string()).at(Point::Position(1)).wait().unwrap();
+        store.fork(&key("s"), &round.to_string()).at(Point::AfterPosition(1)).wait().unwrap();
         (round == 0).then(|| store.compact().wait().unwrap());
     }
     let content = |store: &sessiondb::Store| {

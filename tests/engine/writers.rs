@@ -157,3 +157,24 @@ fn a_handle_from_before_a_delete_fails() {
     assert!(matches!(stale, Err(Error::Conflict { .. })));
     assert_eq!(ids(&read(&store, "s")), ["new"]);
 }
+
+#[test]
+fn a_first_attempt_that_arrives_after_its_retry_was_answered_does_nothing() {
+    let delete = |store: &Store| store.delete(&key("s")).request_id(1);
+    crate::in_every_form(
+        |store| {
+            for seconds in [1, 2] {
+                assert!(
+                    !delete(store)
+                        .first_sent_ago(std::time::Duration::from_secs(seconds))
+                        .wait()
+                        .unwrap()
+                );
+            }
+            store.create(&key("s")).wait().unwrap();
+        },
+        |store| {
+            assert!(delete(store).wait().is_err() && store.get(&key("s")).wait().unwrap().is_some())
+        },
+    );
+}

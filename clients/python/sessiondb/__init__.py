@@ -17,6 +17,7 @@ from .errors import (
     SessiondbError,
     StorageError,
     UnavailableError,
+    UnknownFormatError,
 )
 from .store import AsyncStore, Store
 from .values import Deleted, Event, Page, Point, Rewound, Session
@@ -43,4 +44,5 @@ __all__ = [
     "StorageError",
     "Store",
     "UnavailableError",
+    "UnknownFormatError",
 ]

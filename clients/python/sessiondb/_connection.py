@@ -70,6 +70,7 @@ def _resolve(location: Location) -> tuple[str, bool]:
     path = unquote(text[scheme.end() :]) if scheme else text
     if not path:
         raise InvalidInputError("the location is empty; name a directory, such as ./sessions")
+    _native.check_directory(path)
     return os.path.realpath(os.path.expanduser(path)), False
 
 

@@ -26,15 +26,22 @@ def create(
 
 
 def append(
-    app: str, user: str, id: str, *events: NewEvent, if_version: str | None = None, create: bool = False
+    app: str,
+    user: str,
+    id: str,
+    *events: NewEvent,
+    if_version: str | None = None,
+    create_if_missing: bool = False,
 ) -> Steps[str]:
     """Appends events and applies their state deltas, all or none. Returns the new version.
 
     An event is a dict in ADK's JSON, or bytes that the store does not look into. Appending an
-    event again stores nothing. With `create`, a missing session is created.
+    event again stores nothing.
     """
     parts = [_wire.event_parts(event) for event in events]
-    version: str = yield _wire.append((app, user, id), parts, expected=if_version, create_if_missing=create)
+    version: str = yield _wire.append(
+        (app, user, id), parts, expected=if_version, create_if_missing=create_if_missing
+    )
     return version
 
 

@@ -96,6 +96,8 @@ def event_parts(event: Mapping[str, Any] | Event | bytes) -> EventParts:
         return b"{}", None, event
     if isinstance(event, Event):
         return dumps(event.fields).encode(), None, event.payload
+    if not isinstance(event, Mapping):
+        raise InvalidInputError(f"an event is a dict or bytes, not a {type(event).__name__}")
     return dumps(event).encode(), None, None
 
 

@@ -30,7 +30,11 @@ class LockedError(SessiondbError):
 
 
 class CorruptError(SessiondbError):
-    """Stored data is damaged, or has a format that this release does not know."""
+    """Stored data is damaged."""
+
+
+class UnknownFormatError(SessiondbError):
+    """A later release wrote the store. Upgrade."""
 
 
 class OutcomeUnknownError(SessiondbError):
@@ -61,7 +65,7 @@ _KINDS: dict[str, type[SessiondbError]] = {
     "event_id_reused": EventIdReusedError,
     "locked": LockedError,
     "corrupt": CorruptError,
-    "unknown_format": CorruptError,
+    "unknown_format": UnknownFormatError,
     "outcome_unknown": OutcomeUnknownError,
     "unavailable": UnavailableError,
     "denied": DeniedError,

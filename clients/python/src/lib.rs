@@ -15,11 +15,17 @@ fn main(py: Python<'_>, arguments: Vec<OsString>, program: Vec<OsString>) -> u8 
     py.detach(|| sessiondb_cli::run(arguments, program))
 }
 
+/// Refuses what was hardly meant as a directory.
+#[pyfunction]
+fn check_directory(py: Python<'_>, path: std::path::PathBuf) -> PyResult<()> {
+    sessiondb_net::check_directory(&path).map_err(|error| convert::raise(py, &error))
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
-        main,
+        check_directory, main,
         pending::{Bell, Pending},
         store::{Follow, Request, Store},
         template::Template,

@@ -46,7 +46,7 @@ async def test_every_field_and_every_byte_survives(service):
 async def test_a_field_that_this_adk_rejects_is_kept_and_left_out(service, location):
     fields = {"author": "user", "actions": {"novel": 1}, "content": {"parts": [{"text": "a", "novel": 2}]}}
     with sessiondb.Store(location) as store:
-        store.append("app", "user", "s", fields, create=True)
+        store.append("app", "user", "s", fields, create_if_missing=True)
         session = await service.get_session(**KEY)
         assert session.events[0].content.parts == [types.Part(text="a")]
         await service.restore_session(session)
@@ -101,7 +101,7 @@ async def test_what_is_returned_belongs_to_the_caller(service):
 
 async def test_ids_are_stripped_but_a_padded_one_stays_reachable(tmp_path):
     with sessiondb.Store(tmp_path) as store:
-        store.append("app", "user", " p ", {"id": "e", "author": "user"}, create=True)
+        store.append("app", "user", " p ", {"id": "e", "author": "user"}, create_if_missing=True)
     async with SessionService(f"sessiondb://{tmp_path}") as service:
         assert (await service.create_session(**OWNER, session_id=" s ")).id == "s"
         assert ids(await service.get_session(**OWNER, session_id=" p ")) == ["e"]

@@ -22,9 +22,11 @@ from sessiondb.adk import SessionService
 
 
 def test_eight_processes_open_one_new_directory_together(tmp_path):
-    append = (
-        "import sessiondb, sys; input(); sessiondb.Store(sys.argv[1]).append('a', 'u', 's', {}, create=True)"
-    )
+    append = """if True:
+        import sys, sessiondb
+        input()
+        sessiondb.Store(sys.argv[1]).append("a", "u", "s", {}, create_if_missing=True)
+    """
     with ExitStack() as stack:
         writers = [
             stack.enter_context(spawn(sys.executable, "-c", append, tmp_path / "new")) for _ in range(8)
@@ -58,7 +60,7 @@ def test_a_forked_child_takes_over_from_its_dead_parent(tmp_path):
     script = """if True:
         import os, sys, sessiondb
         store, (wait, alive) = sessiondb.Store(sys.argv[1], buffered=True), os.pipe()
-        store.append("a", "u", "s", b"parent", create=True)
+        store.append("a", "u", "s", b"parent", create_if_missing=True)
         if os.fork():
             os._exit(0)
         os.close(alive)
@@ -76,7 +78,7 @@ def test_over_limit_input_is_refused_under_a_memory_cap(tmp_path):
         resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
         for events in [bytes(200 << 20)], [bytes(1 << 20)] * 100, [{"text": "x" * (100 << 20)}]:
             try:
-                store.append("a", "u", "s", *events, create=True)
+                store.append("a", "u", "s", *events, create_if_missing=True)
             except sessiondb.InvalidInputError as error:
                 print(error)
         print(store.apps())

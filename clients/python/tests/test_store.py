@@ -37,9 +37,9 @@ def test_blocking_calls(location, tmp_path):
 
 async def test_a_follower_that_comes_back_hears_that_the_session_was_replaced(location):
     async with AsyncStore(location) as store:
-        version = await store.append(*KEY, b"old", create=True)
+        version = await store.append(*KEY, b"old", create_if_missing=True)
         await store.delete(*KEY)
-        await store.append(*KEY, b"new", b"newer", create=True)
+        await store.append(*KEY, b"new", b"newer", create_if_missing=True)
         updates = store.follow(*KEY, after=1, version=version)
         assert (await anext(updates), (await anext(updates)).payload) == (Rewound(0), b"new")
 
@@ -53,6 +53,9 @@ async def test_a_follower_that_comes_back_hears_that_the_session_was_replaced(lo
         (lambda store: store.append(*KEY, bytes(65 << 20)), "limit"),
         (lambda store: store.patch(*KEY, remove="key"), "list"),
         (lambda _: Store("postgresql://localhost/sessions"), "postgresql"),
+        (lambda _: Store("127.0.0.1:7465"), "neither a directory"),
+        (lambda _: Store(__file__), "sessiondb import"),
+        (lambda store: store.get(*KEY, at=1), '"at"'),
     ],
 )
 def test_bad_input_is_named(call, cause):

@@ -128,7 +128,10 @@ impl SessionService for Service {
 
     async fn rewind(&self, session_id: &str, target_event_id: &str) -> Result<Box<dyn Session>> {
         let key = self.find(session_id).await?;
-        self.store.rewind(&key, Point::Event(target_event_id.into())).await.map_err(failure)?;
+        self.store
+            .rewind(&key, Point::AfterEvent(target_event_id.into()))
+            .await
+            .map_err(failure)?;
         self.whole(key).await
     }
 
@@ -146,7 +149,7 @@ impl SessionService for Service {
             let to = if steps == events.len() {
                 Point::Start
             } else {
-                Point::Position(events[0].position())
+                Point::AfterPosition(events[0].position())
             };
             self.store.rewind(&key, to).if_version(version).await.map_err(failure)?;
         }

@@ -56,7 +56,7 @@ fn time<T>(table: &str, (app, operation): (&str, &str), call: impl FnOnce() -> R
 fn cycle(table: &str, store: &Store, app: &str) {
     let [key, other] = ["s", "other"].map(|id| SessionKey::new(app, "user", id));
     let whole = time(table, (app, "get"), || store.get(&key).wait()).unwrap();
-    let middle = Point::Event(whole.events[whole.events.len() / 2].id().into());
+    let middle = Point::AfterEvent(whole.events[whole.events.len() / 2].id().into());
     let event = whole.events[0].with_id(&fastrand::u64(..).to_string()).with_state("count", 0);
     time(table, (app, "get the last 10"), || store.get(&key).last(10).wait());
     time(table, (app, "list a page of 20"), || store.list(app).limit(20).wait());

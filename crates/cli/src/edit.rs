@@ -48,6 +48,7 @@ impl Patch {
 
 /// Cut a session's history back to a point, and restore its own state to what it was there
 #[derive(Args)]
+#[command(mut_group("PointArg", |group| group.required(true)))]
 pub struct Rewind {
     #[command(flatten)]
     session: SessionArg,
@@ -58,10 +59,7 @@ pub struct Rewind {
 
 impl Rewind {
     pub fn run(self, output: &Output) -> Result<()> {
-        let to = self
-            .point
-            .point()
-            .context("say how far with --at, --at-event, --before-invocation or --at-start")?;
+        let to = self.point.point().expect("the command line requires one");
         let (store, key) = self.session.write()?;
         output.changed("Rewound", &store.rewind(&key, to).wait()?)
     }
@@ -209,7 +207,10 @@ pub struct EraseUser {
 
 impl EraseUser {
     pub fn run(self, output: &Output) -> Result<()> {
-        let erased = self.store.write()?.erase_user(&self.app, &self.user).wait()?;
+        let (store, Self { app, user, .. }) = (self.store.write()?, &self);
+        let had_state = !store.user_state(app, user).wait()?.is_empty();
+        let erased = store.erase_user(app, user).wait()?;
+        ensure!(erased > 0 || had_state, "there is no user {user:?} in the app {app:?}");
         output.print(&json!({"erased_sessions": erased}), || {
             format!(
                 "Erased {} and the user's state. `sessiondb purge` removes their bytes now.",

@@ -127,8 +127,8 @@ pub struct PointArg {
 
 impl PointArg {
     pub fn point(self) -> Option<Point> {
-        (self.at.map(Point::Position))
-            .or(self.at_event.map(Point::Event))
+        (self.at.map(Point::AfterPosition))
+            .or(self.at_event.map(Point::AfterEvent))
             .or(self.before_invocation.map(Point::BeforeInvocation))
             .or(self.at_start.then_some(Point::Start))
     }

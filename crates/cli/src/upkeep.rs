@@ -109,7 +109,7 @@ pub struct Backup {
 impl Backup {
     pub fn run(self, output: &Output) -> Result<()> {
         let (store, bar) = (self.store.read()?, progress("Copying", Some(0)));
-        let size_bytes = store.backup_to(OsDisk::new(&self.new_dir)?, |done, total| {
+        let size_bytes = store.backup_on(OsDisk::new(&self.new_dir)?, |done, total| {
             bar.set_length(total);
             bar.set_position(done);
         })?;

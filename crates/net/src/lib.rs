@@ -22,8 +22,9 @@ use std::{
     time::Duration,
 };
 
+#[doc(hidden)]
 pub use process::runtime;
-use sessiondb::{Durability, Options, Result, Store};
+use sessiondb::{Durability, Error, Options, Result, Store};
 
 /// Opens a directory that other processes may have open too, or connects to a server.
 ///
@@ -40,13 +41,28 @@ pub fn is_url(location: impl AsRef<OsStr>) -> bool {
         .is_some_and(|text| text.starts_with("http://") || text.starts_with("https://"))
 }
 
+/// Refuses what was hardly meant as a directory, so that no store is made in the wrong place.
+#[doc(hidden)]
+pub fn check_directory(path: &Path) -> Result<()> {
+    let first = path.iter().next().unwrap_or_default().to_string_lossy();
+    let is_address = first
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
+    let mistake = if is_address && !path.is_dir() {
+        "is neither a directory nor an http(s):// URL; for a new directory, put ./ before it"
+    } else if path.is_file() {
+        "is a file, and a store is a directory; `sessiondb import` reads ADK's files into one"
+    } else {
+        return Ok(());
+    };
+    Err(Error::InvalidInput(format!("{path:?} {mistake}")))
+}
+
 /// The settings of [`open`].
 #[derive(Clone)]
 #[must_use]
 pub struct Connect {
     options: Options,
-    durability: Durability,
-    create: bool,
     is_reader: bool,
     token: Option<String>,
     ca_file: Option<PathBuf>,
@@ -58,8 +74,7 @@ impl Default for Connect {
     fn default() -> Self {
         Self {
             options: Options::new(),
-            durability: Durability::Synced,
-            create: true,
+
             is_reader: false,
             token: std::env::var("SESSIONDB_TOKEN").ok(),
             ca_file: std::env::var_os("SESSIONDB_CA_FILE").map(Into::into),
@@ -75,8 +90,8 @@ impl Connect {
         Self::default()
     }
 
-    /// The engine's settings, for whenever this process holds the directory. Durability and
-    /// creation are set by the methods below.
+    /// The engine's settings, for whenever this process holds the directory. It replaces what the next
+    /// two methods have set.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
@@ -84,17 +99,17 @@ impl Connect {
     /// When this process's writes are acknowledged, while it holds the directory. The writes that it
     /// takes from other processes are always synced first.
     pub fn durability(self, durability: Durability) -> Self {
-        Self { durability, ..self }
+        Self { options: self.options.durability(durability), ..self }
     }
 
     /// Whether to create the store if the directory has none. The default is to create it.
     pub fn create(self, create: bool) -> Self {
-        Self { create, ..self }
+        Self { options: self.options.create(create), ..self }
     }
 
     /// Opens a store that exists, and changes none of its files until somebody writes to it.
     pub fn reader(self) -> Self {
-        Self { is_reader: true, create: false, ..self }
+        Self { is_reader: true, ..self.create(false) }
     }
 
     /// The server's bearer token. The default is `$SESSIONDB_TOKEN`.
@@ -127,6 +142,7 @@ impl Connect {
                 self,
             )?));
         }
+        check_directory(Path::new(location))?;
         Ok(Store::from_backend(shared::Shared::open(Path::new(location), self)?))
     }
 }

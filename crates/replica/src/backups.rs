@@ -1,31 +1,26 @@
 //! Backups in JetStream's object store. Each stands for the stream before some message.
 //!
-//! An object is the backup's parts in turn: a line with the file's name, the part's size and the
-//! total size, and then the bytes.
+//! A backup is an object for each of its parts, and a last one that says that it is whole.
 
-use std::{io, pin::pin, time::Duration};
+use std::time::Duration;
 
 use async_nats::jetstream::{
     self,
     object_store::{self, ObjectMetadata, ObjectStore},
     stream::Stream,
 };
-use bytes::Bytes;
-use futures_util::{TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use sessiondb::{
     Error, Result, Store,
     op::{BackupPart, BackupWriter, ReadBackup},
 };
-use tokio::{
-    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader},
-    time::timeout,
-};
-use tokio_util::io::StreamReader;
+use tokio::{io::AsyncReadExt, time::timeout};
 
 use crate::{blocking, failed};
 
 /// How long a listing or one part may take. Reading waits for ever if its object is removed.
 const STALL_TIME: Duration = Duration::from_secs(15);
+const ATTEMPTS: usize = 5;
 
 pub(crate) struct Backups {
     objects: ObjectStore,
@@ -34,8 +29,29 @@ pub(crate) struct Backups {
     chunk_bytes: usize,
 }
 
-fn name(cluster: &str, next: u64) -> String {
-    format!("{cluster}/{next}")
+/// Which backup an object belongs to.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Backup {
+    pub cluster: String,
+    /// The first message that it may lack.
+    pub next: u64,
+}
+
+impl Backup {
+    /// The name of a part, by its offset, or of the last object.
+    fn name(&self, offset: Option<u64>) -> String {
+        format!(
+            "{}/{}/{}",
+            self.cluster,
+            self.next,
+            offset.map_or("whole".into(), |offset| offset.to_string())
+        )
+    }
+
+    fn of(name: &str) -> Option<Self> {
+        let mut words = name.split('/');
+        Some(Self { cluster: words.next()?.into(), next: words.next()?.parse().ok()? })
+    }
 }
 
 impl Backups {
@@ -63,48 +79,72 @@ impl Backups {
         })
     }
 
-    /// For each backup, oldest first, the first message that it may lack.
-    pub async fn list(&self, cluster: &str) -> Result<Vec<u64>> {
+    async fn objects(&self) -> Result<Vec<(Backup, String)>> {
         let listing = async {
             let list = self.objects.list().await.map_err(failed("list the backups"))?;
             list.try_collect::<Vec<_>>().await.map_err(failed("list the backups"))
         };
         let objects = timeout(STALL_TIME, listing).await.map_err(failed("list the backups"))??;
-        let next = |name: &str| name.strip_prefix(cluster)?.strip_prefix('/')?.parse().ok();
-        let mut all: Vec<u64> = objects.iter().filter_map(|object| next(&object.name)).collect();
-        all.sort_unstable();
-        Ok(all)
+        Ok(objects
+            .into_iter()
+            .filter_map(|object| Some((Backup::of(&object.name)?, object.name)))
+            .collect())
     }
 
-    /// Backs up a store that has every message before `next`.
-    pub async fn upload(&self, cluster: &str, store: &Store, next: u64) -> Result<()> {
-        let parts = stream::try_unfold(Some(ReadBackup::start()), async |read| {
-            let Some(read) = read else { return io::Result::Ok(None) };
-            let BackupPart { file, bytes, total_bytes } =
-                store.call(read.clone()).await.map_err(io::Error::other)?;
-            let offset = read.offset + bytes.len() as u64;
-            let head = format!("{file} {} {total_bytes}\n", bytes.len());
-            let framed = Bytes::from([head.as_bytes(), &bytes].concat());
-            Ok(Some((framed, (offset < total_bytes).then_some(ReadBackup { offset, ..read }))))
-        });
+    /// The newest whole backup of a cluster, or of any.
+    pub async fn newest(&self, cluster: Option<&str>) -> Result<Option<Backup>> {
+        let whole =
+            self.objects().await?.into_iter().filter(|(backup, name)| *name == backup.name(None));
+        Ok(whole
+            .map(|(backup, _)| backup)
+            .filter(|backup| cluster.is_none_or(|id| id == backup.cluster))
+            .max())
+    }
+
+    /// Backs up a store that has every message before the backup's next one.
+    pub async fn upload(&self, backup: &Backup, store: &Store) -> Result<()> {
+        let mut read = ReadBackup::start();
+        let parts = async {
+            loop {
+                let BackupPart { file, bytes, total_bytes } = store.call(read.clone()).await?;
+                self.put(backup.name(Some(read.offset)), format!("{file} {total_bytes}"), &bytes)
+                    .await?;
+                read.offset += bytes.len() as u64;
+                if read.offset == total_bytes {
+                    return Ok(());
+                }
+            }
+        };
+        if let Err(error) = parts.await {
+            // Attempts that fail must not fill JetStream.
+            return self.remove(|other| other == backup).await.and(Err(error));
+        }
+        self.put(backup.name(None), String::new(), &[]).await
+    }
+
+    async fn put(&self, name: String, description: String, bytes: &[u8]) -> Result<()> {
         let object = ObjectMetadata {
-            name: name(cluster, next),
+            name,
+            description: Some(description),
             chunk_size: Some(self.chunk_bytes),
             ..Default::default()
         };
-        let mut content = pin!(StreamReader::new(parts));
-        self.objects.put(object, &mut content).await.map(drop).map_err(failed("store a backup"))
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let stored = self.objects.put(object.clone(), &mut &*bytes).await;
+            if stored.is_ok() || attempts.next().is_none() {
+                return stored.map(drop).map_err(failed("store a backup"));
+            }
+        }
     }
 
-    pub async fn download(&self, cluster: &str, next: u64, mut writer: BackupWriter) -> Result<()> {
-        let object =
-            self.objects.get(name(cluster, next)).await.map_err(failed("read a backup"))?;
-        let mut content = BufReader::new(object);
+    pub async fn download(&self, backup: &Backup, mut writer: BackupWriter) -> Result<()> {
+        let mut offset = 0;
         loop {
-            let part = timeout(STALL_TIME, read_part(&mut content))
+            let part = timeout(STALL_TIME, self.part(backup.name(Some(offset))))
                 .await
-                .map_err(failed("read a backup"))?;
-            let part = part.map_err(failed("read a backup"))?;
+                .map_err(failed("read a backup"))??;
+            offset += part.bytes.len() as u64;
             match blocking(move || Ok((writer.write(&part)?, writer))).await? {
                 (true, _) => return Ok(()),
                 (false, unfinished) => writer = unfinished,
@@ -112,32 +152,41 @@ impl Backups {
         }
     }
 
+    async fn part(&self, name: String) -> Result<BackupPart> {
+        let (mut object, mut bytes) =
+            (self.objects.get(&name).await.map_err(failed("read a backup"))?, Vec::new());
+        object.read_to_end(&mut bytes).await.map_err(failed("read a backup"))?;
+        let part = object.info.description.as_ref().and_then(|description| {
+            let (file, total) = description.split_once(' ')?;
+            Some(BackupPart {
+                file: file.into(),
+                bytes: bytes.into(),
+                total_bytes: total.parse().ok()?,
+            })
+        });
+        part.ok_or_else(|| {
+            Error::Unavailable(format!("the object {name:?} is no part of a backup"))
+        })
+    }
+
     /// Where the objects end now. A backup that is decided on later lies wholly after this.
     pub async fn end(&self) -> Result<u64> {
         Ok(self.stream.get_info().await.map_err(failed("reach the backups"))?.state.last_sequence)
     }
 
-    /// Keeps only the newest backup. What lies up to `end` goes too: uploads that were cut short.
-    pub async fn keep_newest(&self, cluster: &str, end: u64) -> Result<(), Error> {
+    /// Removes what is older than the newest backup. All up to `end` is, uploads that were cut short too.
+    pub async fn keep_newest(&self, cluster: &str, end: u64) -> Result<()> {
         self.stream.purge().sequence(end + 1).await.map_err(failed("remove old backups"))?;
-        for next in self.list(cluster).await?.into_iter().rev().skip(1) {
-            self.objects
-                .delete(name(cluster, next))
-                .await
-                .map_err(failed("remove an old backup"))?;
+        let newest = self.newest(Some(cluster)).await?.map_or(0, |newest| newest.next);
+        self.remove(|backup| backup.cluster == cluster && backup.next < newest).await
+    }
+
+    async fn remove(&self, is_unwanted: impl Fn(&Backup) -> bool) -> Result<()> {
+        for (_, name) in
+            self.objects().await?.into_iter().rev().filter(|(backup, _)| is_unwanted(backup))
+        {
+            self.objects.delete(name).await.map_err(failed("remove a backup"))?;
         }
         Ok(())
     }
-}
-
-async fn read_part(content: &mut (impl AsyncBufRead + Unpin)) -> io::Result<BackupPart> {
-    let mut head = String::new();
-    content.take(256).read_line(&mut head).await?;
-    let mut words = head.split_whitespace();
-    let mut parse =
-        || Some((words.next()?, words.next()?.parse::<u32>().ok()?, words.next()?.parse().ok()?));
-    let (file, size_bytes, total_bytes) = parse().ok_or(io::ErrorKind::InvalidData)?;
-    let mut bytes = vec![0; size_bytes as usize];
-    content.read_exact(&mut bytes).await?;
-    Ok(BackupPart { file: file.into(), bytes: bytes.into(), total_bytes })
 }

@@ -14,7 +14,11 @@ use sessiondb::{Error, Result, disk::Disk};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    Settings, backups::Backups, directory::Directory, failed, follower, message::MOST_DELAY,
+    Settings,
+    backups::{Backup, Backups},
+    directory::Directory,
+    failed, follower,
+    message::MOST_DELAY,
 };
 
 const ID_KEY: &str = "sessiondb.cluster";
@@ -45,9 +49,10 @@ impl Cluster {
             return Err(Error::InvalidInput("a cluster's name is letters, digits, - and _".into()));
         }
         let client = connect(servers, nats).await?;
-        let deadline = Instant::now() + JOIN_TIME;
+        let (deadline, new_id) =
+            (Instant::now() + JOIN_TIME, uuid::Uuid::new_v4().simple().to_string());
         loop {
-            match Self::attach(&client, settings, directory).await {
+            match Self::attach(&client, settings, directory, &new_id).await {
                 Err(Error::Unavailable(reason)) if Instant::now() < deadline => {
                     tracing::info!(reason, "waiting for JetStream");
                     sleep(Duration::from_millis(250)).await;
@@ -57,10 +62,17 @@ impl Cluster {
         }
     }
 
-    async fn attach(client: &Client, settings: &Settings, directory: &Directory) -> Result<Self> {
+    /// `new_id` is for the cluster that this node founds, if it does.
+    async fn attach(
+        client: &Client,
+        settings: &Settings,
+        directory: &Directory,
+        new_id: &str,
+    ) -> Result<Self> {
         let context = jetstream::ContextBuilder::new().timeout(CALL_TIME).build(client.clone());
-        let (name, subject) =
-            (format!("sessiondb-{}", settings.name), format!("sessiondb.{}", settings.name));
+        let name = format!("sessiondb-{}", settings.name);
+        // A node of an earlier cluster of this name can then neither write to this one nor read it.
+        let subject = |id: &str| format!("sessiondb.{}.{id}", settings.name);
         let (dir, membership) = (directory.disk.path(), directory.membership()?);
         let refuse = |reason: String| Err(Error::InvalidInput(reason));
         let seed = if membership.is_none() { directory.existing()? } else { None };
@@ -72,7 +84,7 @@ impl Cluster {
                     directory.membership_path()
                 ));
             }
-            (Some(_), _, Some(_)) => {
+            (Some(stream), _, Some(_)) if id_of(&stream.cached_info().config)? != new_id => {
                 return refuse(format!(
                     "{dir:?} holds a store of its own, and the cluster {:?} exists. Give the node an empty directory",
                     settings.name
@@ -84,15 +96,20 @@ impl Cluster {
         let stream = match found {
             Some(stream) => stream,
             None => {
-                let id = uuid::Uuid::new_v4().simple().to_string();
                 if let Some(store) = &seed {
                     follower::mark(store, AFTER_SEED).await?;
-                    backups.upload(&id, store, AFTER_SEED).await?;
+                    backups
+                        .upload(&Backup { cluster: new_id.into(), next: AFTER_SEED }, store)
+                        .await?;
+                } else if backups.newest(None).await?.is_some() {
+                    return Err(Error::Unavailable(format!(
+                        "NATS has backups of {name:?} but not its stream, so this is no new cluster. Seed it from a store"
+                    )));
                 }
                 let first_sequence = seed.is_some().then_some(AFTER_SEED);
                 let config = stream::Config {
                     first_sequence,
-                    ..config(&name, &subject, &id, settings.replicas)
+                    ..config(&name, &subject(new_id), new_id, settings.replicas)
                 };
                 context.create_stream(config).await.map_err(failed("create the stream"))?
             }
@@ -107,7 +124,7 @@ impl Cluster {
             Some(_) => {}
             None => directory.set_membership(&id, false)?,
         }
-        Ok(Self { id, client: client.clone(), subject, stream, backups })
+        Ok(Self { subject: subject(&id), id, client: client.clone(), stream, backups })
     }
 
     /// What the stream holds now, if it still is this cluster's.

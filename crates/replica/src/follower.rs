@@ -105,15 +105,16 @@ impl Shared {
             return Ok(store);
         }
         let (cluster, directory) = (&self.cluster, self.directory.clone());
-        let newest = cluster.backups.list(&cluster.id).await?.pop().filter(|next| *next >= first);
-        let next = newest.ok_or_else(|| {
+        let newest =
+            cluster.backups.newest(Some(&cluster.id)).await?.filter(|backup| backup.next >= first);
+        let backup = newest.ok_or_else(|| {
             Error::Unavailable(format!(
                 "the stream starts at message {first}, and no backup reaches that"
             ))
         })?;
-        tracing::info!(next, "starting from the newest backup");
+        tracing::info!(backup.next, "starting from the newest backup");
         self.close_local().await;
-        cluster.backups.download(&cluster.id, next, directory.begin_restore(&cluster.id)?).await?;
+        cluster.backups.download(&backup, directory.begin_restore(&cluster.id)?).await?;
         directory.set_membership(&cluster.id, false)?;
         self.reopen().await?.ok_or(Error::Closed)
     }
@@ -129,6 +130,7 @@ impl Shared {
 
     async fn subscribe(&self) -> Result<Ordered> {
         let config = OrderedConfig {
+            filter_subject: self.cluster.subject.clone(),
             deliver_subject: self.cluster.client.new_inbox(),
             deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: self.progress.next() },
             ..Default::default()

@@ -166,7 +166,9 @@ impl Shared {
     }
 
     /// Sends a request through the stream, and waits until this node has applied it.
-    pub async fn command(&self, request: Request, stamp: Stamp) -> Result<Applied> {
+    pub async fn command(&self, request: Request, mut stamp: Stamp) -> Result<Applied> {
+        // JetStream can forget a message that has been trimmed, and store a late copy of it.
+        stamp.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().as_u128());
         if let Request::Append(append) = &request {
             limits::check_size("append", append.events.iter().map(Event::size_bytes).sum())?;
         }

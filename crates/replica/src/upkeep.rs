@@ -9,7 +9,7 @@ use sessiondb::{
 };
 use tokio::time::sleep;
 
-use crate::{failed, node::Shared};
+use crate::{backups::Backup, failed, node::Shared};
 
 /// How long a trim is left to the node that began it, beside a second for each `BYTES_A_SECOND`.
 const TRIM_TIME: Duration = Duration::from_secs(30);
@@ -77,7 +77,8 @@ impl Shared {
         applied.reply?;
         let store = self.local()?;
         store.purge().await?;
-        let upload = cluster.backups.upload(&cluster.id, &store, applied.next);
+        let backup = Backup { cluster: cluster.id.clone(), next: applied.next };
+        let upload = cluster.backups.upload(&backup, &store);
         tokio::join!(upload, sleep(GRACE)).0?;
         cluster.backups.keep_newest(&cluster.id, older_end).await?;
         cluster.stream.purge().sequence(applied.next).await.map_err(failed("trim the stream"))?;

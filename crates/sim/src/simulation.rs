@@ -298,7 +298,7 @@ impl Life {
             }
             14 => {
                 let copy = FaultyDisk::new(self.book.lock().dice.seed());
-                match store.backup_to(copy.clone(), |_, _| ()) {
+                match store.backup_on(copy.clone(), |_, _| ()) {
                     Ok(_) => {
                         check_backup(&copy, self.book.lock().timeline.present(), &self.options)
                     }

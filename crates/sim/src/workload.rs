@@ -159,8 +159,8 @@ impl<'a> About<'a> {
         match self.dice.below(8) {
             0 => Point::Start,
             1 => Point::BeforeInvocation(self.dice.pick(&["i", "j", "k"]).into()),
-            2..=4 => Point::Event(self.mark().1),
-            _ => Point::Position(self.mark().0),
+            2..=4 => Point::AfterEvent(self.mark().1),
+            _ => Point::AfterPosition(self.mark().0),
         }
     }
 

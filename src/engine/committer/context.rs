@@ -32,8 +32,7 @@ impl Committer {
         projections
             .receipts
             .get(request_id)
-            .map(|receipt| command.reply_again(receipt, projections))
-            .transpose()
+            .map_or(Ok(None), |receipt| command.earlier_answer(receipt, projections))
     }
 
     /// A session's head after every command so far.

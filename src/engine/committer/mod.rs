@@ -11,7 +11,7 @@ use std::{
 use hashbrown::{HashMap, HashSet};
 use waiter::Waiter;
 
-use super::{Durability, Engine, Live, Options, ids::IdFilters, queue::Job};
+use super::{Engine, Live, Options, ids::IdFilters, queue::Job};
 use crate::{
     Error, Result, SessionKey,
     command::{Action, After, Answer, Command, Context, Decision},
@@ -52,7 +52,7 @@ impl Committer {
         shelve(&mut log, live);
         Self {
             log,
-            is_buffered: options.durability == Durability::Buffered,
+            is_buffered: options.is_buffered(),
             ids: IdFilters::new(options.cache_bytes / 2),
             group: Group::default(),
             waiters: Vec::new(),
@@ -120,6 +120,17 @@ impl Committer {
         if let Some(reply) = self.earlier_reply(engine, command)? {
             return Ok((false, Answer::Ready(reply), false));
         }
+        let decided = self.decide_anew(engine, command);
+        let is_declined = !matches!(decided, Ok((true, ..)) | Err(Error::OutcomeUnknown(_)))
+            && self.log.check().is_ok();
+        if is_declined && let Some(record) = command.declined() {
+            self.group.push(&record);
+            self.pending_requests.extend(command.stamp.request_id);
+        }
+        decided
+    }
+
+    fn decide_anew(&mut self, engine: &Engine, command: &Command) -> Result<(bool, Answer, bool)> {
         let head = self.head(engine, &command.key)?;
         let source = match &command.action {
             Action::Fork { source, .. } => self.head(engine, source)?,

@@ -42,6 +42,7 @@ impl Json {
     }
 
     /// As [`Json::to_python_text`], for any JSON that the store wrote.
+    #[doc(hidden)]
     pub fn python_text(text: &str) -> Cow<'_, str> {
         text::unquote_non_finite(text)
     }

@@ -6,6 +6,6 @@ runner = Runner(..., session_service=SessionService("./sessions"))
 """
 
 from ._copy import Copied, copy_sessions
-from ._history import SessionService
+from ._service import SessionService
 
 __all__ = ["Copied", "SessionService", "copy_sessions"]

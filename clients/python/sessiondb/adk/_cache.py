@@ -92,7 +92,9 @@ class EventCache:
             tail = known.extended(raw[6], fresh)
             older_count = len(known.templates) if last is None else last - len(fresh)
             older = known.templates[-older_count:] if older_count else []
-            session = decode_session(raw, [template.copy() for template in older] + fresh, tail.skipped + len(tail.templates))
+            session = decode_session(
+                raw, [template.copy() for template in older] + fresh, tail.skipped + len(tail.templates)
+            )
         self.forget(key)
         self._tails[key] = tail
         self._added_bytes += tail.size_bytes - (known.size_bytes if known.templates else 0)

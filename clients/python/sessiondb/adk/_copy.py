@@ -10,7 +10,7 @@ from google.adk.sessions import BaseSessionService, Session, State
 
 from .. import _wire, errors
 from ._codec import decode_state, decode_window, encode_event, key_of, storable
-from ._history import SessionService
+from ._service import SessionService
 
 _AT_ONCE = 8
 _SHARED = (State.APP_PREFIX, State.USER_PREFIX)

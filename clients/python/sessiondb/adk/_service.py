@@ -1,143 +1,187 @@
-"""All of ADK's `BaseSessionService`."""
+"""The service, with what an event log can do beyond ADK's interface."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import AsyncIterator, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
 from google.adk.errors.already_exists_error import AlreadyExistsError
+from google.adk.errors.session_not_found_error import SessionNotFoundError
 from google.adk.events import Event
-from google.adk.platform import uuid as platform_uuid
-from google.adk.sessions import BaseSessionService, Session, State
-from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
+from google.adk.events._internal_metadata import is_unstored_event
+from google.adk.sessions import Session
 
 from .. import _wire, errors
-from .._connection import Connection, Location
-from . import _appends
-from ._cache import EventCache
-from ._codec import decode_session, decode_state, decode_window, storable
+from ..values import Deleted, Page, Point, Rewound
+from ._codec import PARTIAL, decode_event, decode_window, encode_event, key_of, marker_of, storable
+from ._core import CoreService, parse_ttl
 
 
-def parse_ttl(ttl: str | float | timedelta | None) -> object:
-    """Takes Vertex's form, "7200s", too."""
-    if not isinstance(ttl, str) or ttl in ("never", "default"):
-        return _wire.ttl(ttl)
-    if not re.fullmatch(r"\d+(\.\d+)?s", ttl):
-        raise errors.InvalidInputError(f"ttl must be a number of seconds such as '7200s', not {ttl!r}")
-    return float(ttl[:-1])
+class SessionService(CoreService):
+    """A durable session service for Google ADK, with no database to run.
 
+    It works from any thread, event loop or process. What it returns belongs to the caller.
+    """
 
-class CoreService(BaseSessionService):
-    def __init__(
-        self,
-        uri: Location,
-        *,
-        buffered: bool = False,
-        token: str | None = None,
-        ca_file: Location | None = None,
-        cache_bytes: int = 256 << 20,
-        agents_dir: str | None = None,
-    ) -> None:
-        """Opens a directory, a `sessiondb://` URI, a server's URL, or ":memory:".
+    async def _change(self, name: str, key: _wire.Key, **fields: object) -> Any:
+        try:
+            return await self._connection.call(_wire.request(name, key=_wire.key(key), **fields))
+        except errors.NotFoundError:
+            await self._read(key, last=0)
+            raise
 
-        `buffered`, `token` and `ca_file` are as for `sessiondb.Store`. `cache_bytes` bounds the
-        memory for decoded events. ADK's command line passes `agents_dir`, which is not needed.
-        """
-        self._connection = Connection(uri, buffered=buffered, token=token, ca_file=ca_file, reopens=True)
-        self._cache = EventCache(cache_bytes)
+    async def _read(self, key: _wire.Key, **filters: Any) -> _wire.RawSession:
+        raw: _wire.RawSession | None = await self._connection.call(_wire.get(key, **filters))
+        if raw is None:
+            raise SessionNotFoundError(f"Session {key[2]} not found.") from None
+        return raw
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        # A subclass that overrides just `append_event` expects to see every event.
-        if (
-            cls.append_event is not CoreService.append_event
-            and cls.append_events is CoreService.append_events
-        ):
-            cls.append_events = BaseSessionService.append_events  # type: ignore[method-assign]
+    async def _whole(self, key: _wire.Key) -> Session:
+        return await self._cache.read(self._connection, key, None) or decode_window(await self._read(key))
 
-    async def _key(self, app_name: str, user_id: str, session_id: str) -> _wire.Key:
-        """ADK strips session ids. A padded one that was imported stays reachable."""
-        if not isinstance(session_id, str):
-            raise errors.InvalidInputError(f"a session id must be a string, not {type(session_id).__name__}")
-        key, stripped = (app_name, user_id, session_id), session_id.strip()
-        if stripped == session_id or await self._connection.call(_wire.get(key, last=0)):
-            return key
-        return app_name, user_id, stripped
+    async def get_session_at(self, *, app_name: str, user_id: str, session_id: str, at: Point) -> Session:
+        """The session as it was at a point: its events and own state then, and the shared state now."""
+        return decode_window(await self._read(await self._key(app_name, user_id, session_id), at=at))
 
-    async def _new_key(self, app_name: str, user_id: str, session_id: str | None) -> _wire.Key:
-        key = await self._key(app_name, user_id, session_id or "")
-        return key if key[2] else (app_name, user_id, platform_uuid.new_uuid())
+    async def rewind_session(self, *, app_name: str, user_id: str, session_id: str, to: Point) -> Session:
+        """Cuts the history back, and restores the session's own state exactly. `Point.start()` clears it."""
+        key = await self._key(app_name, user_id, session_id)
+        await self._change("rewind", key, to=to)
+        return await self._whole(key)
 
-    async def create_session(
+    async def pop_event(self, *, app_name: str, user_id: str, session_id: str) -> Event | None:
+        """Rewinds to just before the last event, and returns that event."""
+        raw = await self._change("pop", await self._key(app_name, user_id, session_id))
+        return raw and decode_event(raw)
+
+    async def restore_session(self, session: Session) -> Session:
+        """Puts back a Session that `get_session` returned, and returns a current handle on it."""
+        if (marker := marker_of(session)) and marker[0] == PARTIAL:
+            raise errors.InvalidInputError(
+                f"session {session.id!r} was read without all its events, and restoring it would drop them"
+            )
+        # The stored form of an event that is unchanged may have fields that this ADK leaves out.
+        raw = await self._connection.call(
+            _wire.get(key_of(session), ids=[event.id for event in session.events])
+        )
+        stored = {event[1]: event for event in (raw[6] if raw else ())}
+
+        def parts(event: Event) -> _wire.EventParts:
+            old = stored.get(event.id)
+            return (old[2], None, old[3]) if old and decode_event(old) == event else encode_event(event)
+
+        await self._put(session, [parts(event) for event in session.events if not is_unstored_event(event)])
+        return await self._whole(key_of(session))
+
+    async def _put(self, session: Session, events: list[_wire.EventParts], **options: object) -> None:
+        put = _wire.put(key_of(session), storable(session.state), events, session.last_update_time, **options)
+        await self._connection.call(put)
+
+    async def fork_session(
         self,
         *,
         app_name: str,
         user_id: str,
-        state: dict[str, Any] | None = None,
-        session_id: str | None = None,
-        ttl: str | float | timedelta | None = None,
+        session_id: str,
+        new_session_id: str | None = None,
+        at: Point | None = None,
     ) -> Session:
-        """With `ttl`, such as "7200s", the session is deleted once it has had no write for that long."""
-        key = await self._new_key(app_name, user_id, session_id)
-        create = _wire.request("create", key=_wire.key(key), state=storable(state or {}), ttl=parse_ttl(ttl))
+        """Branches a session, now or at a point, without copying its events."""
+        key = await self._new_key(app_name, user_id, new_session_id)
         try:
-            return decode_window(await self._connection.call(create))
+            await self._change("fork", await self._key(app_name, user_id, session_id), new_id=key[2], at=at)
         except errors.AlreadyExistsError:
             raise AlreadyExistsError(f"Session with id {key[2]} already exists.") from None
+        return await self._whole(key)
 
-    async def get_session(
-        self, *, app_name: str, user_id: str, session_id: str, config: GetSessionConfig | None = None
-    ) -> Session | None:
+    async def patch_state(
+        self,
+        *,
+        app_name: str,
+        user_id: str,
+        session_id: str,
+        set: Mapping[str, Any] | None = None,
+        remove: Iterable[str] = (),
+    ) -> None:
+        """Sets and removes keys in any scope. A turn that is running is not disturbed."""
         key = await self._key(app_name, user_id, session_id)
-        last, since = (config.num_recent_events, config.after_timestamp) if config else (None, None)
-        if since is None and last != 0:
-            return await self._cache.read(self._connection, key, last)
-        raw = await self._connection.call(_wire.get(key, last=last, since=since))
-        return raw and decode_window(raw)
+        await self._change("patch", key, set=storable(set or {}), remove=_wire.keys(remove))
 
-    async def _list(self, **options: object) -> tuple[list[Session], str | None]:
-        raws, following = await self._connection.call(_wire.request("list", **options))
-        return [decode_session(raw, [], raw[7]) for raw in raws], following
+    async def set_ttl(
+        self, *, app_name: str, user_id: str, session_id: str, ttl: str | float | timedelta
+    ) -> None:
+        """Sets how long a session may go without a write: seconds, "never" or "default"."""
+        await self._change("set_ttl", await self._key(app_name, user_id, session_id), ttl=parse_ttl(ttl))
 
-    async def list_sessions(self, *, app_name: str, user_id: str | None = None) -> ListSessionsResponse:
-        response = ListSessionsResponse()
-        response.sessions, _ = await self._list(app=app_name, user=user_id)
-        return response
+    async def set_default_ttl(self, ttl: str | float | timedelta) -> None:
+        """Sets that for every session in the store that has none of its own. The setting is stored."""
+        await self._connection.call(_wire.request("set_default_ttl", ttl=parse_ttl(ttl)))
 
-    async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
-        key = await self._key(app_name, user_id, session_id)
-        await self._connection.call(_wire.request("delete", key=_wire.key(key)))
-        self._cache.forget(key)
-
-    async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
-        if not isinstance(user_id, str):
-            raise errors.InvalidInputError(f"a user id must be a string, not {type(user_id).__name__}")
-        state = decode_state(
-            await self._connection.call(_wire.request("shared_state", app=app_name, user=user_id))
-        )
-        return {key.removeprefix(State.USER_PREFIX): value for key, value in state.items()}
-
-    async def append_event(self, session: Session, event: Event) -> Event:
-        if not event.partial:
-            await _appends.append(self._connection, session, [event], self._commit)
-        return event
-
-    async def append_events(self, session: Session, events: list[Event]) -> list[Event]:
-        """Stores all of the events or none."""
-        events = list(events)
-        if stored := [event for event in events if not event.partial]:
-            await _appends.append(self._connection, session, stored, self._commit)
-        return events
-
-    def _commit(self, session: Session, event: Event) -> None:
-        self._apply_temp_state(session, event)
-        self._commit_event_to_session(session, self._trim_temp_delta_state(event))
-
-    async def flush(self) -> None:
-        await self._connection.flush()
-
-    async def close(self) -> None:
-        """Releases the store. A later call opens it again."""
+    async def erase_user(self, *, app_name: str, user_id: str) -> int:
+        """Deletes a user's sessions and user state in one step, and counts the sessions."""
+        count = int(await self._connection.call(_wire.request("erase_user", app=app_name, user=user_id)))
         self._cache.clear()
-        await self._connection.aclose()
+        return count
+
+    async def purge(self) -> None:
+        """Removes all that was deleted, rewound or expired from every file now."""
+        await self._connection.call(_wire.request("purge"))
+
+    async def list_sessions_page(
+        self,
+        *,
+        app_name: str,
+        user_id: str | None = None,
+        limit: int = 20,
+        cursor: str | None = None,
+        newest_first: bool = True,
+    ) -> Page[Session]:
+        """A page of sessions, with state and no events."""
+        return Page(
+            *await self._list(
+                app=app_name, user=user_id, limit=limit, after=cursor, newest_first=newest_first
+            )
+        )
+
+    async def list_events_page(
+        self, *, app_name: str, user_id: str, session_id: str, limit: int = 20, cursor: str | None = None
+    ) -> Page[Event]:
+        """The newest events, in order. Each next page has the ones before, as a chat scrolls up."""
+        if limit < 1 or not (cursor or "0").isdecimal():
+            raise errors.InvalidInputError("limit must be at least 1, and cursor must come from a page")
+        key = await self._key(app_name, user_id, session_id)
+        events = (await self._read(key, last=limit + 1, before=int(cursor) if cursor else None))[6]
+        following = str(events[1][0]) if len(events) > limit else None
+        return Page([decode_event(event) for event in events[-limit:]], following)
+
+    async def follow_session(
+        self, *, app_name: str, user_id: str, session_id: str, after_event_id: str | None = None
+    ) -> AsyncIterator[Event | Rewound | Deleted]:
+        """Yields the events after one that was seen, or all of them, and then each update as it happens.
+
+        After `Rewound`, which has position 0 here, the events that the session still has come again.
+        """
+        key = await self._key(app_name, user_id, session_id)
+        start = await self._read(key, ids=[after_event_id] if after_event_id else [])
+        seen = start[6]
+        position = seen[0][0] if seen else 0
+        if after_event_id and not seen:
+            yield Rewound(0)
+        while True:
+            async for raw in self._connection.follow(key, position, start[3] if position else None):
+                update = _wire.update(raw, decode_event)
+                # ADK's events have no positions, so a caller could not tell which ones to drop.
+                if isinstance(update, Rewound):
+                    yield Rewound(0)
+                    break
+                yield update
+            else:
+                return
+            position = 0
+
+    async def __aenter__(self) -> SessionService:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

@@ -8,7 +8,9 @@ use std::{
 
 use anyhow::Result;
 use serde::Serialize;
-use sessiondb::{Error, Event, Scope, Session, State, Store, adk::Document, op::Pending};
+use sessiondb::{
+    Error, Event, Scope, Session, State, Store, Timestamp, adk::Document, op::Pending,
+};
 
 use crate::output::count;
 
@@ -51,6 +53,9 @@ impl fmt::Display for Report {
     }
 }
 
+/// An app, and one of its users or the app itself.
+type Owner = (String, Option<String>);
+
 /// A write that has been queued.
 struct Queued {
     /// `None` for shared keys.
@@ -65,7 +70,9 @@ pub struct Merge<'a> {
     store: Option<Store>,
     overwrite: bool,
     /// The shared states, with the queued writes applied, by app and user.
-    shared: HashMap<(String, Option<String>), State>,
+    shared: HashMap<Owner, State>,
+    /// The keys that this import took from saved sessions, of which the newest counts.
+    seen: HashMap<(Owner, String), Timestamp>,
     queue: VecDeque<Queued>,
     queued_bytes: usize,
     report: Report,
@@ -73,8 +80,8 @@ pub struct Merge<'a> {
 
 impl<'a> Merge<'a> {
     pub fn new(open: &'a dyn Fn() -> Result<Store>, overwrite: bool) -> Self {
-        let (shared, queue, report) = Default::default();
-        Self { open, store: None, overwrite, shared, queue, queued_bytes: 0, report }
+        let (shared, seen, queue, report) = Default::default();
+        Self { open, store: None, overwrite, shared, seen, queue, queued_bytes: 0, report }
     }
 
     fn store(&mut self) -> Result<Store> {
@@ -85,7 +92,12 @@ impl<'a> Merge<'a> {
     pub fn add(&mut self, document: Result<Document>) -> Result<()> {
         match document {
             Ok(Document::Session(session)) => {
-                self.share(session.key.app(), session.key.user(), &session.state)?;
+                self.share(
+                    session.key.app(),
+                    session.key.user(),
+                    &session.state,
+                    Some(session.updated),
+                )?;
                 if self
                     .queue
                     .iter()
@@ -97,7 +109,7 @@ impl<'a> Merge<'a> {
                 let size_bytes = session.events.iter().map(Event::size_bytes).sum();
                 self.enqueue(Some(session), size_bytes, Box::pin(async { put.await.map(drop) }))
             }
-            Ok(Document::Shared { app, user, state }) => self.share(&app, &user, &state),
+            Ok(Document::Shared { app, user, state }) => self.share(&app, &user, &state, None),
             Err(error) => {
                 self.report.failed.push(format!("{error:#}"));
                 Ok(())
@@ -105,7 +117,14 @@ impl<'a> Merge<'a> {
         }
     }
 
-    fn share(&mut self, app: &str, user: &str, state: &State) -> Result<()> {
+    /// `seen` is when the session that shows the state was updated.
+    fn share(
+        &mut self,
+        app: &str,
+        user: &str,
+        state: &State,
+        seen: Option<Timestamp>,
+    ) -> Result<()> {
         let (store, mut changed, mut replaces) = (self.store()?, State::new(), false);
         for (key, value) in state.iter().filter(|(key, _)| Scope::of(key).is_shared()) {
             let user = (Scope::of(key) == Scope::User).then(|| user.to_owned());
@@ -116,9 +135,19 @@ impl<'a> Merge<'a> {
                 self.shared.insert(owner.clone(), stored);
             }
             let known = self.shared.entry(owner.clone()).or_default();
+            let source = (owner.clone(), key.to_owned());
+            let earlier = self.seen.get(&source).copied();
+            if seen.is_some() && earlier > seen {
+                continue;
+            }
+            let may_set = known.get(key).is_none() || self.overwrite || earlier.is_some();
+            match seen.filter(|_| may_set) {
+                Some(seen) => self.seen.insert(source, seen),
+                None => self.seen.remove(&source),
+            };
             match known.get(key) {
                 Some(old) if old.same_value(value) => {}
-                Some(_) if !self.overwrite => {
+                Some(_) if !may_set => {
                     let user = owner.1.map(|user| format!(", user {user:?}")).unwrap_or_default();
                     self.report.left.insert(format!("key {key:?} (app {app:?}{user})"));
                 }
@@ -196,6 +225,7 @@ impl<'a> Merge<'a> {
 
     pub fn finish(mut self) -> Result<Report> {
         self.settle(0)?;
+        self.report.failed.dedup();
         if self.report.failed.is_empty() {
             self.store()?.flush().wait()?;
         }

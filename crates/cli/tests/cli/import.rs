@@ -158,3 +158,14 @@ fn an_empty_file_is_not_taken_for_a_finished_export() {
     shell.write("empty.jsonl", "\n");
     assert!(shell.fail("import a empty.jsonl").contains("it is empty"));
 }
+
+#[test]
+fn the_newest_saved_session_gives_the_shared_state_in_any_order() {
+    let shell = Shell::new();
+    let [old, new] =
+        ["weather", "weather_resumed"].map(|name| format!("@/saved_sessions/{name}.session.json"));
+    for (dir, files) in [("a", format!("{old} {new}")), ("b", format!("{new} {old}"))] {
+        shell.run(&format!("import {dir} {files}"));
+        assert_eq!(shell.export(dir)[0]["state"]["app:total_queries"], 3);
+    }
+}

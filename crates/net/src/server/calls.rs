@@ -142,7 +142,8 @@ fn decode(
     // A guest's request id stays as it is, since the guest may be the holder at its next attempt.
     let of_guest =
         |key: &str| u128::from_str_radix(key, 16).ok().filter(|_| is_owner && key.len() == 32);
-    let request_id = key.map(|key| of_guest(key).unwrap_or_else(|| request_id(&request, key)));
+    // One key with another body is another request, so callers cannot collide.
+    let request_id = key.map(|key| of_guest(key).unwrap_or_else(|| digest(&[name, text, key])));
     Ok((
         request,
         Stamp { request_id, first_sent_ago: age_ms.map(Duration::from_millis), ..Stamp::default() },
@@ -159,17 +160,6 @@ fn lacks_id(create: &str) -> bool {
         key: Key,
     }
     serde_json::from_str::<Create>(create).is_ok_and(|create| create.key.id.is_none())
-}
-
-/// One key on another operation or session is another request, so callers cannot collide.
-fn request_id(request: &Request, key: &str) -> u128 {
-    let access = request.access();
-    let (user, id) = match request {
-        Request::EraseUser(erase) => (erase.user.as_str(), ""),
-        Request::PatchShared(patch) => (patch.user.as_str(), ""),
-        _ => access.key.map(|key| (key.user(), key.id())).unwrap_or_default(),
-    };
-    digest(&[request.name(), access.app.unwrap_or_default(), user, id, key])
 }
 
 fn digest(parts: &[&str]) -> u128 {

@@ -45,10 +45,10 @@ impl Listener {
                 Ok(Stream::Tcp(stream))
             }
             Self::Unix(listener, owner) => {
-                let stream = ParentOnly::new(listener.0.accept().await?.0);
+                let stream = ParentOnly::new(listener.accept().await?.0);
                 // The socket's mode says the same, but only from a moment after it is bound.
                 if ![0, *owner, rustix::process::geteuid().as_raw()]
-                    .contains(&stream.0.peer_cred()?.uid())
+                    .contains(&stream.peer_cred()?.uid())
                 {
                     return Err(io::Error::new(
                         io::ErrorKind::PermissionDenied,
@@ -92,7 +92,7 @@ pub(super) async fn accept_all(state: Arc<State>, listener: Listener) {
 
 async fn serve(state: Arc<State>, stream: Stream, router: Router) {
     match (stream, &state.server.tls) {
-        (Stream::Unix(mut stream), _) => speak(&state, &mut stream.0, router).await,
+        (Stream::Unix(mut stream), _) => speak(&state, &mut *stream, router).await,
         (Stream::Tcp(stream), None) => speak(&state, stream, router).await,
         (Stream::Tcp(stream), Some(tls)) => {
             match timeout(state.server.limits.stall, tls.accept(stream)).await {

@@ -52,9 +52,14 @@ pub(super) fn json(body: impl Into<Body>) -> Response {
 
 pub(super) fn bearer<'a>(state: &'a State, headers: &HeaderMap) -> Result<&'a Token, Refusal> {
     let denied = || {
-        Error::Denied(
-            "the server needs its bearer token (clients read it from SESSIONDB_TOKEN)".into(),
-        )
+        let what = if headers.contains_key(header::AUTHORIZATION) {
+            "does not know this"
+        } else {
+            "needs its"
+        };
+        Error::Denied(format!(
+            "the server {what} bearer token (clients read it from SESSIONDB_TOKEN)"
+        ))
     };
     state.token(headers).ok_or_else(|| Refusal(StatusCode::UNAUTHORIZED, denied()))
 }
@@ -74,7 +79,11 @@ pub(super) fn router(state: Arc<State>) -> Router {
     }
     let unknown =
         async || Refusal::from(Error::NotFound("this path (/openapi.json lists them)".into()));
-    router.fallback(unknown).with_state(state)
+    let wrong = || Error::InvalidInput("operations take POST, and the other paths GET".into());
+    router
+        .method_not_allowed_fallback(async move || Refusal(StatusCode::METHOD_NOT_ALLOWED, wrong()))
+        .fallback(unknown)
+        .with_state(state)
 }
 
 /// Answers a connection that is one too many.

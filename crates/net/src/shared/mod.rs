@@ -17,7 +17,7 @@ use arc_swap::ArcSwapOption;
 use seat::Seat;
 pub(crate) use seat::SocketPath;
 use sessiondb::{
-    Durability, Error, Result, Store,
+    Error, Result, Store,
     disk::{Disk, OsDisk},
     op::{self, Backend, Effect, Pending, Reply, Request, Stamp},
 };
@@ -54,7 +54,7 @@ impl Shared {
         let disk = OsDisk::new(dir)?;
         let has_store =
             disk.list().map_err(Error::io("list", dir))?.iter().any(|name| name.ends_with(".sdb"));
-        match (has_store, settings.create) {
+        match (has_store, settings.options.creates()) {
             (true, _) => {}
             (false, true) => disk.create_dir().map_err(Error::io("create", dir))?,
             (false, false) => return Err(Error::NotFound(format!("a store in {:?}", disk.path()))),
@@ -115,8 +115,7 @@ impl Member {
     }
 
     fn open_engine(&self, is_writable: bool) -> Result<Store> {
-        let Connect { options, durability, create, .. } = self.settings.clone();
-        let options = options.durability(durability).create(create);
+        let options = self.settings.options.clone();
         let options = if is_writable { options } else { options.read_only() };
         // A holder that has just died may lose its seat a moment before it loses the engine's lock.
         for _ in 0..20 {
@@ -233,7 +232,7 @@ impl Backend for Guests {
         Box::pin(async move {
             let member = self.0.upgrade().ok_or(Error::Closed)?;
             let (effect, known) = (request.access().effect, member.engine());
-            let is_buffered = member.settings.durability == Durability::Buffered;
+            let is_buffered = member.settings.options.is_buffered();
             let engine = offload(known.is_none(), move || match known {
                 Some(engine) => Ok(engine),
                 None => {

@@ -44,7 +44,7 @@ fn a_backup_begins_again_when_the_holder_leaves() {
     let (dir, copy) = (tempfile::tempdir().unwrap(), sessiondb::disk::MemoryDisk::default());
     let [holder, guest] = [(); 2].map(|()| open(dir.path()).unwrap());
     holder.create(&key("s")).wait().unwrap();
-    guest.backup_to(copy.clone(), |_, _| holder.close().wait().unwrap()).unwrap();
+    guest.backup_on(copy.clone(), |_, _| holder.close().wait().unwrap()).unwrap();
     assert!(
         sessiondb::Options::new().open_on(copy).unwrap().get(&key("s")).wait().unwrap().is_some()
     );

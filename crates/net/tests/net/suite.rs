@@ -12,7 +12,7 @@ pub fn behaves(store: &Store, mut comparison: Comparison) {
     }
     comparison.survey(store).unwrap();
     let copy = MemoryDisk::default();
-    store.backup_to(copy.clone(), |_, _| ()).unwrap();
+    store.backup_on(copy.clone(), |_, _| ()).unwrap();
     comparison.survey(&Options::new().read_only().open_on(copy).unwrap()).unwrap();
     assert_eq!(store.verify().wait().unwrap().problems, [""; 0]);
     concurrent_appends_are_followed_once_each(store);

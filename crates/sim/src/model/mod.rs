@@ -85,8 +85,8 @@ impl Chat {
             self.lines.iter().position(is_line).ok_or_else(not_found)
         };
         match point {
-            Point::Position(wanted) => Ok(find(&|position, _| position == *wanted)? + 1),
-            Point::Event(id) => Ok(find(&|_, event| event.id() == id)? + 1),
+            Point::AfterPosition(wanted) => Ok(find(&|position, _| position == *wanted)? + 1),
+            Point::AfterEvent(id) => Ok(find(&|_, event| event.id() == id)? + 1),
             Point::BeforeInvocation(id) => find(&|_, event| event.invocation_id() == id),
             _ => Ok(0),
         }
