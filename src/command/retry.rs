@@ -22,9 +22,7 @@ impl Command {
         match receipt.declined {
             None => self.reply_again(receipt, projections).map(Some),
             Some(age) if self.stamp.first_sent_ago >= Some(age) => Ok(None),
-            Some(_) => {
-                Err(Error::Unavailable("a later attempt at this write has been answered".into()))
-            }
+            Some(_) => Err(Error::invalid("a later attempt at this write has been answered")),
         }
     }
 
