@@ -47,7 +47,9 @@ def number(value: float) -> str:
 
 def markdown(title: str, table: Table) -> str:
     columns = list(dict.fromkeys(column for row in table.values() for column in row))
-    lines = [[title, *columns], ["---", *["---:"] * len(columns)]]
+    subject, _, unit = title.rpartition(": ")
+    head = [subject, unit] if columns == [""] else [title, *columns]
+    lines = [head, ["---", *["---:"] * len(columns)]]
     lines += [[name, *(number(row[c]) if c in row else "" for c in columns)] for name, row in table.items()]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

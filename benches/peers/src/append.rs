@@ -80,7 +80,8 @@ pub fn sustained(bench: &Bench) -> Result<()> {
         sample("64 writers, over 2 GB: synced appends a second", name, summary.per_second);
         sample("64 writers, over 2 GB: p99 latency, µs", name, summary.p99_micros);
     };
-    for _ in 0..bench.rounds {
+    // One round takes minutes.
+    for _ in 0..bench.rounds.div_ceil(3) {
         for (name, is_blocking, compacts) in [
             ("sessiondb, tasks", false, true),
             ("sessiondb, tasks, compaction off", false, false),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use sessiondb::{Durability, Event, Options, Point, Result, Session, SessionKey, State, Store};
 use sessiondb_net::{
     Connect,
-    server::{Server, Token},
+    server::{Limits, Server, Token},
 };
 use sessiondb_workload::{conversation, prose};
 
@@ -84,7 +84,11 @@ fn main() -> Result<()> {
     let client = Connect::new()
         .token(&token.secret)
         .open(format!("http://{}", listener.local_addr().unwrap()))?;
-    runtime.spawn(Server::new(store.clone(), vec![token])?.serve(listener, std::future::pending()));
+    runtime.spawn(
+        Server::new(store.clone(), vec![token])?
+            .limits(Limits { body_bytes: 256 << 20, ..Limits::default() })
+            .serve(listener, std::future::pending()),
+    );
     for (app, ..) in SHAPES {
         for (table, store) in [("Rust: µs", &store), ("HTTP: µs", &client)] {
             let start = Instant::now();

@@ -22,7 +22,7 @@ use crate::{
     directory::Directory,
     message,
     progress::Progress,
-    publisher::{Applied, Publisher, time_for},
+    publisher::{Applied, IN_FLIGHT, Publisher, time_for},
 };
 
 /// What a node's tasks and requests share.
@@ -65,7 +65,9 @@ impl Node {
             tasks,
         });
         shared.spawn(|node| async move { node.follow().await });
-        shared.spawn(|node| async move { node.publish_all().await });
+        for _ in 0..IN_FLIGHT {
+            shared.spawn(|node| async move { node.publish_all().await });
+        }
         shared.spawn(|node| async move { node.expire_all().await });
         shared.spawn(|node| async move { node.trim_when_due().await });
         Self { _running: shared.stop.clone().drop_guard(), shared, runtime: Handle::current() }

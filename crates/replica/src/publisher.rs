@@ -24,6 +24,8 @@ use crate::{
     node::Shared,
 };
 
+/// With this many messages on their way, further commands gather for the next.
+pub(crate) const IN_FLIGHT: usize = 4;
 /// Commands wait while this much is on its way.
 const QUEUE_BYTES: usize = 256 << 20;
 /// What a command takes beside its lines.
@@ -140,7 +142,7 @@ impl Shared {
         self.part_bytes() * MOST_PARTS
     }
 
-    /// Publishes one message after another. Commands gather while one is on its way.
+    /// Publishes one message after another.
     pub async fn publish_all(&self) {
         loop {
             let (id, payload, _room) = self.publisher.next(self.part_bytes()).await;

@@ -17,7 +17,7 @@ from google.adk.sessions import Session
 
 from .. import _native, _wire
 from .._connection import Connection
-from ._codec import decode_event, decode_session
+from ._codec import decode_event, decode_session, decode_window
 
 # About what a decoded event takes: its objects, and its text.
 _EVENT_BYTES, _BYTES_PER_JSON_BYTE = 6000, 3
@@ -39,13 +39,17 @@ class _Tail:
         if not events:
             return self
         templates = self.templates + list(map(_native.Template, decoded))
-        size_bytes = sum(_EVENT_BYTES + _BYTES_PER_JSON_BYTE * len(event[2]) for event in events)
-        return _Tail(self.incarnation, self.skipped, events[-1][:2], templates, self.size_bytes + size_bytes)
+        size_bytes = self.size_bytes + _size_bytes(events)
+        return _Tail(self.incarnation, self.skipped, events[-1][:2], templates, size_bytes)
 
     def is_continued_by(self, raw: _wire.RawSession) -> bool:
         """Positions are never reused, so if the last event is still there, so are those before it."""
         starts_with_last = bool(raw[6]) and raw[6][0][:2] == self.last
         return starts_with_last and _incarnation(raw) == self.incarnation
+
+
+def _size_bytes(events: list[_wire.RawEvent]) -> int:
+    return sum(_EVENT_BYTES + _BYTES_PER_JSON_BYTE * len(event[2]) for event in events)
 
 
 def _incarnation(raw: _wire.RawSession) -> str:
@@ -84,6 +88,9 @@ class EventCache:
         if raw is None:
             self.forget(key)
             return None
+        if _size_bytes(raw[6]) > self._budget_bytes:
+            with _collector_held_off():
+                return decode_window(raw)
         return self._session(key, raw, _Tail(_incarnation(raw), raw[7]), last)
 
     def _session(self, key: _wire.Key, raw: _wire.RawSession, known: _Tail, last: int | None) -> Session:

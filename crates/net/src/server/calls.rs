@@ -26,6 +26,10 @@ const HEAVY_BYTES: usize = 1 << 20;
 /// A watch is answered after this long at the latest, so that its client can tell it from a stall.
 const WATCH_TIME: Duration = Duration::from_secs(10);
 
+/// A body past the limit is read and dropped, up to this size and for this long.
+const SKIPPED_BYTES: u64 = 1 << 30;
+const SKIP_TIME: Duration = Duration::from_secs(5);
+
 pub(super) async fn serve(
     name: &'static str,
     state: &State,
@@ -93,6 +97,11 @@ async fn read_body(
         permit.map_err(|_| Error::Unavailable("the server is overloaded".into()))
     };
     if body.size_hint().lower() > limits.body_bytes as u64 {
+        // A client that is still sending would see a broken connection, and not the refusal.
+        if body.size_hint().lower() <= SKIPPED_BYTES {
+            let _ =
+                timeout(SKIP_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+        }
         return Err(too_large());
     }
     let (mut bytes, mut permit) = (Vec::new(), room(0)?);

@@ -150,3 +150,14 @@ fn appends_that_each_fit_succeed_though_their_batch_does_not() {
     pollster::block_on(futures_util::future::try_join_all((0..100).map(append))).unwrap();
     assert_eq!(client.stats().wait().unwrap().events, 100);
 }
+
+#[test]
+fn a_client_is_told_that_its_request_is_too_large() {
+    let server = limited(Limits { body_bytes: 1000, ..Limits::default() });
+    let refused =
+        server.client().append(&key("s"), sessiondb::Event::binary(&vec![0; 20 << 20])).wait();
+    assert!(
+        matches!(&refused, Err(Error::InvalidInput(why)) if why.contains("limit")),
+        "{refused:?}"
+    );
+}
