@@ -22,7 +22,7 @@ class Scripted(BaseLlm):
             part = types.Part(text=last.function_response.response["report"])
         else:
             part = types.Part.from_function_call(name=self.tool, args={self.argument: last.text})
-        usage = types.GenerateContentResponseUsageMetadata(total_token_count=0)
+        usage = types.GenerateContentResponseUsageMetadata(prompt_token_count=1, candidates_token_count=1)
         yield LlmResponse(content=types.Content(role="model", parts=[part]), usage_metadata=usage)
 
 

@@ -13,6 +13,11 @@ fn nothing_acknowledged_is_lost_at_any_step() {
 }
 
 #[test]
+fn a_flush_that_fails_stops_the_store_until_it_resumes() {
+    simulate(1190).unwrap();
+}
+
+#[test]
 fn a_seed_always_does_the_same() {
     assert_eq!(simulate(3), simulate(3));
 }

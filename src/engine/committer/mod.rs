@@ -150,7 +150,7 @@ impl Committer {
         let Decision { records, after, is_birth, answer } = command.decide(&context, &found)?;
         if matches!(command.action, Action::Flush) {
             self.finish(engine);
-            self.log.sync()?;
+            self.log.sync().inspect_err(|_| self.publish_failure(engine))?;
         }
         records.iter().for_each(|record| self.group.push(record));
         self.pending_requests.extend(command.stamp.request_id);
