@@ -51,14 +51,16 @@ async def langgraph(saver: BaseCheckpointSaver, is_async: bool, length: int) -> 
         versions = {channel: saver.get_next_version(checkpoint["channel_versions"][channel], None)}
         checkpoint["channel_versions"] |= versions
         checkpoint["id"] = str(uuid6())
+        if channel == "messages":
+            checkpoint["channel_values"][channel].append(added.pop())
         await call("put", config, checkpoint, metadata, versions)
 
-    writes = [("messages", items(1))]
+    writes, added = [("messages", items(1))], items(30)
     return {
-        "put, messages changed": await micros(30, lambda: put("messages")),
         "put, another channel changed": await micros(30, lambda: put("notes")),
         "put_writes": await micros(30, lambda: call("put_writes", config, writes, str(uuid.uuid4()))),
         "get_tuple": await micros(30, lambda: call("get_tuple", thread)),
+        "put, a message added": await micros(30, lambda: put("messages")),
     }
 
 

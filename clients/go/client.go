@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -120,7 +119,7 @@ func (c *client) call(ctx context.Context, operation string, isWrite bool, body 
 		switch {
 		case err == nil:
 			c.hasAnswered.Store(true)
-			return json.Unmarshal(answer, reply)
+			return unmarshal(answer, reply)
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.As(err, &refusal):
@@ -170,7 +169,10 @@ func (c *client) attempt(ctx context.Context, url string, header http.Header, bo
 		return nil, err
 	}
 	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
+	var received bytes.Buffer
+	received.Grow(int(min(response.ContentLength, 64<<20)) + bytes.MinRead)
+	_, err = received.ReadFrom(response.Body)
+	answer := received.Bytes()
 	if err != nil || response.StatusCode == http.StatusOK {
 		return answer, err
 	}

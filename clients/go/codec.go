@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	json "github.com/go-json-experiment/json/v1"
 	"google.golang.org/adk/v2/session"
 )
@@ -60,10 +61,13 @@ func toWire(event *session.Event) wireEvent {
 }
 
 func decodeEvent(text []byte) (*session.Event, error) {
-	wire, err := unmarshalEvent(text)
+	wire, err := unmarshalEvent(text, unmarshal)
+	if err != nil {
+		wire, err = unmarshalEvent(text, json.Unmarshal)
+	}
 	if errors.As(err, new(base64.CorruptInputError)) {
 		if text, err = withStandardBase64(text); err == nil {
-			wire, err = unmarshalEvent(text)
+			wire, err = unmarshalEvent(text, json.Unmarshal)
 		}
 	}
 	// A field that has another type in this ADK is left out, and the rest is read.
@@ -85,9 +89,14 @@ func decodeEvent(text []byte) (*session.Event, error) {
 	return event, nil
 }
 
-func unmarshalEvent(text []byte) (wireEvent, error) {
+var onePass = jsonv2.JoinOptions(json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false))
+
+// unmarshal is [json.Unmarshal] in one pass over the text. It stops at the first error.
+func unmarshal(text []byte, value any) error { return jsonv2.Unmarshal(text, value, onePass) }
+
+func unmarshalEvent(text []byte, unmarshal func([]byte, any) error) (wireEvent, error) {
 	wire := wireEvent{plainEvent: &plainEvent{}}
-	err := json.Unmarshal(text, &wire)
+	err := unmarshal(text, &wire)
 	return wire, err
 }
 

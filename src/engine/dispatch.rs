@@ -125,7 +125,7 @@ impl Engine {
     /// Commits whatever is queued, as one group.
     pub(super) fn commit_queued(&self) {
         if let Some(committer) = &mut *self.committer.lock() {
-            committer.gather(self);
+            committer.gather(self, None);
         }
     }
 
@@ -149,10 +149,14 @@ impl Engine {
             idle.as_mut().and_then(|guard| guard.as_mut())
         else {
             drop(idle);
-            return pollster::block_on(self.enqueue(command));
+            let mut receiver = pollster::block_on(self.queue.push(command))?;
+            return self.answered.wait(|| match receiver.try_recv() {
+                Err(oneshot::error::TryRecvError::Empty) => None,
+                answer => Some(answer.unwrap_or_else(|_| Err(abandoned()))),
+            });
         };
         let (job, receiver) = Job::new(command);
-        committer.commit(self, [job]);
+        committer.gather(self, Some(job));
         received(receiver)
     }
 }

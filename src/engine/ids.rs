@@ -5,6 +5,7 @@ use hashbrown::HashSet;
 use crate::{
     Result,
     cache::{Cache, Weigh},
+    command::Checked,
     history::Shelf,
     projection::Stored,
 };
@@ -27,9 +28,15 @@ impl IdFilters {
         Self(Cache::new(budget_bytes))
     }
 
-    /// Whether a filter has any of `hashes`. `None` if it is not loaded.
-    pub fn has(&mut self, incarnation: u64, mut hashes: impl Iterator<Item = u64>) -> Option<bool> {
-        self.0.with(incarnation, |filter| hashes.any(|hash| filter.contains(&hash)))
+    /// Those of `entries` whose ids a filter has. `None` if it is not loaded.
+    pub fn matches<'a>(
+        &mut self,
+        incarnation: u64,
+        entries: &'a [Checked],
+    ) -> Option<Vec<&'a Checked>> {
+        self.0.with(incarnation, |filter| {
+            entries.iter().filter(|new| filter.contains(&new.id_hash)).collect()
+        })
     }
 
     pub fn add(&mut self, incarnation: u64, hashes: impl Iterator<Item = u64>) {

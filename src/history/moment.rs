@@ -5,7 +5,7 @@ use hashbrown::HashSet;
 use super::{Shelf, Slot};
 use crate::{
     Error, Event, Point, Result, State, Timestamp,
-    model::{Change, Kind, invocation_hash},
+    model::{Change, Kind, invocation_hash, key_bits},
     projection::{History, Stored},
 };
 
@@ -97,7 +97,7 @@ impl Shelf {
         for slot in self.slots(history, entry_count..history.len()) {
             let slot = slot?;
             event_count = event_count.saturating_sub(slot.row.kind.is_event().into());
-            if is_near && slot.row.sets_state {
+            if is_near && slot.row.key_bits != 0 {
                 for change in self.load(&slot)?.envelope().own() {
                     has_removals |= change.value.is_none();
                     changed.insert(change.key.to_owned());
@@ -140,10 +140,11 @@ impl Shelf {
     ) -> Result<State> {
         let (mut state, mut slots) =
             (stored.state.clone(), self.slots(&stored.history, 0..entry_count));
+        let wanted = key_bits(changed.iter().map(String::as_str));
         while !changed.is_empty()
             && let Some(slot) = slots.next_back().transpose()?
         {
-            if slot.row.sets_state {
+            if slot.row.key_bits & wanted != 0 {
                 state.apply(
                     self.load(&slot)?
                         .envelope()
@@ -162,7 +163,7 @@ impl Shelf {
         let mut state = State::new();
         for slot in self.slots(history, 0..entry_count) {
             let slot = slot?;
-            if slot.row.sets_state {
+            if slot.row.key_bits != 0 {
                 self.load(&slot)?.envelope().apply_own(&mut state);
             }
         }

@@ -189,7 +189,10 @@ impl Shelf {
     }
 
     fn decode(&self, slot: &Slot<'_>, bytes: Bytes) -> Result<Entry> {
-        Entry::decode(bytes).map_err(|why| self.corrupt(slot, why))
+        match slot.source {
+            Source::Log(logged) => Ok(Entry::decoded_before(bytes, logged.payload_start as usize)),
+            Source::Pack { .. } => Entry::decode(bytes).map_err(|why| self.corrupt(slot, why)),
+        }
     }
 
     fn corrupt(&self, slot: &Slot<'_>, why: Malformed) -> Error {

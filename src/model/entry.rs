@@ -78,11 +78,11 @@ impl<'a> Envelope<'a> {
 
     pub fn row(&self, position: u64, size_bytes: usize) -> Row {
         let Self { kind, timestamp, id, invocation_id, .. } = *self;
-        let sets_state = self.own().next().is_some();
+        let key_bits = key_bits(self.own().map(|change| change.key));
         let size_bytes = size_bytes as u32;
         Row {
             kind,
-            sets_state,
+            key_bits,
             position,
             timestamp,
             id_hash: id_hash(id),
@@ -96,8 +96,8 @@ impl<'a> Envelope<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Encode, Decode)]
 pub(crate) struct Row {
     pub kind: Kind,
-    /// Whether the entry changes the session's own state.
-    pub sets_state: bool,
+    /// The [`key_bits`] of what the entry changes in the session's own state.
+    pub key_bits: u32,
     pub position: u64,
     pub timestamp: Timestamp,
     pub id_hash: u64,
@@ -107,6 +107,11 @@ pub(crate) struct Row {
 
 pub(crate) fn id_hash(id: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(id.as_bytes())
+}
+
+/// A bit for each key. Entries whose bits do not meet have no key in common.
+pub(crate) fn key_bits<'a>(keys: impl Iterator<Item = &'a str>) -> u32 {
+    keys.fold(0, |bits, key| bits | 1 << (id_hash(key) % 32))
 }
 
 pub(crate) fn invocation_hash(invocation_id: &str) -> u16 {
@@ -141,6 +146,11 @@ impl Entry {
     pub fn decode(bytes: Bytes) -> Result<Self, Malformed> {
         let payload_start = bytes.len() - Envelope::split(&bytes)?.1.len();
         Ok(Self { bytes, payload_start })
+    }
+
+    /// Wraps bytes that a checksum shows to be those of an entry that was decoded.
+    pub fn decoded_before(bytes: Bytes, payload_start: usize) -> Self {
+        Self { bytes, payload_start }
     }
 
     pub fn envelope(&self) -> Envelope<'_> {

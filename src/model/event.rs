@@ -129,6 +129,19 @@ impl Event {
         self.position
     }
 
+    /// The event as the store's files hold it.
+    #[doc(hidden)]
+    pub fn stored_bytes(&self) -> &[u8] {
+        self.entry.bytes()
+    }
+
+    /// The reverse of [`Event::stored_bytes`]. It trusts the JSON in them, as reading a file does.
+    #[doc(hidden)]
+    pub fn from_stored_bytes(bytes: bytes::Bytes) -> Option<Self> {
+        let entry = Entry::decode(bytes).ok().filter(|entry| entry.kind().is_event())?;
+        Some(Self::stored(entry, 0))
+    }
+
     /// The space that the event takes before compression.
     pub fn size_bytes(&self) -> usize {
         self.entry.bytes().len()

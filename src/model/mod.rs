@@ -9,7 +9,7 @@ mod session;
 mod state;
 mod timestamp;
 
-pub(crate) use entry::{Change, Entry, Envelope, Kind, Row, id_hash, invocation_hash};
+pub(crate) use entry::{Change, Entry, Envelope, Kind, Row, id_hash, invocation_hash, key_bits};
 pub use event::Event;
 pub use json::Json;
 pub(crate) use key::KeyRef;

@@ -4,6 +4,7 @@
 //! code that carries operations somewhere else: a server, its client, or a replica.
 
 mod access;
+mod linger;
 mod reads;
 mod stamp;
 mod upkeep;
@@ -12,6 +13,8 @@ mod writes;
 use std::{pin::Pin, sync::Arc};
 
 pub use access::{Access, Effect};
+#[doc(hidden)]
+pub use linger::Linger;
 pub use reads::{Apps, Cursor, Expired, Find, Get, Limit, List, Page, SharedState, Users, Watch};
 pub use stamp::Stamp;
 pub use upkeep::{
@@ -44,6 +47,17 @@ pub trait Operation: Into<Request> + Send + 'static {
 
     /// Unwraps the reply, unless it answers another operation.
     fn output(reply: Reply) -> Option<Self::Output>;
+}
+
+impl Request {
+    /// The events of an append or a put, for code that carries them apart from the request's JSON.
+    pub fn events_mut(&mut self) -> Option<&mut Vec<Event>> {
+        match self {
+            Self::Append(append) => Some(&mut append.events),
+            Self::Put(put) => Some(&mut put.session.events),
+            _ => None,
+        }
+    }
 }
 
 fn read<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {

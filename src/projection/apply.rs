@@ -205,10 +205,11 @@ fn push(
 ) -> Result<(), Malformed> {
     let Stored { key, facts, state, history } = stored;
     for &Item { crc, bytes } in items {
-        let (envelope, _) = Envelope::split(bytes)?;
+        let (envelope, payload) = Envelope::split(bytes)?;
+        let payload_start = (bytes.len() - payload.len()) as u32;
         facts.head.push(envelope.kind);
         let row = envelope.row(facts.head.position, bytes.len());
-        history.push(Logged { row, place: origin.place_of(bytes), crc });
+        history.push(Logged { row, place: origin.place_of(bytes), crc, payload_start });
         envelope.apply_own(state);
         if let Some(index) = &mut index {
             index.share(key.app(), key.user(), envelope.delta.iter().copied());

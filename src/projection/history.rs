@@ -42,6 +42,8 @@ pub(crate) struct Logged {
     pub row: Row,
     pub place: Place,
     pub crc: u32,
+    /// The size of its envelope, so that reading it decodes nothing.
+    pub payload_start: u32,
 }
 
 #[derive(Clone)]

@@ -105,6 +105,10 @@ def event(raw: RawEvent) -> Event:
     return Event(raw[0], json.loads(raw[2]), raw[3])
 
 
+def incarnation(raw: RawSession) -> str:
+    return raw[3].partition(".")[0]
+
+
 def session(raw: RawSession) -> Session:
     return Session(*raw[:5], json.loads(raw[5]), [event(one) for one in raw[6]], *raw[7:])
 

@@ -38,10 +38,8 @@ impl Request {
         let build = || {
             let mut request = op::Request::from_json(name, json)?;
             let events = events.iter().flatten().map(event).collect::<Result<Vec<_>>>()?;
-            match &mut request {
-                op::Request::Append(append) => append.events = events,
-                op::Request::Put(put) => put.session.events = events,
-                _ => {}
+            if let Some(own) = request.events_mut() {
+                *own = events;
             }
             Ok(Self(request, convert::reply))
         };

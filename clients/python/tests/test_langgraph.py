@@ -1,10 +1,11 @@
+import random
 import sys
 from typing import Annotated, TypedDict
 
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from support import EXAMPLES, run, spawn
 
 from sessiondb import Store
@@ -54,3 +55,18 @@ def test_only_changed_channels_are_stored_and_pruning_keeps_what_delta_channels_
     saver.prune(["t"])
     assert len(list(saver.list(THREAD))) < 15
     assert graph.invoke({"log": []}, THREAD) == {"large": "x" * 100_000, "log": list(range(11))}
+
+
+def test_a_list_that_grows_costs_what_was_added_and_every_version_of_it_comes_back(location):
+    saver, store, rng = Saver(location), Store(location), random.Random(1)
+    builder = StateGraph(MessagesState).add_node("reply", lambda _: {"messages": [("ai", "same " * 8000)]})
+    graph = builder.add_edge(START, "reply").compile(checkpointer=saver)
+    states = [graph.invoke({"messages": [("user", rng.randbytes(5000).hex())]}, THREAD) for _ in range(20)]
+    assert store.stats()["replay_bytes"] < 4 * 20 * 50_000
+
+    ends = [state.values for state in graph.get_state_history(THREAD) if not state.next]
+    assert ends[::-1] == states
+    saver.prune(["t"])
+    store.compact()
+    saver.copy_thread("t", "copy")
+    assert graph.get_state({"configurable": {"thread_id": "copy"}}).values == states[-1]

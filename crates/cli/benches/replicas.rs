@@ -14,26 +14,30 @@ use sessiondb_workload::Load;
 const WRITERS: usize = 64;
 const TIME: Duration = Duration::from_secs(3);
 
-/// The writers share one connection, which is NATS's fastest way.
-async fn straight(jetstream: &Context) -> f64 {
+/// The writers share one connection, which is NATS's fastest way, and each message has `packed` events.
+async fn straight(jetstream: &Context, packed: usize) -> f64 {
     let load = Load::appends(WRITERS, false, TIME);
-    let json = |event: &_| adk::event_json(event, adk::Case::Snake).into();
-    let scripts: Vec<Vec<_>> =
-        (0..WRITERS).map(|writer| load.script(writer).iter().map(json).collect()).collect();
+    let json = |events: &[_]| {
+        String::from_iter(events.iter().map(|event| adk::event_json(event, adk::Case::Snake)))
+            .into()
+    };
+    let scripts: Vec<Vec<_>> = (0..WRITERS / packed)
+        .map(|writer| load.script(writer).chunks_exact(packed).map(json).collect())
+        .collect();
     let start = Instant::now();
     let writers = scripts.into_iter().map(|script| {
         let jetstream = jetstream.clone();
         tokio::spawn(async move {
             let mut count = 0;
-            for event in script.into_iter().cycle().take_while(|_| start.elapsed() < TIME) {
-                jetstream.publish("straight", event).await.unwrap().await.unwrap();
-                count += 1;
+            for message in script.into_iter().cycle().take_while(|_| start.elapsed() < TIME) {
+                jetstream.publish("straight", message).await.unwrap().await.unwrap();
+                count += packed;
             }
             count
         })
     });
     let counts = futures_util::future::try_join_all(writers).await.unwrap();
-    counts.into_iter().sum::<u32>() as f64 / start.elapsed().as_secs_f64()
+    counts.into_iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64()
 }
 
 /// The writers are divided among the clients.
@@ -51,9 +55,9 @@ fn through(clients: &[Store]) -> f64 {
 
 fn main() {
     let (rig, runtime) = (rig::Rig::start(), tokio::runtime::Runtime::new().unwrap());
-    let _nodes = [0, 1, 2].map(|index| rig.node(index, &[]));
+    let _nodes = [0, 1].map(|index| rig.node(index, &[]));
     let (clients, jetstream) =
-        ([0, 1, 2].map(|first| rig.client(first)), runtime.block_on(rig.jetstream()));
+        ([0, 1].map(|first| rig.client(first)), runtime.block_on(rig.jetstream()));
     let config = runtime
         .block_on(jetstream.get_stream("sessiondb-default"))
         .unwrap()
@@ -63,11 +67,23 @@ fn main() {
     let twin =
         stream::Config { name: "straight".into(), subjects: vec!["straight".into()], ..config };
     runtime.block_on(jetstream.create_stream(twin)).unwrap();
-    for _ in 0..3 {
+    let own = sessiondb_replica::Settings::default();
+    let own = runtime
+        .block_on(sessiondb_replica::join(&rig.path("own"), &rig.urls, rig.login(), own))
+        .unwrap();
+    for _ in 0..5 {
         for (name, value) in [
-            ("sessiondb, through one of three nodes", through(&clients[..1])),
-            ("sessiondb, through all three nodes", through(&clients)),
-            ("each event straight to JetStream", runtime.block_on(straight(&jetstream))),
+            ("sessiondb, in a node's own process", through(std::slice::from_ref(&own))),
+            ("sessiondb, over HTTP to one node", through(&clients[..1])),
+            (
+                "sessiondb, spread over all three nodes",
+                through(&[&clients[..], std::slice::from_ref(&own)].concat()),
+            ),
+            ("each event straight to JetStream", runtime.block_on(straight(&jetstream, 1))),
+            (
+                "64 events to a message, which nobody reads",
+                runtime.block_on(straight(&jetstream, WRITERS)),
+            ),
         ] {
             let table = "64 writers on three NATS servers: synced appends a second";
             println!("{}", serde_json::json!({"table": table, "name": name, "value": value}));

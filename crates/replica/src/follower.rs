@@ -76,12 +76,12 @@ impl Shared {
                 let is_timely = (info.published.unix_timestamp() as f64 - sent).abs()
                     < MOST_DELAY.as_secs_f64();
                 let waiters = self.publisher.take_waiters(id);
+                let next = whole.sequences.end;
                 let replies = if is_timely {
                     self.apply(&store, &whole, stored, waiters.is_some()).await?
                 } else {
                     Vec::new()
                 };
-                let next = whole.sequences.end;
                 self.progress.move_to(next);
                 if let Some(waiters) = waiters {
                     self.progress.recovered();
@@ -148,10 +148,9 @@ impl Shared {
         stored: u64,
         is_own: bool,
     ) -> Result<Vec<Result<Reply>>> {
-        let text = str::from_utf8(&whole.payload).map_err(failed("read the stream"))?;
         let (mut calls, mut is_marked, mut is_purged) =
             (Vec::<Pending<Reply>>::new(), false, false);
-        for (count, command) in (1..).zip(message::decode(text)) {
+        for (count, command) in (1..).zip(message::decode(&whole.payload)?) {
             let order = message::order(whole.sequences.start, count);
             let reply = match command {
                 _ if order <= stored => {

@@ -1,13 +1,17 @@
-//! What the stream holds: messages of commands, each a line of stamp and a line of request.
+//! What the stream holds: messages of commands, each a line of stamp, a line of request,
+//! and its events as the store holds them, so that no node parses those again.
 
-use std::time::Duration;
+use std::{cell::RefCell, time::Duration};
 
 use async_nats::{HeaderMap, header::NATS_MESSAGE_ID};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sessiondb::{
-    Error, Result, Timestamp,
+    Error, Event, Result, Timestamp,
     op::{Request, Stamp},
 };
+
+use crate::failed;
 
 /// Rises whenever a node of an earlier release could decide a command differently.
 const VERSION: &str = "1";
@@ -19,6 +23,14 @@ pub(crate) const MOST_DELAY: Duration = Duration::from_secs(60);
 /// The index of a command in its message takes this many bits of its order.
 const INDEX_BITS: u32 = 16;
 pub(crate) const MOST_COMMANDS: usize = 4096;
+const ZSTD_LEVEL: i32 = 1;
+/// No node publishes more than this at once.
+const MOST_BYTES: u64 = 1 << 30;
+
+thread_local! {
+    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 /// The order of the last of the first `count` commands of the message that starts at `sequence`.
 pub(crate) fn order(sequence: u64, count: usize) -> u64 {
@@ -66,27 +78,68 @@ struct Head<'a> {
     now: f64,
     request_id: Option<u128>,
     first_sent_ago: Option<Duration>,
+    /// The size of each event.
+    events: Vec<usize>,
 }
 
-/// The two lines of a command.
-pub(crate) fn encode(request: &Request, stamp: Stamp, now: Timestamp) -> Vec<u8> {
+pub(crate) fn encode(mut request: Request, stamp: Stamp, now: Timestamp) -> Vec<u8> {
     let Stamp { request_id, first_sent_ago, .. } = stamp;
-    let mut lines = Vec::with_capacity(2048);
-    let head = Head { op: request.name(), now: now.seconds(), request_id, first_sent_ago };
-    serde_json::to_writer(&mut lines, &head).expect("the head always serializes");
-    lines.push(b'\n');
-    request.write_json(&mut lines);
-    lines.push(b'\n');
-    lines
+    let mut events = request.events_mut().map(std::mem::take).unwrap_or_default();
+    events.retain(|event| !event.is_partial());
+    let sizes: Vec<_> = events.iter().map(Event::size_bytes).collect();
+    let mut bytes = Vec::with_capacity(512 + sizes.iter().sum::<usize>());
+    let head =
+        Head { op: request.name(), now: now.seconds(), request_id, first_sent_ago, events: sizes };
+    serde_json::to_writer(&mut bytes, &head).expect("the head always serializes");
+    bytes.push(b'\n');
+    request.write_json(&mut bytes);
+    bytes.push(b'\n');
+    events.iter().for_each(|event| bytes.extend_from_slice(event.stored_bytes()));
+    bytes
 }
 
-/// Each command, or the reason why every node refuses it.
-pub(crate) fn decode(payload: &str) -> impl Iterator<Item = Result<(Request, Stamp)>> {
-    let mut lines = payload.lines();
-    std::iter::from_fn(move || Some((lines.next()?, lines.next()?))).map(|(head, body)| {
-        let Head { op, now, request_id, first_sent_ago } =
-            serde_json::from_str(head).map_err(|error| Error::InvalidInput(error.to_string()))?;
-        let now = Some(Timestamp::from_seconds(now)?);
-        Ok((Request::from_json(op, body)?, Stamp { request_id, first_sent_ago, now, order: None }))
-    })
+/// The payload for some commands. NATS writes each byte six times, and encrypts it as often.
+pub(crate) fn compress(commands: &[u8]) -> Result<Bytes> {
+    let payload = COMPRESSOR.with_borrow_mut(|zstd| {
+        zstd.set_compression_level(ZSTD_LEVEL)?;
+        zstd.compress(commands)
+    });
+    payload.map(Bytes::from).map_err(failed("compress a message"))
+}
+
+/// Each command of a payload, or the reason why every node refuses it.
+pub(crate) fn decode(
+    payload: &[u8],
+) -> Result<impl Iterator<Item = Result<(Request, Stamp)>> + use<>> {
+    let size_bytes = zstd::zstd_safe::get_frame_content_size(payload).ok().flatten().unwrap_or(0);
+    let commands = DECOMPRESSOR
+        .with_borrow_mut(|zstd| zstd.decompress(payload, size_bytes.min(MOST_BYTES) as usize));
+    let mut commands = Bytes::from(commands.map_err(failed("read the stream"))?);
+    Ok(std::iter::from_fn(move || take_command(&mut commands)))
+}
+
+/// Gives `None` at the end, or where no command can be made out.
+fn take_command(payload: &mut Bytes) -> Option<Result<(Request, Stamp)>> {
+    let mut line = || Some(payload.split_to(payload.iter().position(|byte| *byte == b'\n')? + 1));
+    let (head, body) = (line()?, line()?);
+    let Head { op, now, request_id, first_sent_ago, events } =
+        serde_json::from_slice(&head).ok()?;
+    let event = |size_bytes: usize| {
+        Event::from_stored_bytes(
+            (size_bytes <= payload.len()).then(|| payload.split_to(size_bytes))?,
+        )
+    };
+    let events = events.into_iter().map(event).collect::<Option<_>>()?;
+    let stamp = Stamp {
+        request_id,
+        first_sent_ago,
+        now: Some(Timestamp::from_seconds(now).ok()?),
+        order: None,
+    };
+    Some(Request::from_json(op, str::from_utf8(&body).ok()?).map(|mut request| {
+        if let Some(own) = request.events_mut() {
+            *own = events;
+        }
+        (request, stamp)
+    }))
 }

@@ -175,19 +175,19 @@ impl Shared {
             limits::check_size("append", append.events.iter().map(Event::size_bytes).sum())?;
         }
         let now = self.settings.clock.as_ref().map_or_else(Timestamp::now, |clock| clock());
-        let lines = message::encode(&request, stamp, now);
-        if lines.len() > self.most_bytes() {
+        let bytes = message::encode(request, stamp, now);
+        if bytes.len() > self.most_bytes() {
             return Err(Error::InvalidInput(format!(
                 "a request to a cluster has at most {} bytes",
                 self.most_bytes()
             )));
         }
-        let deadline = Instant::now() + time_for(lines.len());
+        let deadline = Instant::now() + time_for(bytes.len());
         // While there is trouble, a write is held back, so that its failure has a known outcome.
         if self.progress.trouble().is_some() {
             self.barrier(deadline).await?;
         }
-        let applied = timeout_at(deadline, self.publisher.submit(lines))
+        let applied = timeout_at(deadline, self.publisher.submit(bytes))
             .await
             .map_err(|_| self.unavailable())??;
         timeout_at(deadline, applied)

@@ -12,23 +12,26 @@ use async_nats::{
 };
 use bytes::Bytes;
 use parking_lot::Mutex;
-use sessiondb::{Error, Result, Timestamp, op::Reply};
+use sessiondb::{
+    Error, Result, Timestamp,
+    op::{Linger, Reply},
+};
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot},
     time::{Instant, sleep, timeout},
 };
 
 use crate::{
-    REQUEST_TIME, failed,
+    REQUEST_TIME, blocking, failed,
     message::{self, MOST_COMMANDS},
     node::Shared,
 };
 
-/// With this many messages on their way, further commands gather for the next.
+/// How many messages can be on their way, of which all but one are large.
 pub(crate) const IN_FLIGHT: usize = 4;
 /// Commands wait while this much is on its way.
 const QUEUE_BYTES: usize = 256 << 20;
-/// What a command takes beside its lines.
+/// What a command takes beside its bytes.
 const WAITER_BYTES: usize = 256;
 /// Room for a message's headers, which count towards NATS's limit.
 const HEADERS_BYTES: usize = 512;
@@ -36,6 +39,8 @@ const HEADERS_BYTES: usize = 512;
 const MOST_PARTS: usize = 1000;
 /// How long to wait for an acknowledgement before publishing again.
 const ACK_TIME: Duration = Duration::from_secs(1);
+/// How long the next message waits for this node to apply the last.
+const APPLY_TIME: Duration = Duration::from_millis(10);
 
 /// What became of a command.
 pub(crate) struct Applied {
@@ -51,7 +56,7 @@ pub(crate) struct Waiter {
 }
 
 struct Queued {
-    lines: Vec<u8>,
+    bytes: Vec<u8>,
     waiter: Waiter,
     room: OwnedSemaphorePermit,
 }
@@ -59,6 +64,9 @@ struct Queued {
 pub(crate) struct Publisher {
     queue: Mutex<VecDeque<Queued>>,
     has_queued: Notify,
+    /// Held while a small message is on its way. Each costs NATS a round of syncs whatever it
+    /// carries, so commands gather for the next one meanwhile.
+    turn: tokio::sync::Mutex<()>,
     room: Arc<Semaphore>,
     /// By the id of their message.
     waiters: Mutex<HashMap<u128, Vec<Waiter>>>,
@@ -71,18 +79,18 @@ pub(crate) fn time_for(size_bytes: usize) -> Duration {
 
 impl Publisher {
     pub fn new() -> Self {
-        let (queue, has_queued, waiters) = Default::default();
-        Self { queue, has_queued, room: Semaphore::new(QUEUE_BYTES).into(), waiters }
+        let (queue, has_queued, turn, waiters) = Default::default();
+        Self { queue, has_queued, turn, room: Semaphore::new(QUEUE_BYTES).into(), waiters }
     }
 
-    /// Queues a command's lines, or none, and returns where its result will arrive.
-    pub async fn submit(&self, lines: Vec<u8>) -> Result<oneshot::Receiver<Applied>> {
-        let size_bytes = (lines.len() + WAITER_BYTES).min(QUEUE_BYTES) as u32;
+    /// Queues a command's bytes, or none, and returns where its result will arrive.
+    pub async fn submit(&self, bytes: Vec<u8>) -> Result<oneshot::Receiver<Applied>> {
+        let size_bytes = (bytes.len() + WAITER_BYTES).min(QUEUE_BYTES) as u32;
         let room =
             self.room.clone().acquire_many_owned(size_bytes).await.map_err(|_| Error::Closed)?;
         let (done, applied) = oneshot::channel();
-        let waiter = Waiter { has_command: !lines.is_empty(), done };
-        self.queue.lock().push_back(Queued { lines, waiter, room });
+        let waiter = Waiter { has_command: !bytes.is_empty(), done };
+        self.queue.lock().push_back(Queued { bytes, waiter, room });
         self.has_queued.notify_one();
         Ok(applied)
     }
@@ -99,24 +107,29 @@ impl Publisher {
             .retain(|_, waiters| waiters.iter().any(|waiter| !waiter.done.is_closed()));
     }
 
-    /// The next message: its id, its payload, and its share of the queue.
-    async fn next(&self, part_bytes: usize) -> (u128, Bytes, Vec<OwnedSemaphorePermit>) {
+    /// The next message: its id, its commands, their shares of the queue, and word that it is applied.
+    async fn next(
+        &self,
+        part_bytes: usize,
+    ) -> (u128, Vec<u8>, Vec<OwnedSemaphorePermit>, oneshot::Receiver<Applied>) {
         loop {
             // Lets the commands that are about to be made join in.
             tokio::task::yield_now().await;
             let (mut payload, mut waiters, mut rooms) = (Vec::new(), Vec::new(), Vec::new());
-            while let Some(Queued { lines, waiter, room }) = self.pop(|lines| {
+            while let Some(Queued { bytes, waiter, room }) = self.pop(|bytes| {
                 waiters.len() < MOST_COMMANDS
-                    && (payload.is_empty() || payload.len() + lines.len() <= part_bytes)
+                    && (payload.is_empty() || payload.len() + bytes.len() <= part_bytes)
             }) {
-                payload.extend(lines);
+                payload.extend(bytes);
                 waiters.push(waiter);
                 rooms.push(room);
             }
             if !waiters.is_empty() {
                 let id = uuid::Uuid::new_v4().as_u128();
+                let (done, applied) = oneshot::channel();
+                waiters.push(Waiter { has_command: false, done });
                 self.waiters.lock().insert(id, waiters);
-                return (id, payload.into(), rooms);
+                return (id, payload, rooms, applied);
             }
             self.has_queued.notified().await;
         }
@@ -128,7 +141,7 @@ impl Publisher {
         while queue.front()?.waiter.done.is_closed() {
             queue.pop_front();
         }
-        fits(&queue.front()?.lines).then(|| queue.pop_front())?
+        fits(&queue.front()?.bytes).then(|| queue.pop_front())?
     }
 }
 
@@ -139,15 +152,23 @@ impl Shared {
 
     /// The largest command that can be published.
     pub fn most_bytes(&self) -> usize {
-        self.part_bytes() * MOST_PARTS
+        // Compression can add a little.
+        self.part_bytes() * (MOST_PARTS - 10)
     }
 
     /// Publishes one message after another.
     pub async fn publish_all(&self) {
         loop {
-            let (id, payload, _room) = self.publisher.next(self.part_bytes()).await;
+            let turn = self.publisher.turn.lock().await;
+            let (id, commands, rooms, applied) = self.publisher.next(self.part_bytes()).await;
+            let is_large = commands.len() > self.part_bytes();
+            let (turn, start) = ((!is_large).then_some(turn), Instant::now());
             let (last, deadline) =
-                ((id, Timestamp::now()), Instant::now() + time_for(payload.len()));
+                ((id, Timestamp::now()), Instant::now() + time_for(commands.len()));
+            let compress = move || message::compress(&commands);
+            let Ok(payload) = (if is_large { blocking(compress).await } else { compress() }) else {
+                continue;
+            };
             let applied_before = self.progress.next();
             // The message's id makes JetStream drop a second copy.
             while Instant::now() < deadline
@@ -162,6 +183,13 @@ impl Shared {
                     Err(error) => self.progress.report(&error),
                 }
                 sleep(Duration::from_millis(50)).await;
+            }
+            if turn.is_some() {
+                // Those who are about to be answered may have more to write.
+                let queued = || self.publisher.queue.lock().len();
+                let (expected, cost) = (rooms.len() + queued(), start.elapsed());
+                let _ = timeout(APPLY_TIME, applied).await;
+                Linger::new(expected, cost).wait(queued).await;
             }
         }
     }

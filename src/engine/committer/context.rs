@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Committer;
 use crate::{
     Result, SessionKey,
-    command::{Action, Command, Found},
+    command::{Action, Checked, Command, Found},
     engine::Engine,
     history::Shelf,
     op::Reply,
@@ -92,22 +92,23 @@ impl Committer {
     /// The stored events that have the ids of an append's events.
     fn repeats(&mut self, engine: &Engine, command: &Command, head: &Head) -> Result<Found> {
         let incarnation = head.version.incarnation;
-        let hashes = || command.entries.iter().map(|new| new.id_hash);
-        let known = self.ids.has(incarnation, hashes());
-        if known == Some(false) {
+        if self.ids.matches(incarnation, &command.entries).is_some_and(|known| known.is_empty()) {
             return Ok(Found::Nothing);
         }
         let Some((stored, shelf)) = self.settled(engine, &command.key)? else {
             return Ok(Found::Nothing);
         };
         // Settling may have evicted the filter, and it must have these ids if they get stored.
-        if self.ids.has(incarnation, hashes()).is_none() {
-            self.ids.load(&stored, &shelf)?;
-            if self.ids.has(incarnation, hashes()) == Some(false) {
-                return Ok(Found::Nothing);
+        let known = loop {
+            match self.ids.matches(incarnation, &command.entries) {
+                Some(known) => break known,
+                None => self.ids.load(&stored, &shelf)?,
             }
+        };
+        if known.is_empty() {
+            return Ok(Found::Nothing);
         }
-        let events = shelf.find(&stored, command.entries.iter().map(|new| new.id()))?;
+        let events = shelf.find(&stored, known.into_iter().map(Checked::id))?;
         Ok(Found::Events(events.into_iter().map(|event| (event.id().into(), event)).collect()))
     }
 }

@@ -18,14 +18,12 @@ use crate::{
     error::Malformed,
     files::FileKind,
     log::{Group, Log},
+    op::Linger,
     projection::{Globals, Head},
 };
 
 /// A group is ended at this size, which bounds its buffer and the wait of its first command.
 const GROUP_BYTES: usize = 8 << 20;
-
-/// The longest that an open group waits for one more command.
-const LINGER: Duration = Duration::from_micros(100);
 
 pub(super) struct Committer {
     log: Log,
@@ -71,28 +69,21 @@ impl Committer {
         self.finish(engine);
     }
 
-    /// Commits the queued commands, with those that arrive on their heels.
-    ///
-    /// Writers that have just been answered are usually back within microseconds. Left out, they
-    /// would split into two groups that take turns, and each would pay for a sync. So the group
-    /// stays open while commands keep coming, until as many are in it as were last seen at once.
-    pub fn gather(&mut self, engine: &Engine) {
-        let (start, mut count) = (Instant::now(), 0);
-        let mut last_arrival = start;
+    /// Commits `own` and the queued commands, with those that arrive on their heels.
+    pub fn gather(&mut self, engine: &Engine, own: Option<Job>) {
+        let mut linger = Linger::new(self.concurrency, self.sync_time);
+        let mut count = usize::from(own.is_some());
+        self.add(engine, own);
         loop {
-            let arrived = engine.queue.drain(|jobs| self.add(engine, jobs));
-            let now = Instant::now();
-            count += arrived;
-            last_arrival = if arrived > 0 { now } else { last_arrival };
-            let is_late = now - last_arrival >= LINGER.min(self.sync_time / 2)
-                || now - start >= self.sync_time;
-            if count >= self.concurrency || is_late {
+            count += engine.queue.drain(|jobs| self.add(engine, jobs));
+            if count == 0 || !linger.goes_on(count) {
                 break;
             }
-            std::thread::yield_now();
         }
-        self.finish(engine);
-        self.concurrency = count + self.arrived_during_sync;
+        if count > 0 {
+            self.finish(engine);
+            self.concurrency = count + self.arrived_during_sync;
+        }
     }
 
     fn add(&mut self, engine: &Engine, jobs: impl IntoIterator<Item = Job>) {
@@ -193,6 +184,7 @@ impl Committer {
             self.publish_failure(engine);
             self.waiters.iter_mut().for_each(|waiter| waiter.fail(&error));
         }
+        engine.answered.open();
         engine.watchers.wake(self.waiters.iter().filter(|w| w.has_records).map(|w| &w.key));
         self.waiters.clear();
         self.group.clear();
@@ -221,6 +213,7 @@ impl Committer {
         engine.counters.records.fetch_add(self.group.frame_count() as u64, Relaxed);
         engine.counters.groups.fetch_add(1, Relaxed);
         self.waiters.iter_mut().for_each(Waiter::answer_early);
+        engine.answered.open();
         let (mut frames, mut applied) = (self.group.written(), 0);
         for waiter in &mut self.waiters {
             for (record, place) in frames.by_ref().take(waiter.frame_count - applied) {

@@ -45,15 +45,11 @@ class _Tail:
     def is_continued_by(self, raw: _wire.RawSession) -> bool:
         """Positions are never reused, so if the last event is still there, so are those before it."""
         starts_with_last = bool(raw[6]) and raw[6][0][:2] == self.last
-        return starts_with_last and _incarnation(raw) == self.incarnation
+        return starts_with_last and _wire.incarnation(raw) == self.incarnation
 
 
 def _size_bytes(events: list[_wire.RawEvent]) -> int:
     return sum(_EVENT_BYTES + _BYTES_PER_JSON_BYTE * len(event[2]) for event in events)
-
-
-def _incarnation(raw: _wire.RawSession) -> str:
-    return raw[3].partition(".")[0]
 
 
 @contextmanager
@@ -91,7 +87,7 @@ class EventCache:
         if _size_bytes(raw[6]) > self._budget_bytes:
             with _collector_held_off():
                 return decode_window(raw)
-        return self._session(key, raw, _Tail(_incarnation(raw), raw[7]), last)
+        return self._session(key, raw, _Tail(_wire.incarnation(raw), raw[7]), last)
 
     def _session(self, key: _wire.Key, raw: _wire.RawSession, known: _Tail, last: int | None) -> Session:
         with _collector_held_off():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -23,7 +24,17 @@ from .. import _wire
 from .._connection import Steps
 from ..errors import ConflictError, EventIdReusedError, NotFoundError
 from . import _layout
-from ._layout import CHECKPOINTS, LATEST, Stored, Write, unpack, writes_key
+from ._layout import (
+    CHECKPOINTS,
+    LATEST,
+    Contents,
+    Stored,
+    Value,
+    Write,
+    read_of_checkpoint,
+    unpack,
+    writes_key,
+)
 
 
 def _config(key: _wire.Key, checkpoint_id: str) -> RunnableConfig:
@@ -33,6 +44,16 @@ def _config(key: _wire.Key, checkpoint_id: str) -> RunnableConfig:
 
 def _latest(raw: _wire.RawSession) -> str:
     return str(json.loads(raw[5]).get(LATEST, ""))
+
+
+def _read_into(contents: Contents, raw: _wire.RawSession, ids: list[str]) -> Steps[bool]:
+    """Returns whether the session is still that of `raw`. A prune or a delete takes some events away."""
+    if ids:
+        more = yield _wire.get(raw[:3], ids=ids)
+        if more is None or _wire.incarnation(more) != _wire.incarnation(raw):
+            return False
+        contents.add(more)
+    return True
 
 
 class Checkpoints:
@@ -57,7 +78,7 @@ class Checkpoints:
         values = checkpoint["channel_values"]
         del rest["channel_values"]
         ids = _layout.value_ids({c: v for c, v in checkpoint["channel_versions"].items() if c in values})
-        events = {ids[c]: _layout.value_event(ids[c], c, dump(values[c])) for c in ids if c in new_versions}
+        events = {ids[c]: _layout.value_events(ids[c], c, dump(values[c])) for c in ids if c in new_versions}
         metadata = get_checkpoint_metadata(config, metadata)
         stored = Stored(
             checkpoint["id"], get_checkpoint_id(config), dump(rest), dump(metadata), list(ids.values())
@@ -69,7 +90,7 @@ class Checkpoints:
                 continue
             event = _layout.checkpoint_event(stored, is_latest=stored.id > _latest(raw))
             try:
-                yield _wire.append(key, [*events.values(), event], expected=raw[3])
+                yield _wire.append(key, [*chain(*events.values()), event], expected=raw[3])
             except (ConflictError, NotFoundError):
                 continue
             except EventIdReusedError:
@@ -95,26 +116,33 @@ class Checkpoints:
     def get_tuple(self, config: RunnableConfig) -> Steps[CheckpointTuple | None]:
         key, wanted = self._key(config), get_checkpoint_id(config) or None
         while True:
-            raw = yield _wire.get(key, last=1, invocation_id=wanted)
+            raw = yield read_of_checkpoint(key, wanted, last=1) if wanted else _wire.get(key, last=1)
             if raw is None or not raw[6]:
                 return None
             stored = Stored(*unpack(raw[6][0][3]))
             if not wanted and stored.id != _latest(raw):
-                raw = yield _wire.get(key, last=1, invocation_id=_latest(raw))
+                raw = yield read_of_checkpoint(key, _latest(raw), last=1)
                 if raw is None or not raw[6]:
                     continue
                 stored = Stored(*unpack(raw[6][0][3]))
-            values = yield _wire.get(key, ids=stored.value_ids)
-            # A prune or a delete in between could have taken some of the values.
-            if values is not None and values[3].partition(".")[0] == raw[3].partition(".")[0]:
-                batches = yield _wire.get(writes_key(key), invocation_id=stored.id).for_payloads()
-                return self._tuple(key, stored, (e[3] for e in values[6]), (unpack(b)[1] for b in batches))
+            contents = Contents()
+            if not (yield from _read_into(contents, raw, stored.value_ids)):
+                continue
+            values = contents.values_of(stored)
+            if (yield from _read_into(contents, raw, [id for value in values for id in value.piece_ids])):
+                batches = yield read_of_checkpoint(writes_key(key), stored.id).for_payloads()
+                return self._tuple(key, stored, values, contents, (unpack(batch)[1] for batch in batches))
 
     def _tuple(
-        self, key: _wire.Key, stored: Stored, values: Iterable[bytes | None], batches: Iterable[list[Any]]
+        self,
+        key: _wire.Key,
+        stored: Stored,
+        values: list[Value],
+        contents: Contents,
+        batches: Iterable[list[Any]],
     ) -> CheckpointTuple:
         checkpoint = self.load(stored.checkpoint)
-        checkpoint["channel_values"] = {channel: self.load(value) for channel, *value in map(unpack, values)}
+        checkpoint["channel_values"] = {value.channel: self.load(value.typed(contents)) for value in values}
         return CheckpointTuple(
             _config(key, stored.id),
             checkpoint,
@@ -149,22 +177,17 @@ class Checkpoints:
                 continue
             if (raw := (yield _wire.get(key))) is None:
                 continue
-            whole, batches = _layout.Namespace(key, raw), defaultdict(list)
+            whole, batches = _layout.Namespace(raw), defaultdict(list)
             for checkpoint_id, batch in map(unpack, (yield _wire.get(writes_key(key)).for_payloads())):
                 batches[checkpoint_id].append(batch)
-            values = whole.values()
-            for stored in whole.checkpoints().values():
+            for stored in whole.checkpoints.values():
                 if (wanted and stored.id != wanted) or (below and stored.id >= below):
                     continue
                 metadata = self.load(stored.metadata) if filter else {}
                 if all(metadata.get(name) == value for name, value in (filter or {}).items()):
-                    found.append(
-                        (
-                            key,
-                            stored,
-                            [values[i] for i in stored.value_ids if i in values],
-                            batches[stored.id],
-                        )
-                    )
+                    found.append((key, stored, whole.contents, batches[stored.id]))
         found.sort(key=lambda entry: entry[1].id, reverse=True)
-        return (self._tuple(*entry) for entry in found[:limit])
+        return (
+            self._tuple(key, stored, contents.values_of(stored), contents, writes)
+            for key, stored, contents, writes in found[:limit]
+        )

@@ -9,9 +9,9 @@ from .. import _wire
 from .._connection import Steps
 from ..errors import ConflictError, InvalidInputError, NotFoundError
 from ._checkpoints import Checkpoints
-from ._layout import LATEST, Namespace, Stored, is_value, unpack, writes_key
+from ._layout import LATEST, Namespace, is_checkpoint, unpack, writes_key
 
-Choose = Callable[[Namespace, dict[str, Stored]], set[str]]
+Choose = Callable[[Namespace], set[str]]
 """Picks the ids of the checkpoints to keep."""
 
 
@@ -35,15 +35,16 @@ def prune(store: Checkpoints, thread_ids: Sequence[str], strategy: str) -> Steps
     if strategy not in ("keep_latest", "delete"):
         raise InvalidInputError(f"the strategy must be 'keep_latest' or 'delete', not {strategy!r}")
 
-    def latest_with_ancestors(namespace: Namespace, checkpoints: dict[str, Stored]) -> set[str]:
+    def latest_with_ancestors(namespace: Namespace) -> set[str]:
         """A delta channel is rebuilt from the writes since the last ancestor that has its value."""
-        stored, values = checkpoints[max(checkpoints)], namespace.values()
+        checkpoints = namespace.checkpoints
+        stored = checkpoints[max(checkpoints)]
         kept, needed = (
             {stored.id},
             set(store.load(stored.metadata).get("counters_since_delta_snapshot") or ()),
         )
         while True:
-            needed -= {unpack(values[value_id])[0] for value_id in stored.value_ids if value_id in values}
+            needed -= {value.channel for value in namespace.contents.values_of(stored)}
             if not needed or stored.parent_id not in checkpoints or stored.parent_id in kept:
                 return kept
             stored = checkpoints[stored.parent_id]
@@ -59,10 +60,10 @@ def prune(store: Checkpoints, thread_ids: Sequence[str], strategy: str) -> Steps
 def delete_for_runs(store: Checkpoints, run_ids: Sequence[str]) -> Steps[None]:
     doomed = {str(run_id) for run_id in _wire.keys(run_ids)}
 
-    def of_other_runs(_: Namespace, checkpoints: dict[str, Stored]) -> set[str]:
+    def of_other_runs(namespace: Namespace) -> set[str]:
         return {
             id
-            for id, stored in checkpoints.items()
+            for id, stored in namespace.checkpoints.items()
             if str(store.load(stored.metadata).get("run_id")) not in doomed
         }
 
@@ -75,13 +76,15 @@ def _keep(key: _wire.Key, choose: Choose) -> Steps[None]:
     removed: set[str] = set()
 
     def without_checkpoints(raw: _wire.RawSession) -> tuple[dict[str, str], list[_wire.RawEvent]]:
-        namespace = Namespace(key, raw)
-        checkpoints = namespace.checkpoints()
-        kept = choose(namespace, checkpoints) if checkpoints else set()
+        namespace = Namespace(raw)
+        checkpoints = namespace.checkpoints
+        kept = choose(namespace) if checkpoints else set()
         removed.clear()
         removed.update(checkpoints.keys() - kept)
         used = {value_id for id in kept for value_id in checkpoints[id].value_ids}
-        events = [e for e in raw[6] if (e[1] in used if is_value(e) else unpack(e[3])[0] in kept)]
+        for id in kept:
+            used.update(*(value.piece_ids for value in namespace.contents.values_of(checkpoints[id])))
+        events = [e for e in raw[6] if (unpack(e[3])[0] in kept if is_checkpoint(e) else e[1] in used)]
         return {LATEST: max(kept, default="")}, events if removed else raw[6]
 
     yield from _rewrite(key, without_checkpoints)

@@ -8,6 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use http_body_util::{BodyExt, Full};
 use hyper::{StatusCode, Uri, client::conn::http1, header, header::HeaderValue};
 use hyper_util::rt::TokioIo;
@@ -29,7 +30,7 @@ use tokio_rustls::{
     },
 };
 
-use super::{Attempt, Outgoing, batch::Batcher};
+use super::{Attempt, Outgoing, batch};
 use crate::{Connect, process::offload, shared::SocketPath, wire};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -164,37 +165,40 @@ pub(crate) struct Link {
     endpoint: Endpoint,
     idle: Mutex<Vec<Sender>>,
     busy: Semaphore,
-    pub(super) batcher: Option<Batcher>,
 }
 
 impl Link {
-    pub fn new(endpoint: Endpoint, is_batching: bool) -> Arc<Self> {
-        let (idle, busy, batcher) =
-            (Mutex::default(), Semaphore::new(CONNECTIONS), is_batching.then(Batcher::new));
-        Arc::new(Self { endpoint, idle, busy, batcher })
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, idle: Mutex::default(), busy: Semaphore::new(CONNECTIONS) }
     }
 
-    pub async fn attempt(self: &Arc<Self>, call: Outgoing) -> Attempt {
-        let batcher = self.batcher.as_ref().filter(|_| Batcher::takes(&call));
+    /// Makes one attempt at each of `calls`, of which several are all writes.
+    pub async fn attempt(&self, calls: &[Outgoing]) -> Vec<Attempt> {
+        if let [call] = calls {
+            return vec![self.attempt_alone(call).await];
+        }
+        match batch::send(self, calls).await {
+            Ok(attempts) => attempts,
+            // The batch may be too large for the server or a proxy, where each write is not.
+            Err(Attempt::Blocked(_)) => {
+                join_all(calls.iter().map(|call| self.attempt_alone(call))).await
+            }
+            Err(attempt) => vec![attempt; calls.len()],
+        }
+    }
+
+    async fn attempt_alone(&self, call: &Outgoing) -> Attempt {
         // Calls that wait must not take the connections that others need.
-        let is_waiting = is_long(&call.request) || matches!(*call.request, Request::Watch(_));
-        let room =
-            batcher.map_or(&self.busy, |batcher| &batcher.room).acquire_many((!is_waiting).into());
-        let Ok(_room) = timeout(CALL_TIMEOUT, room).await else {
+        let is_waiting = is_long(&call.request) || matches!(call.request, Request::Watch(_));
+        let Ok(_room) = timeout(CALL_TIMEOUT, self.busy.acquire_many((!is_waiting).into())).await
+        else {
             return Attempt::Refused(Error::Unavailable(format!(
                 "too many calls wait for {}",
                 self.endpoint.describe()
             )));
         };
-        match batcher {
-            Some(batcher) => batcher.attempt(self, call).await,
-            None => self.attempt_alone(call).await,
-        }
-    }
-
-    pub(super) async fn attempt_alone(&self, call: Outgoing) -> Attempt {
         let (name, stamp) = (call.request.name(), call.stamp());
-        match self.exchange(name, call.body, stamp, is_long(&call.request)).await {
+        match self.exchange(name, call.body.clone(), stamp, is_long(&call.request)).await {
             Ok(body) => {
                 let decoded = offload(body.len() > 1 << 20, move || {
                     Reply::from_json(name, &String::from_utf8_lossy(&body))

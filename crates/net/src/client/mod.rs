@@ -3,6 +3,7 @@
 mod batch;
 mod link;
 mod retry;
+mod route;
 
 use std::sync::{
     Arc,
@@ -10,28 +11,30 @@ use std::sync::{
 };
 
 pub(crate) use link::{Endpoint, Link};
-pub(crate) use retry::{Attempt, Outgoing, retry};
+pub(crate) use retry::{Attempt, Outgoing};
+pub(crate) use route::{Route, Waiting, start};
 use sessiondb::{
     Error, Result,
     op::{Backend, Pending, Reply, Request, Stamp},
 };
 
-use crate::{
-    Connect,
-    process::{PerProcess, detached},
-};
+use crate::{Connect, process::PerProcess};
 
-#[derive(Clone)]
-pub(crate) struct Remote(Arc<Servers>);
-
-struct Servers {
+pub(crate) struct Remote {
     endpoints: Vec<Endpoint>,
     settings: Connect,
-    links: PerProcess<Vec<Arc<Link>>>,
+    servers: PerProcess<Servers>,
+    is_closed: AtomicBool,
+}
+
+/// One process's links to the servers.
+struct Servers {
+    links: Vec<Link>,
+    settings: Connect,
+    waiting: Waiting,
     /// Counts the failures. It picks the server.
     failures: AtomicUsize,
     has_answered: AtomicBool,
-    is_closed: AtomicBool,
 }
 
 impl Remote {
@@ -40,51 +43,54 @@ impl Remote {
             .split(',')
             .map(|url| Endpoint::parse(url.trim(), &settings))
             .collect::<Result<_>>()?;
-        let (links, failures, has_answered, is_closed) = Default::default();
-        Ok(Self(Arc::new(Servers {
-            endpoints,
-            settings,
-            links,
-            failures,
-            has_answered,
-            is_closed,
-        })))
+        Ok(Self { endpoints, settings, servers: PerProcess::default(), is_closed: false.into() })
     }
 
     fn start(&self, request: Request, stamp: Stamp) -> Pending<Reply> {
-        let servers = self.0.clone();
         if matches!(request, Request::Close(_)) {
-            servers.is_closed.store(true, Relaxed);
+            self.is_closed.store(true, Relaxed);
             return Box::pin(async { Ok(Reply::Close(())) });
         }
-        let call = Outgoing::new(request, stamp);
-        detached(async move {
-            if servers.is_closed.load(Relaxed) {
-                return Err(Error::Closed);
-            }
-            retry(call, servers.settings.patience, |call| servers.attempt(call)).await
-        })
+        if self.is_closed.load(Relaxed) {
+            return Box::pin(async { Err(Error::Closed) });
+        }
+        let servers = self.servers.get(|| {
+            let links = self.endpoints.iter().cloned().map(Link::new).collect();
+            let (waiting, failures, has_answered) = Default::default();
+            Servers { links, settings: self.settings.clone(), waiting, failures, has_answered }
+        });
+        start(servers, Outgoing::new(request, stamp))
     }
 }
 
-impl Servers {
-    async fn attempt(&self, call: Outgoing) -> Attempt {
-        let link = |endpoint: &Endpoint| Link::new(endpoint.clone(), self.settings.is_batching);
-        let links = self.links.get(|| self.endpoints.iter().map(link).collect());
+impl Route for Servers {
+    fn settings(&self) -> &Connect {
+        &self.settings
+    }
+
+    fn waiting(&self) -> &Waiting {
+        &self.waiting
+    }
+
+    async fn attempt(self: &Arc<Self>, calls: &[Outgoing]) -> Vec<Attempt> {
         let failures = self.failures.load(Relaxed);
-        let attempt = links[failures % links.len()].attempt(call).await;
-        match attempt {
-            Attempt::Done(_) => self.has_answered.store(true, Relaxed),
+        let attempts = self.links[failures % self.links.len()].attempt(calls).await;
+        match attempts.iter().find(|attempt| !attempt.is_done()) {
+            None => self.has_answered.store(true, Relaxed),
             // A server that has never answered is more likely a wrong address than a restart.
-            Attempt::Unreachable(error)
-                if !self.has_answered.load(Relaxed) && failures + 1 >= links.len() =>
+            Some(Attempt::Unreachable(error))
+                if !self.has_answered.load(Relaxed) && failures + 1 >= self.links.len() =>
             {
                 self.failures.store(0, Relaxed);
-                return Attempt::Blocked(error);
+                let block = |attempt: &Attempt| match attempt {
+                    Attempt::Unreachable(_) => Attempt::Blocked(error.clone()),
+                    other => other.clone(),
+                };
+                return attempts.iter().map(block).collect();
             }
             _ => drop(self.failures.compare_exchange(failures, failures + 1, Relaxed, Relaxed)),
         }
-        attempt
+        attempts
     }
 }
 

@@ -14,14 +14,14 @@ use sessiondb::{
     op::{Effect, Reply, Request, Stamp},
 };
 
+use super::Route;
 use crate::process::PerProcess;
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// A call, encoded once for all its attempts.
-#[derive(Clone)]
 pub(crate) struct Outgoing {
-    pub request: Arc<Request>,
+    pub request: Request,
     pub body: Bytes,
     stamp: Stamp,
     /// When the stamp's age was taken.
@@ -42,7 +42,7 @@ impl Outgoing {
         }
         let mut body = Vec::with_capacity(2048);
         request.write_json(&mut body);
-        Self { request: request.into(), body: body.into(), stamp, aged: Instant::now() }
+        Self { request, body: body.into(), stamp, aged: Instant::now() }
     }
 
     /// Its stamp, for sending now.
@@ -82,16 +82,26 @@ impl From<Result<Reply>> for Attempt {
     }
 }
 
-pub(crate) async fn retry<F: Future<Output = Attempt>>(
+impl Attempt {
+    pub fn is_done(&self) -> bool {
+        matches!(self, Self::Done(_))
+    }
+}
+
+/// `first` is how the first attempt went, if it has been made.
+pub(super) async fn retry(
+    route: Arc<impl Route>,
     mut call: Outgoing,
-    patience: Duration,
-    attempt: impl Fn(Outgoing) -> F,
+    mut first: Option<Attempt>,
 ) -> Result<Reply> {
     let is_write = call.request.access().effect == Effect::Write;
-
     let (mut pause, mut failing_since, mut lost) = (Duration::from_millis(1), None, None::<String>);
     loop {
-        let error = match attempt(call.clone()).await {
+        let attempt = match first.take() {
+            Some(first) => first,
+            None => route.attempt(std::slice::from_ref(&call)).await.remove(0),
+        };
+        let error = match attempt {
             // These say nothing of what became of the attempt that was lost.
             Attempt::Blocked(error)
             | Attempt::Done(Err(
@@ -104,7 +114,7 @@ pub(crate) async fn retry<F: Future<Output = Attempt>>(
             Attempt::Unreachable(error) | Attempt::Refused(error) => error,
             Attempt::Lost(reason) => Error::Unavailable(lost.insert(reason).clone()),
         };
-        if failing_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+        if failing_since.get_or_insert_with(Instant::now).elapsed() >= route.settings().patience {
             return Err(lost.filter(|_| is_write).map_or(error, Error::OutcomeUnknown));
         }
         tokio::time::sleep(pause).await;

@@ -14,6 +14,7 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
+use futures_util::future::join_all;
 use seat::Seat;
 pub(crate) use seat::SocketPath;
 use sessiondb::{
@@ -24,7 +25,7 @@ use sessiondb::{
 
 use crate::{
     Connect,
-    client::{Attempt, Endpoint, Link, Outgoing, retry},
+    client::{self, Attempt, Endpoint, Link, Outgoing, Route, Waiting},
     process::{PerProcess, detached, offload},
 };
 
@@ -36,7 +37,7 @@ pub(crate) struct Shared {
 
 enum Role {
     Holder { store: Store, is_writable: bool },
-    Guest(Arc<Link>),
+    Guest(Link),
 }
 
 /// One process's part in the directory.
@@ -44,6 +45,7 @@ struct Member {
     disk: OsDisk,
     settings: Connect,
     role: ArcSwapOption<Role>,
+    waiting: Waiting,
     /// Held while the role changes.
     seat: Mutex<Option<Seat>>,
     is_closed: AtomicBool,
@@ -66,11 +68,12 @@ impl Shared {
 
     fn member(&self) -> Arc<Member> {
         self.member.get(|| {
-            let (role, seat, is_closed) = Default::default();
+            let (role, waiting, seat, is_closed) = Default::default();
             Member {
                 disk: self.disk.clone(),
                 settings: self.settings.clone(),
                 role,
+                waiting,
                 seat,
                 is_closed,
             }
@@ -99,10 +102,7 @@ impl Member {
             |own| Ok(Some(own)),
         )?;
         let role = Arc::new(match taken {
-            None => Role::Guest(Link::new(
-                Endpoint::Directory(self.disk.path().into()),
-                self.settings.is_batching,
-            )),
+            None => Role::Guest(Link::new(Endpoint::Directory(self.disk.path().into()))),
             Some(taken) => {
                 let is_writable = is_for_write || !self.settings.is_reader;
                 let store = self.open_engine(is_writable)?;
@@ -150,40 +150,7 @@ impl Member {
                 detached(offload(true, move || self.close().map(Reply::Close)))
             }
             (_, Some(engine)) => engine.call(request, stamp),
-            (_, None) => {
-                let call = Outgoing::new(request, stamp);
-                detached(async move {
-                    retry(call, self.settings.patience, |call| self.attempt(call)).await
-                })
-            }
-        }
-    }
-
-    async fn attempt(self: &Arc<Self>, call: Outgoing) -> Attempt {
-        let is_write = call.request.access().effect != Effect::Read;
-        let is_fit = |role: &Arc<Role>| {
-            !(is_write && matches!(**role, Role::Holder { is_writable: false, .. }))
-        };
-        let (member, known) = (self.clone(), self.role.load_full().filter(is_fit));
-        let role = match offload(known.is_none(), move || {
-            known.map_or_else(|| member.elect(is_write), Ok)
-        })
-        .await
-        {
-            Ok(role) => role,
-            Err(error) => return Attempt::Blocked(error),
-        };
-        match &*role {
-            Role::Holder { store, .. } => {
-                store.backend().call(Request::clone(&call.request), call.stamp()).await.into()
-            }
-            Role::Guest(link) => {
-                let attempt = link.attempt(call).await;
-                if !matches!(attempt, Attempt::Done(_)) {
-                    self.role.compare_and_swap(&Some(role), None);
-                }
-                attempt
-            }
+            (_, None) => client::start(self, Outgoing::new(request, stamp)),
         }
     }
 
@@ -196,6 +163,45 @@ impl Member {
         };
         *seat = None;
         closed
+    }
+}
+
+impl Route for Member {
+    fn settings(&self) -> &Connect {
+        &self.settings
+    }
+
+    fn waiting(&self) -> &Waiting {
+        &self.waiting
+    }
+
+    async fn attempt(self: &Arc<Self>, calls: &[Outgoing]) -> Vec<Attempt> {
+        let is_write = calls[0].request.access().effect != Effect::Read;
+        let is_fit = |role: &Arc<Role>| {
+            !(is_write && matches!(**role, Role::Holder { is_writable: false, .. }))
+        };
+        let (member, known) = (self.clone(), self.role.load_full().filter(is_fit));
+        let role =
+            offload(known.is_none(), move || known.map_or_else(|| member.elect(is_write), Ok));
+        let role = match role.await {
+            Ok(role) => role,
+            Err(error) => return vec![Attempt::Blocked(error); calls.len()],
+        };
+        match &*role {
+            Role::Holder { store, .. } => {
+                let replies = calls
+                    .iter()
+                    .map(|call| store.backend().call(call.request.clone(), call.stamp()));
+                join_all(replies).await.into_iter().map(Attempt::from).collect()
+            }
+            Role::Guest(link) => {
+                let attempts = link.attempt(calls).await;
+                if !attempts.iter().all(Attempt::is_done) {
+                    self.role.compare_and_swap(&Some(role), None);
+                }
+                attempts
+            }
+        }
     }
 }
 
