@@ -5,7 +5,7 @@
 //! nothing outside themselves, so a child that abandons a store can open another.
 
 use std::{
-    sync::{self, Arc, OnceLock, PoisonError},
+    sync::{self, PoisonError},
     time::Duration,
 };
 
@@ -92,31 +92,5 @@ impl<T> Monitor<T> {
             *is_asleep = !is_done(value);
             *is_asleep
         }));
-    }
-}
-
-/// Wakes any number of threads with one system call, which is much faster than one for each.
-#[derive(Default)]
-pub(crate) struct Gate(Mutex<Arc<OnceLock<()>>>);
-
-impl Gate {
-    /// Sleeps until `look` gives something. It looks again each time that the gate opens.
-    pub fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
-        loop {
-            let opening = self.0.lock().clone();
-            match look() {
-                Some(found) => return found,
-                None => opening.wait(),
-            };
-        }
-    }
-
-    pub fn open(&self) {
-        let mut next = self.0.lock();
-        if Arc::strong_count(&next) > 1 {
-            let opening = std::mem::take(&mut *next);
-            drop(next);
-            let _ = opening.set(());
-        }
     }
 }

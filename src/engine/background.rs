@@ -106,7 +106,6 @@ impl Drop for StopOnPanic {
             self.0.queue.close();
             self.0.queue.drain(drop);
             self.0.committer.lock().take();
-            self.0.answered.open();
         }
     }
 }

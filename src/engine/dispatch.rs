@@ -149,11 +149,7 @@ impl Engine {
             idle.as_mut().and_then(|guard| guard.as_mut())
         else {
             drop(idle);
-            let mut receiver = pollster::block_on(self.queue.push(command))?;
-            return self.answered.wait(|| match receiver.try_recv() {
-                Err(oneshot::error::TryRecvError::Empty) => None,
-                answer => Some(answer.unwrap_or_else(|_| Err(abandoned()))),
-            });
+            return pollster::block_on(self.enqueue(command));
         };
         let (job, receiver) = Job::new(command);
         committer.gather(self, Some(job));

@@ -31,7 +31,7 @@ use crate::{
     log::Spares,
     projection::Projections,
     signal::Signal,
-    sync::{FairMutex, Gate, Mutex, RwLock, RwLockReadGuard},
+    sync::{FairMutex, Mutex, RwLock, RwLockReadGuard},
 };
 
 /// What readers see: only what is durable, or in buffered mode, written.
@@ -59,8 +59,6 @@ pub(crate) struct Engine {
     options: Options,
     live: RwLock<Live>,
     queue: Queue,
-    /// Opened whenever commands have been answered.
-    answered: Gate,
     /// `None` in a store that is read-only or closed.
     committer: FairMutex<Option<Committer>>,
     compactor: Mutex<Compactor>,

@@ -84,7 +84,6 @@ impl Engine {
         Ok(Arc::new(Self {
             live: RwLock::new(live),
             queue: Default::default(),
-            answered: Default::default(),
             opener: (std::process::id(), crate::disk::fork_count()),
             committer: FairMutex::new(committer),
             compactor: Mutex::new(Compactor::new(dir.clone(), manifest, plain_bytes)),

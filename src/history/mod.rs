@@ -1,5 +1,6 @@
 //! Reads sessions' histories from the segments and packs that hold them.
 
+mod blocks;
 mod moment;
 mod shelf;
 mod window;

@@ -4,25 +4,18 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
+use super::blocks::BlockCache;
 use crate::{
     Error, Event, Result, Timestamp,
-    cache::{Cache, Weigh},
     error::Malformed,
     log::{Place, Segment},
     model::{Entry, Row},
     pack::{Block, Pack},
     projection::{Extent, History, Logged},
-    sync::Mutex,
 };
 
 /// Events from the log share allocations of up to this size, as those from a block do.
 const RUN_BYTES: u32 = 64 << 10;
-
-impl Weigh for Bytes {
-    fn weight_bytes(&self) -> usize {
-        self.len() + 64
-    }
-}
 
 /// Every file that the projections refer to. A reader that holds a shelf can read them all,
 /// whatever compaction does meanwhile.
@@ -30,8 +23,8 @@ impl Weigh for Bytes {
 pub(crate) struct Shelf {
     pub segments: BTreeMap<u64, Arc<Segment>>,
     pub packs: BTreeMap<u64, Arc<Pack>>,
-    /// Decompressed blocks, by pack and first slot.
-    blocks: Arc<Mutex<Cache<(u64, u32), Bytes>>>,
+    rows: Arc<BlockCache<Arc<[Row]>>>,
+    entries: Arc<BlockCache<Bytes>>,
 }
 
 /// An entry that has been found but not read.
@@ -65,13 +58,14 @@ impl Slot<'_> {
 
 impl Shelf {
     pub fn new(cache_bytes: usize) -> Self {
-        let blocks = Arc::new(Mutex::new(Cache::new(cache_bytes)));
-        Self { segments: BTreeMap::new(), packs: BTreeMap::new(), blocks }
+        let (rows, entries) =
+            (BlockCache::new(cache_bytes / 4), BlockCache::new(cache_bytes / 4 * 3));
+        Self { segments: BTreeMap::new(), packs: BTreeMap::new(), rows, entries }
     }
 
     /// The same files with a cache of their own, for a scan that should not evict readers' blocks.
     pub fn for_scan(&self) -> Self {
-        Self { blocks: Self::new(16 << 20).blocks, ..self.clone() }
+        Self { segments: self.segments.clone(), packs: self.packs.clone(), ..Self::new(20 << 20) }
     }
 
     /// The entries at the indexes in `range`. Many of those older than `since` are left out.
@@ -101,7 +95,7 @@ impl Shelf {
     ) -> impl DoubleEndedIterator<Item = Result<Slot<'_>>> {
         let pack = &*self.packs[&extent.pack];
         let in_block = move |block: Result<_>| {
-            spread(block.and_then(|block| slots_of_block(pack, block, extent.slots())))
+            spread(block.and_then(|block| self.slots_of_block(pack, block, extent.slots())))
         };
         spread(pack.blocks_of(extent.slots()))
             .filter(move |block| !block.as_ref().is_ok_and(|block| block.latest < since))
@@ -174,18 +168,26 @@ impl Shelf {
     }
 
     fn block(&self, pack: &Pack, block: &Block) -> Result<Bytes> {
-        let key = (pack.reference.number, block.first_slot);
-        if let Some(all) = self.blocks.lock().with(key, |all| all.clone()) {
-            return Ok(all);
-        }
-        let all = pack.entries(block)?;
-        let mut blocks = self.blocks.lock();
-        blocks.trim();
+        let read = || pack.entries(block);
         // A block of one entry has no neighbours to keep it for, and may be huge.
-        if block.slot_count > 1 {
-            blocks.insert(key, all.clone());
+        if block.slot_count > 1 { self.entries.get(pack, block, read) } else { read() }
+    }
+
+    fn slots_of_block<'a>(
+        &self,
+        pack: &'a Pack,
+        block: &'a Block,
+        wanted: Range<u32>,
+    ) -> Result<Vec<Slot<'a>>> {
+        let rows = self.rows.get(pack, block, || Ok(pack.rows(block)?.into()))?;
+        let (mut slots, mut offset) = (Vec::with_capacity(block.part(&wanted).len()), 0);
+        for (&row, slot) in rows.iter().zip(block.slots()) {
+            if wanted.contains(&slot) {
+                slots.push(Slot { row, source: Source::Pack { pack, block, slot, offset } });
+            }
+            offset += row.size_bytes;
         }
-        Ok(all)
+        Ok(slots)
     }
 
     fn decode(&self, slot: &Slot<'_>, bytes: Bytes) -> Result<Entry> {
@@ -209,21 +211,6 @@ impl<'a> From<&'a Logged> for Slot<'a> {
     fn from(logged: &'a Logged) -> Self {
         Self { row: logged.row, source: Source::Log(logged) }
     }
-}
-
-fn slots_of_block<'a>(
-    pack: &'a Pack,
-    block: &'a Block,
-    wanted: Range<u32>,
-) -> Result<Vec<Slot<'a>>> {
-    let (mut slots, mut offset) = (Vec::with_capacity(block.part(&wanted).len()), 0);
-    for (row, slot) in pack.rows(block)?.into_iter().zip(block.slots()) {
-        if wanted.contains(&slot) {
-            slots.push(Slot { row, source: Source::Pack { pack, block, slot, offset } });
-        }
-        offset += row.size_bytes;
-    }
-    Ok(slots)
 }
 
 /// The items, or else the one error.

@@ -14,9 +14,9 @@ use crate::{
 
 /// A segment's size starts here, so that a new store is small, and follows the rate of writing.
 pub(super) const SMALLEST_BYTES: u32 = 64 << 10;
-/// Zeros go in a page at a time. Larger writes make the kernel cache them in larger units, which
-/// makes each small sync slower.
-const ZEROS_BYTES: u32 = 4 << 10;
+/// Zeros go in this much at a time. Smaller writes take the disk longer, and larger ones make the
+/// kernel cache them in units that make each small sync slower.
+const ZEROS_BYTES: u32 = 16 << 10;
 /// Zeros are synced this often, so that the log's syncs never queue behind many of them.
 const SYNC_EVERY_BYTES: u32 = 1 << 20;
 

@@ -8,7 +8,7 @@ const FILE_BYTES: usize = 32 << 20;
 
 /// Times one thread that writes `size_bytes` and syncs, over blocks that were written before.
 ///
-/// They are prewritten a page at a time, as the store's are, which gives the fastest syncs.
+/// They are prewritten a page at a time, which gives the fastest syncs.
 pub fn bare_sync(dir: &Path, size_bytes: usize, duration: Duration) -> io::Result<Summary> {
     let path = dir.join("bare-sync");
     let file = File::create_new(&path)?;

@@ -184,7 +184,6 @@ impl Committer {
             self.publish_failure(engine);
             self.waiters.iter_mut().for_each(|waiter| waiter.fail(&error));
         }
-        engine.answered.open();
         engine.watchers.wake(self.waiters.iter().filter(|w| w.has_records).map(|w| &w.key));
         self.waiters.clear();
         self.group.clear();
@@ -213,7 +212,6 @@ impl Committer {
         engine.counters.records.fetch_add(self.group.frame_count() as u64, Relaxed);
         engine.counters.groups.fetch_add(1, Relaxed);
         self.waiters.iter_mut().for_each(Waiter::answer_early);
-        engine.answered.open();
         let (mut frames, mut applied) = (self.group.written(), 0);
         for waiter in &mut self.waiters {
             for (record, place) in frames.by_ref().take(waiter.frame_count - applied) {

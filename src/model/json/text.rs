@@ -1,6 +1,8 @@
 //! Edits to JSON text that leave every other byte as it is.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
+
+use memchr::memmem::Finder;
 
 use crate::{Error, Result, limits};
 
@@ -59,10 +61,9 @@ pub(crate) fn compact(text: &str, wrappers: usize) -> Result<Compacted<'_>> {
 
 /// Gives bare `NaN`, `Infinity` and `-Infinity` their stored spelling.
 pub(crate) fn quote_non_finite(text: &str) -> Cow<'_, str> {
-    if ["NaN", "Infinity"]
-        .iter()
-        .all(|word| memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_none())
-    {
+    static WORDS: LazyLock<[Finder<'_>; 2]> =
+        LazyLock::new(|| ["NaN", "Infinity"].map(Finder::new));
+    if WORDS.iter().all(|word| word.find(text.as_bytes()).is_none()) {
         return text.into();
     }
     respell(text, NON_FINITE)

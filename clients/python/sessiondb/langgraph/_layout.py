@@ -32,7 +32,7 @@ Typed = tuple[str, bytes]
 CHECKPOINTS, WRITES = "c:", "w:"
 LATEST = "latest"
 _VALUE, _PIECE = "v", "p"
-_PIECE_BYTES = 16 << 10
+_PIECE_BYTES = 32 << 10
 _HEAD_BYTES = 16
 """A list's length comes first, so a value's first bytes stay out of its pieces."""
 _UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6")

@@ -18,7 +18,7 @@ use crate::{
     target::StoreArg,
 };
 
-/// A thread reads and parses up to this many documents ahead of the one that stores them.
+/// A thread reads up to this many documents ahead of the one that stores them.
 const DOCUMENTS_AHEAD: usize = 8;
 
 /// Read ADK's SQLite databases, .session.json files and exports into a store
@@ -39,8 +39,10 @@ pub struct Import {
     overwrite: bool,
 }
 
-/// Takes each document of a file, or the reason why it could not be read.
-type Sink<'a> = &'a mut dyn FnMut(Result<Document>) -> Result<()>;
+/// Gives a document of a file, or the reason why it cannot be read. Work that is left to it is
+/// taken off the reading thread.
+type Parse = Box<dyn FnOnce() -> Result<Document> + Send>;
+type Sink<'a> = &'a mut dyn FnMut(Parse) -> Result<()>;
 
 enum Source {
     Sqlite(sqlite::Database),
@@ -72,13 +74,15 @@ impl Import {
             let (sender, documents) = std::sync::mpsc::sync_channel(DOCUMENTS_AHEAD);
             let read = move || {
                 detect(path)?
-                    .read(path, &bar, &mut |document| Ok(sender.send(document)?))
+                    .read(path, &bar, &mut |parse| {
+                        sender.send(parse).ok().context("the import has stopped")
+                    })
                     .with_context(|| format!("{path:?}"))
             };
             std::thread::scope(|scope| {
                 let reader = scope.spawn(read);
-                documents.into_iter().try_for_each(|document| {
-                    merge.add(document.with_context(|| format!("{path:?}")))
+                documents.into_iter().try_for_each(|parse| {
+                    merge.add(parse().with_context(|| format!("{path:?}")))
                 })?;
                 reader.join().expect("the reader does not panic")
             })?;

@@ -95,7 +95,10 @@ impl Database {
             (Scope::App, "SELECT app_name, '', state FROM app_states"),
             (Scope::User, "SELECT app_name, user_id, state FROM user_states"),
         ] {
-            self.each_row(query, |row| sink(shared(row, scope)))?;
+            self.each_row(query, |row| {
+                let document = shared(row, scope);
+                sink(Box::new(|| document))
+            })?;
         }
         bar.set_length(
             self.0
@@ -108,7 +111,8 @@ impl Database {
             |row| {
                 bar.inc(1);
                 let key = SessionKey::new(text(row, 0)?, text(row, 1)?, text(row, 2)?);
-                sink(session(&key, row, &mut events).context(key))
+                let rows = Rows::read(&key, row, &mut events);
+                sink(Box::new(|| rows.and_then(|rows| rows.parse(&key)).context(key)))
             },
         )
     }
@@ -132,21 +136,34 @@ fn shared(row: &Row<'_>, scope: Scope) -> Result<Document> {
     Ok(Document::Shared { app, user, state })
 }
 
-fn session(key: &SessionKey, row: &Row<'_>, events: &mut Statement<'_>) -> Result<Document> {
-    let events = events.query_and_then([key.app(), key.user(), key.id()], |row| {
-        let defaults = Defaults {
-            id: Some(text(row, 0)?),
-            invocation_id: text(row, 1)?,
-            timestamp: Some(time(row, 2)?),
-        };
-        let json = row.get_ref(3)?.as_str_or_null()?.unwrap_or("{}");
-        adk::parse_event_with(json, defaults)
-            .with_context(|| format!("event {:?}", defaults.id.unwrap_or_default()))
-    });
-    let mut session =
-        Session::new(key.clone(), State::parse(text(row, 3)?)?, events?.collect::<Result<_>>()?);
-    session.updated = time(row, 4)?;
-    Ok(Document::Session(session))
+/// What the database has of one session.
+struct Rows {
+    state: State,
+    updated: Timestamp,
+    /// Each event's id, invocation id, time and JSON.
+    events: Vec<(String, String, Timestamp, String)>,
+}
+
+impl Rows {
+    fn read(key: &SessionKey, row: &Row<'_>, events: &mut Statement<'_>) -> Result<Self> {
+        let events = events.query_and_then([key.app(), key.user(), key.id()], |row| {
+            let json = row.get_ref(3)?.as_str_or_null()?.unwrap_or("{}");
+            Ok((text(row, 0)?.into(), text(row, 1)?.into(), time(row, 2)?, json.into()))
+        });
+        let events = events?.collect::<Result<_>>()?;
+        Ok(Self { state: State::parse(text(row, 3)?)?, updated: time(row, 4)?, events })
+    }
+
+    fn parse(self, key: &SessionKey) -> Result<Document> {
+        let events = self.events.into_iter().map(|(id, invocation_id, time, json)| {
+            let defaults =
+                Defaults { id: Some(&id), invocation_id: &invocation_id, timestamp: Some(time) };
+            adk::parse_event_with(&json, defaults).with_context(|| format!("event {id:?}"))
+        });
+        let mut session = Session::new(key.clone(), self.state, events.collect::<Result<_>>()?);
+        session.updated = self.updated;
+        Ok(Document::Session(session))
+    }
 }
 
 fn text<'a>(row: &'a Row<'_>, column: usize) -> Result<&'a str> {

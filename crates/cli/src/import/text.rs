@@ -44,7 +44,9 @@ pub fn read(path: &Path, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
         if is_end || (next.trim_start().starts_with('{') && done.trim_end().ends_with('}')) {
             ensure!(!done.trim().is_empty(), "it is empty");
             for document in adk::parse_documents(done) {
-                sink(document.with_context(|| format!("from line {first_line}")))?;
+                sink(Box::new(move || {
+                    document.with_context(|| format!("from line {first_line}"))
+                }))?;
             }
             text.drain(..start);
             first_line = line;

@@ -169,7 +169,11 @@ fn without_a_quorum_requests_fail_in_time_and_service_returns_by_itself() {
     let mut nats = Nats::start();
     let node = nats.member("node");
     node.create(&key("s")).wait().unwrap();
+    let stale = nats.join("stale", |settings| settings.stale_reads = true).unwrap();
+    let has_session = || matches!(stale.get(&key("s")).wait(), Ok(Some(_)));
+    eventually("the other node has caught up", has_session);
     nats.rig.servers[..2].iter_mut().for_each(Process::kill);
+    assert!(has_session(), "a node that may be behind needs no quorum to read");
 
     let start = Instant::now();
     let read = node.get(&key("s")).wait().map(drop);

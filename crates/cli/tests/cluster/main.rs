@@ -4,6 +4,7 @@
 
 mod behaviour;
 mod faults;
+mod logins;
 mod membership;
 mod rig;
 #[path = "../../../net/tests/net/suite.rs"]

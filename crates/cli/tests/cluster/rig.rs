@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     net::TcpListener,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -15,7 +15,7 @@ use sessiondb_replica::ConnectOptions;
 
 pub const TOKEN: &str = "the-token-of-every-node";
 const PASSWORD: &str = "the-password-of-nats";
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// A process that can be started again, and that is killed when this is dropped.
 pub struct Process {
@@ -49,10 +49,17 @@ pub struct Rig {
 }
 
 /// Ports below the range that connections take theirs from, so that they stay free over a restart.
-fn free_ports(count: usize) -> Vec<u16> {
+pub fn free_ports(count: usize) -> Vec<u16> {
     let bind = || TcpListener::bind(("127.0.0.1", fastrand::u16(10_000..30_000))).ok();
     let listeners: Vec<_> = std::iter::repeat_with(bind).flatten().take(count).collect();
     listeners.iter().map(|listener| listener.local_addr().unwrap().port()).collect()
+}
+
+/// Writes `cert.pem` and `key.pem`, for loopback.
+pub fn certify(dir: &Path) {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    fs::write(dir.join("cert.pem"), made.cert.pem()).unwrap();
+    fs::write(dir.join("key.pem"), made.signing_key.serialize_pem()).unwrap();
 }
 
 /// Waits for something that takes a cluster a moment.
@@ -71,9 +78,7 @@ impl Rig {
         let urls = Vec::from_iter(ports[..3].iter().map(|port| format!("tls://127.0.0.1:{port}")))
             .join(",");
         let mut rig = Self { servers: Vec::new(), urls, ports: ports[6..].into(), folder };
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        fs::write(rig.path("cert.pem"), made.cert.pem()).unwrap();
-        fs::write(rig.path("key.pem"), made.signing_key.serialize_pem()).unwrap();
+        certify(rig.folder.path());
         for index in 0..3 {
             let mut command = Command::new(format!("{ROOT}/target/tools/nats-server"));
             command

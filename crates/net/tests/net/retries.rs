@@ -3,10 +3,15 @@
 use std::{
     io::{Read, Write},
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    task::{Context, Waker},
     time::Duration,
 };
 
-use sessiondb::{Error, Event, Options, Store, disk::MemoryDisk};
+use sessiondb::{Error, Event, Options, Store, Update, Version, disk::MemoryDisk};
 use sessiondb_net::Connect;
 use sessiondb_sim::{Comparison, Dice};
 
@@ -16,22 +21,25 @@ use crate::{Running, TOKEN, bearer, key};
 fn lossy(server: SocketAddr, is_lost: fn(usize) -> bool) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        let mut answers = 0;
-        for mut client in listener.incoming().map_while(Result::ok) {
-            let Ok(mut upstream) = TcpStream::connect(server) else { return };
-            let (mut from, mut to) = (client.try_clone().unwrap(), upstream.try_clone().unwrap());
-            [&client, &upstream].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
-            std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            let mut buffer = vec![0; 1 << 20];
-            while let Ok(count @ 1..) = upstream.read(&mut buffer) {
-                let is_start = buffer.starts_with(b"HTTP/1.1");
-                answers += usize::from(is_start);
-                if (is_start && is_lost(answers)) || client.write_all(&buffer[..count]).is_err() {
-                    break;
-                }
+    let answers = Arc::new(AtomicUsize::new(1));
+    let pass = move |mut client: TcpStream| {
+        let Ok(mut upstream) = TcpStream::connect(server) else { return };
+        let (mut from, mut to) = (client.try_clone().unwrap(), upstream.try_clone().unwrap());
+        [&client, &upstream].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+        std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+        let mut buffer = vec![0; 1 << 20];
+        while let Ok(count @ 1..) = upstream.read(&mut buffer) {
+            let is_cut = buffer.starts_with(b"HTTP/1.1") && is_lost(answers.fetch_add(1, SeqCst));
+            if is_cut || client.write_all(&buffer[..count]).is_err() {
+                break;
             }
-            let _ = client.shutdown(Shutdown::Both);
+        }
+        let _ = client.shutdown(Shutdown::Both);
+    };
+    std::thread::spawn(move || {
+        for client in listener.incoming().map_while(Result::ok) {
+            let pass = pass.clone();
+            std::thread::spawn(move || pass(client));
         }
     });
     url
@@ -48,6 +56,46 @@ fn every_operation_is_applied_once_though_answers_are_lost() {
         Connect::new().token(TOKEN).open(lossy(server.address, |answer| answer % 3 == 0)).unwrap();
     (0..500).for_each(|_| comparison.step(&client).unwrap());
     comparison.survey(&store).unwrap();
+}
+
+#[test]
+fn appends_that_share_requests_each_get_their_own_answer_though_answers_are_lost() {
+    let store = Store::in_memory().unwrap();
+    let server = Running::plain(&store);
+    let client =
+        &Connect::new().token(TOKEN).open(lossy(server.address, |answer| answer % 5 == 0)).unwrap();
+    std::thread::scope(|scope| {
+        for key in (0..32).map(|writer| key(&writer.to_string())) {
+            scope.spawn(move || {
+                let first = client.create(&key).wait().unwrap().version;
+                for revision in 0..20 {
+                    let append =
+                        |version| client.append(&key, Event::user("")).if_version(version).wait();
+                    let version = Version { revision, ..first };
+                    assert_eq!(
+                        append(version).unwrap(),
+                        Version { revision: revision + 1, ..first }
+                    );
+                    assert!(matches!(append(version), Err(Error::Conflict { .. })));
+                }
+            });
+        }
+    });
+    assert_eq!(store.stats().wait().unwrap().events, 32 * 20);
+}
+
+#[test]
+fn an_append_whose_caller_has_gone_is_still_tried_again() {
+    let (store, refusing) =
+        (Store::in_memory().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let server = Running::plain(&store);
+    let urls = format!("http://{},http://{}", refusing.local_addr().unwrap(), server.address);
+    let client = Connect::new().token(TOKEN).open(urls).unwrap();
+    store.create(&key("s")).wait().unwrap();
+    let mut append = client.append(&key("s"), Event::user("")).into_future();
+    assert!(append.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    drop((append, refusing));
+    assert!(matches!(store.follow(&key("s"), 0).wait(), Ok(Some(Update::Event(_)))));
 }
 
 #[test]
