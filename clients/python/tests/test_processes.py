@@ -15,7 +15,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from support import EXAMPLES, KEY, SESSIONDB, event, filled, free_port, ids, run, spawn, wait_until
+from support import EXAMPLES, KEY, SESSIONDB, TOKEN, event, filled, free_port, ids, run, spawn, wait_until
 
 from sessiondb import Store
 from sessiondb.adk import SessionService
@@ -54,6 +54,23 @@ def test_a_forked_child_goes_on_and_the_parent_is_unharmed(location):
     os.waitpid(child, 0)
     asyncio.run(append("again"))
     assert ids(asyncio.run(service.get_session(**KEY))) == ["parent", "child", "again"]
+
+
+def test_a_forked_child_waits_out_the_restart_of_a_server_that_its_parent_has_reached(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    serve = *SESSIONDB, "serve", tmp_path, "--listen", address, "--token", TOKEN
+    store = Store(f"http://{address}", token=TOKEN)
+    with spawn(*serve) as server:
+        server.stdout.readline()
+        store.create("a", "u", "s")
+    if (child := os.fork()) == 0:
+        try:
+            store.append("a", "u", "s", b"child")
+        finally:
+            os._exit(0)
+    with spawn(*serve):
+        os.waitpid(child, 0)
+        assert len(store.get("a", "u", "s").events) == 1
 
 
 def test_a_forked_child_takes_over_from_its_dead_parent(tmp_path):

@@ -27,7 +27,7 @@ use crate::{
     node::Shared,
 };
 
-/// How many messages can be on their way, of which all but one are large.
+/// How many messages can be on their way: large ones, late ones, and one more.
 pub(crate) const IN_FLIGHT: usize = 4;
 /// Commands wait while this much is on its way.
 const QUEUE_BYTES: usize = 256 << 20;
@@ -39,8 +39,8 @@ const HEADERS_BYTES: usize = 512;
 const MOST_PARTS: usize = 1000;
 /// How long to wait for an acknowledgement before publishing again.
 const ACK_TIME: Duration = Duration::from_secs(1);
-/// How long the next message waits for this node to apply the last.
-const APPLY_TIME: Duration = Duration::from_millis(10);
+/// The longest that a message waits for this node to apply the one before.
+const TURN_TIME: Duration = Duration::from_millis(50);
 
 /// What became of a command.
 pub(crate) struct Applied {
@@ -161,36 +161,36 @@ impl Shared {
         loop {
             let turn = self.publisher.turn.lock().await;
             let (id, commands, rooms, applied) = self.publisher.next(self.part_bytes()).await;
-            let is_large = commands.len() > self.part_bytes();
-            let (turn, start) = ((!is_large).then_some(turn), Instant::now());
-            let (last, deadline) =
-                ((id, Timestamp::now()), Instant::now() + time_for(commands.len()));
-            let compress = move || message::compress(&commands);
-            let Ok(payload) = (if is_large { blocking(compress).await } else { compress() }) else {
-                continue;
-            };
-            let applied_before = self.progress.next();
-            // The message's id makes JetStream drop a second copy.
-            while Instant::now() < deadline
-                && self.publisher.waiters.lock().contains_key(&id)
-                && !self.progress.is_lost()
-            {
-                match self.publish(&payload, last).await {
-                    Ok(sequence) => {
-                        self.progress.acknowledged(sequence, applied_before);
-                        break;
-                    }
-                    Err(error) => self.progress.report(&error),
-                }
-                sleep(Duration::from_millis(50)).await;
-            }
-            if turn.is_some() {
-                // Those who are about to be answered may have more to write.
+            let turn = (commands.len() <= self.part_bytes()).then_some(turn);
+            let gathering = async {
+                let (Some(_turn), start) = (turn, Instant::now()) else { return };
+                let _ = timeout(TURN_TIME, applied).await;
+                // Those who have just been answered may have more to write.
                 let queued = || self.publisher.queue.lock().len();
-                let (expected, cost) = (rooms.len() + queued(), start.elapsed());
-                let _ = timeout(APPLY_TIME, applied).await;
-                Linger::new(expected, cost).wait(queued).await;
+                Linger::new(rooms.len() + queued(), start.elapsed()).wait(queued).await;
+            };
+            tokio::join!(self.deliver(id, commands), gathering);
+        }
+    }
+
+    /// Publishes a message until JetStream has it, or nobody waits for it.
+    async fn deliver(&self, id: u128, commands: Vec<u8>) {
+        let (last, deadline) = ((id, Timestamp::now()), Instant::now() + time_for(commands.len()));
+        let (applied_before, is_large) = (self.progress.next(), commands.len() > self.part_bytes());
+        let compress = move || message::compress(&commands);
+        let Ok(payload) = (if is_large { blocking(compress).await } else { compress() }) else {
+            return;
+        };
+        // The message's id makes JetStream drop a second copy.
+        while Instant::now() < deadline
+            && self.publisher.waiters.lock().contains_key(&id)
+            && !self.progress.is_lost()
+        {
+            match self.publish(&payload, last).await {
+                Ok(sequence) => return self.progress.acknowledged(sequence, applied_before),
+                Err(error) => self.progress.report(&error),
             }
+            sleep(Duration::from_millis(50)).await;
         }
     }
 

@@ -24,17 +24,23 @@ pub(crate) struct Remote {
     endpoints: Vec<Endpoint>,
     settings: Connect,
     servers: PerProcess<Servers>,
+    health: Arc<Health>,
     is_closed: AtomicBool,
+}
+
+/// What is known of the servers. A forked child goes on from what its parent knew.
+#[derive(Default)]
+struct Health {
+    /// Counts the failures. It picks the server.
+    failures: AtomicUsize,
+    has_answered: AtomicBool,
 }
 
 /// One process's links to the servers.
 struct Servers {
-    links: Vec<Link>,
+    links: Vec<(Link, Arc<Waiting>)>,
     settings: Connect,
-    waiting: Waiting,
-    /// Counts the failures. It picks the server.
-    failures: AtomicUsize,
-    has_answered: AtomicBool,
+    health: Arc<Health>,
 }
 
 impl Remote {
@@ -43,7 +49,8 @@ impl Remote {
             .split(',')
             .map(|url| Endpoint::parse(url.trim(), &settings))
             .collect::<Result<_>>()?;
-        Ok(Self { endpoints, settings, servers: PerProcess::default(), is_closed: false.into() })
+        let (servers, health, is_closed) = Default::default();
+        Ok(Self { endpoints, settings, servers, health, is_closed })
     }
 
     fn start(&self, request: Request, stamp: Stamp) -> Pending<Reply> {
@@ -55,9 +62,9 @@ impl Remote {
             return Box::pin(async { Err(Error::Closed) });
         }
         let servers = self.servers.get(|| {
-            let links = self.endpoints.iter().cloned().map(Link::new).collect();
-            let (waiting, failures, has_answered) = Default::default();
-            Servers { links, settings: self.settings.clone(), waiting, failures, has_answered }
+            let links =
+                self.endpoints.iter().map(|at| (Link::new(at.clone()), Arc::default())).collect();
+            Servers { links, settings: self.settings.clone(), health: self.health.clone() }
         });
         start(servers, Outgoing::new(request, stamp))
     }
@@ -68,27 +75,32 @@ impl Route for Servers {
         &self.settings
     }
 
-    fn waiting(&self) -> &Waiting {
-        &self.waiting
+    fn waiting(&self) -> &Arc<Waiting> {
+        &self.links[self.health.failures.load(Relaxed) % self.links.len()].1
     }
 
     async fn attempt(self: &Arc<Self>, calls: &[Outgoing]) -> Vec<Attempt> {
-        let failures = self.failures.load(Relaxed);
-        let attempts = self.links[failures % self.links.len()].attempt(calls).await;
+        let failures = self.health.failures.load(Relaxed);
+        let attempts = self.links[failures % self.links.len()].0.attempt(calls).await;
         match attempts.iter().find(|attempt| !attempt.is_done()) {
-            None => self.has_answered.store(true, Relaxed),
+            None => self.health.has_answered.store(true, Relaxed),
             // A server that has never answered is more likely a wrong address than a restart.
             Some(Attempt::Unreachable(error))
-                if !self.has_answered.load(Relaxed) && failures + 1 >= self.links.len() =>
+                if !self.health.has_answered.load(Relaxed) && failures + 1 >= self.links.len() =>
             {
-                self.failures.store(0, Relaxed);
+                self.health.failures.store(0, Relaxed);
                 let block = |attempt: &Attempt| match attempt {
                     Attempt::Unreachable(_) => Attempt::Blocked(error.clone()),
                     other => other.clone(),
                 };
                 return attempts.iter().map(block).collect();
             }
-            _ => drop(self.failures.compare_exchange(failures, failures + 1, Relaxed, Relaxed)),
+            _ => drop(self.health.failures.compare_exchange(
+                failures,
+                failures + 1,
+                Relaxed,
+                Relaxed,
+            )),
         }
         attempts
     }

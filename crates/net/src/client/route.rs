@@ -28,7 +28,8 @@ const WAITING_CALLS: usize = 2048;
 pub(crate) trait Route: Send + Sync + 'static {
     fn settings(&self) -> &Connect;
 
-    fn waiting(&self) -> &Waiting;
+    /// The queue for whoever serves now. One behind a server that stalls must hold up no later call.
+    fn waiting(&self) -> &Arc<Waiting>;
 
     /// Makes one attempt at each of `calls`, of which several are all writes.
     fn attempt(self: &Arc<Self>, calls: &[Outgoing]) -> impl Future<Output = Vec<Attempt>> + Send;
@@ -74,8 +75,9 @@ fn enqueue(
 ) -> Result<oneshot::Receiver<Result<Reply>>, Box<Outgoing>> {
     let is_small_append =
         matches!(call.request, Request::Append(_)) && call.body.len() <= CALL_BYTES;
-    let mut waiting = route.waiting().lock();
-    let (queue, senders) = &mut *waiting;
+    let waiting = route.waiting();
+    let mut guard = waiting.lock();
+    let (queue, senders) = &mut *guard;
     if !is_small_append || !route.settings().is_batching || queue.len() >= WAITING_CALLS {
         return Err(call.into());
     }
@@ -83,24 +85,24 @@ fn enqueue(
     queue.push_back((call, sender));
     if *senders < IN_FLIGHT {
         *senders += 1;
-        drop(waiting);
-        runtime().spawn(send_all(route.clone()));
+        drop(guard);
+        runtime().spawn(send_all(route.clone(), waiting.clone()));
     }
     Ok(receiver)
 }
 
-async fn send_all(route: Arc<impl Route>) {
+async fn send_all(route: Arc<impl Route>, waiting: Arc<Waiting>) {
     let go_alone = |(call, reply): Queued, first: Option<Attempt>| {
         let retrying = retry(route.clone(), call, first);
         tokio::spawn(async { drop(reply.send(retrying.await)) });
     };
-    while let Some(batch) = route.waiting().next() {
+    while let Some(batch) = waiting.next() {
         let (calls, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         let (start, attempts) = (Instant::now(), route.attempt(&calls).await);
-        let expected = BATCH_CALLS.min(calls.len() + route.waiting().len());
+        let expected = BATCH_CALLS.min(calls.len() + waiting.len());
         // Behind a server that stalls, each batch would add its time limit to the wait of the next.
         if !attempts.iter().any(Attempt::is_done) {
-            let stranded = std::mem::take(&mut route.waiting().lock().0);
+            let stranded = std::mem::take(&mut waiting.lock().0);
             stranded.into_iter().for_each(|queued| go_alone(queued, None));
         }
         for ((call, reply), attempt) in calls.into_iter().zip(replies).zip(attempts) {
@@ -109,6 +111,6 @@ async fn send_all(route: Arc<impl Route>) {
                 failed => go_alone((call, reply), Some(failed)),
             }
         }
-        Linger::new(expected, start.elapsed()).wait(|| route.waiting().len()).await;
+        Linger::new(expected, start.elapsed()).wait(|| waiting.len()).await;
     }
 }

@@ -45,7 +45,7 @@ struct Member {
     disk: OsDisk,
     settings: Connect,
     role: ArcSwapOption<Role>,
-    waiting: Waiting,
+    waiting: Arc<Waiting>,
     /// Held while the role changes.
     seat: Mutex<Option<Seat>>,
     is_closed: AtomicBool,
@@ -171,7 +171,7 @@ impl Route for Member {
         &self.settings
     }
 
-    fn waiting(&self) -> &Waiting {
+    fn waiting(&self) -> &Arc<Waiting> {
         &self.waiting
     }
 

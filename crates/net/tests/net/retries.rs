@@ -84,6 +84,28 @@ fn appends_that_share_requests_each_get_their_own_answer_though_answers_are_lost
     assert_eq!(store.stats().wait().unwrap().events, 32 * 20);
 }
 
+fn append_and_leave(client: &Store) {
+    let mut append = client.append(&key("s"), Event::user("")).into_future();
+    assert!(append.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+}
+
+#[test]
+fn appends_that_a_frozen_server_holds_do_not_hold_up_later_ones() {
+    let (store, frozen) = (Store::in_memory().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let server = Running::plain(&store);
+    let urls = format!("http://{},http://{}", frozen.local_addr().unwrap(), server.address);
+    let client = Connect::new().token(TOKEN).open(urls).unwrap();
+    let _held = [(); 2].map(|()| {
+        append_and_leave(&client);
+        frozen.accept().unwrap()
+    });
+    drop(frozen);
+    client.create(&key("s")).wait().unwrap();
+    let start = std::time::Instant::now();
+    assert_eq!(client.append(&key("s"), Event::user("")).wait().unwrap().revision, 1);
+    assert!(start.elapsed() < Duration::from_secs(10), "it waited for the others to time out");
+}
+
 #[test]
 fn an_append_whose_caller_has_gone_is_still_tried_again() {
     let (store, refusing) =
@@ -92,9 +114,8 @@ fn an_append_whose_caller_has_gone_is_still_tried_again() {
     let urls = format!("http://{},http://{}", refusing.local_addr().unwrap(), server.address);
     let client = Connect::new().token(TOKEN).open(urls).unwrap();
     store.create(&key("s")).wait().unwrap();
-    let mut append = client.append(&key("s"), Event::user("")).into_future();
-    assert!(append.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
-    drop((append, refusing));
+    append_and_leave(&client);
+    drop(refusing);
     assert!(matches!(store.follow(&key("s"), 0).wait(), Ok(Some(Update::Event(_)))));
 }
 
