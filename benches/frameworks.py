@@ -1,13 +1,14 @@
 """LangGraph and the OpenAI Agents SDK, each beside its own SQLite back end, which syncs every write."""
 
 import asyncio
+import json
 import operator
 import sqlite3
 import uuid
 from typing import Annotated, TypedDict
 
 from agents import SQLiteSession
-from common import ROUNDS, micros, prose, sample, scratch
+from common import PROGRAM, ROUNDS, micros, output, prose, sample, scratch
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -44,7 +45,11 @@ async def langgraph(saver: BaseCheckpointSaver, is_async: bool, length: int) -> 
         {"configurable": {"thread_id": str(uuid.uuid4())}},
         {"messages": items(length), "notes": ""},
     )
-    await graph.ainvoke(state, thread) if is_async else graph.invoke(state, thread)
+
+    async def invoke(update: dict[str, object]) -> None:
+        await graph.ainvoke(update, thread) if is_async else graph.invoke(update, thread)
+
+    await invoke(state)
     config, checkpoint, metadata, *_ = await call("get_tuple", thread)
 
     async def put(channel: str) -> None:
@@ -55,12 +60,13 @@ async def langgraph(saver: BaseCheckpointSaver, is_async: bool, length: int) -> 
             checkpoint["channel_values"][channel].append(added.pop())
         await call("put", config, checkpoint, metadata, versions)
 
-    writes, added = [("messages", items(1))], items(30)
+    writes, added = [("messages", items(1))], items(40)
     return {
         "put, another channel changed": await micros(30, lambda: put("notes")),
         "put_writes": await micros(30, lambda: call("put_writes", config, writes, str(uuid.uuid4()))),
         "get_tuple": await micros(30, lambda: call("get_tuple", thread)),
         "put, a message added": await micros(30, lambda: put("messages")),
+        "a whole invoke": await micros(10, lambda: invoke({"messages": [added.pop()]})),
     }
 
 
@@ -86,6 +92,10 @@ async def main() -> None:
                 for column, saver, is_async in savers:
                     for name, value in (await langgraph(saver, is_async, length)).items():
                         sample("LangGraph: µs an operation", f"{name}, {length:,} messages", column, value)
+                disk = json.loads(output(PROGRAM, "bench", folder, "-w", 1, "-t", "0.2s", "--json"))[
+                    "bare_sync"
+                ]
+                sample("The same disk: µs", "a bare write and sync", "", 1e6 / disk["per_second"])
                 id = str(uuid.uuid4())
                 sessions = {
                     "sessiondb": Session(id, folder / "own"),
