@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::{
-    Depth,
+    Depth, Pace,
     plan::{Plan, families},
 };
 use crate::{
@@ -12,7 +12,6 @@ use crate::{
     history::{Home, Shelf, Slot},
     pack::{PackRef, PackWriter},
     projection::{Extent, History, Image, Stored},
-    signal::Signal,
 };
 
 /// A pack is ended at this size, which keeps its slot numbers within 32 bits.
@@ -22,7 +21,7 @@ pub(super) struct Copier<'a> {
     dir: &'a Dir,
     shelf: &'a Shelf,
     depth: Depth,
-    signal: &'a Signal,
+    pace: Pace<'a>,
     /// The numbers of the packs that were begun.
     numbers: std::ops::Range<u64>,
     writer: Option<PackWriter>,
@@ -39,14 +38,14 @@ impl<'a> Copier<'a> {
         shelf: &'a Shelf,
         highest_pack: u64,
         depth: Depth,
-        signal: &'a Signal,
+        pace: Pace<'a>,
     ) -> Self {
         let numbers = highest_pack + 1..highest_pack + 1;
         Self {
             dir,
             shelf,
             depth,
-            signal,
+            pace,
             numbers,
             writer: None,
             written: Vec::new(),
@@ -101,10 +100,8 @@ impl<'a> Copier<'a> {
     ) -> Result<Vec<Extent>> {
         let mut copies = Vec::new();
         for slot in slots {
-            if self.signal.stopped() {
-                return Err(Error::Closed);
-            }
             let slot = slot?;
+            self.pace.step(slot.row.size_bytes as usize)?;
             let earlier = self.moved.as_ref().and_then(|moved| moved.get(&slot.home()).copied());
             earlier.map_or_else(|| self.write(&slot), Ok)?.push_onto(&mut copies);
         }

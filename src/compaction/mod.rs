@@ -4,6 +4,7 @@
 //! only commit point: a failure or a crash before that leaves files that nothing refers to.
 
 mod copy;
+mod pace;
 mod plan;
 mod retire;
 
@@ -13,6 +14,7 @@ use std::{
 };
 
 use hashbrown::HashMap;
+pub(crate) use pace::Pace;
 
 use crate::{
     Result, Timestamp,
@@ -21,7 +23,6 @@ use crate::{
     log::Segment,
     pack::{Pack, PackRef},
     projection::{Extent, History, Image, Stored},
-    signal::Signal,
     snapshot::{self, Manifest},
 };
 
@@ -82,7 +83,7 @@ impl Compactor {
         shelf: &Shelf,
         first_segment: u64,
         depth: Depth,
-        signal: &Signal,
+        pace: Pace<'_>,
     ) -> Result<Compacted> {
         let shelf = shelf.for_scan();
         let plan = plan::Plan::new(image, &shelf, depth);
@@ -90,7 +91,7 @@ impl Compactor {
             self.dir.numbers(FileKind::Pack)?.into_iter().chain(shelf.packs.keys().copied());
         self.highest_pack = known.fold(self.highest_pack, u64::max);
         let dir = self.dir.clone();
-        let mut copier = copy::Copier::new(&dir, &shelf, self.highest_pack, depth, signal);
+        let mut copier = copy::Copier::new(&dir, &shelf, self.highest_pack, depth, pace);
         let drafted = copier.copy(image, &plan).and_then(|histories| {
             let compacted = self.gather(image, &shelf, histories, copier.finish()?)?;
             Ok((self.draft(image, &compacted, first_segment)?, compacted))

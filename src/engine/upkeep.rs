@@ -6,7 +6,7 @@ use super::{Engine, Live};
 use crate::{
     Error, Result, SessionKey,
     command::{Action, Command},
-    compaction::{Compacted, Compactor, Depth},
+    compaction::{Compacted, Compactor, Depth, Pace},
     projection::Image,
 };
 
@@ -20,13 +20,18 @@ const SNAPSHOT_BYTES_A_WAIT: u64 = 4 << 20;
 const SESSIONS_AT_ONCE: usize = 256;
 
 impl Engine {
+    /// How much log makes a compaction due.
+    fn due_bytes(&self, compactor: &Compactor) -> u64 {
+        self.options.compact_after_bytes.max(compactor.snapshot_bytes * LOG_PER_SNAPSHOT)
+    }
+
     pub(super) fn due_compaction(&self) -> Result<Option<Depth>> {
         let compactor = self.compactor.lock();
         let (snapshot_bytes, purge_failed) = (compactor.snapshot_bytes, compactor.purge_failed);
+        let due_bytes = self.due_bytes(&compactor);
         drop(compactor);
         let (now, options, live) = (self.now(), &self.options, self.read()?);
         let (backlog, globals) = (live.projections.backlog, live.projections.globals);
-        let due_bytes = options.compact_after_bytes.max(snapshot_bytes * LOG_PER_SNAPSHOT);
         let is_crowded = live.shelf.segments.len() as u64
             > MOST_SEGMENTS as u64 + due_bytes / u64::from(self.spares.full_bytes);
         // A purge that keeps failing must leave turns for the compactions that can work.
@@ -74,8 +79,9 @@ impl Engine {
         drop(committer);
 
         image.sort();
-        let compacted =
-            compactor.fold(&image, &shelf, first_segment, depth, &self.compaction_signal);
+        let is_behind = backlog.size_bytes / 3 >= self.due_bytes(compactor) / 2;
+        let pace = Pace::new(&self.compaction_signal, is_behind);
+        let compacted = compactor.fold(&image, &shelf, first_segment, depth, pace);
         let compacted =
             compacted.inspect_err(|_| self.live.write().projections.restore_backlog(backlog))?;
         drop(shelf);

@@ -1,9 +1,6 @@
 //! What all files share: a preamble that names the format, then checksummed chunks.
 
-use std::{
-    cell::RefCell,
-    time::{Duration, Instant},
-};
+use std::cell::RefCell;
 
 use super::{FileKind, OpenFile};
 use crate::{
@@ -118,17 +115,13 @@ pub(crate) struct ChunkWriter {
     buffer: Vec<u8>,
     scratch: Vec<u8>,
     zstd: zstd::bulk::Compressor<'static>,
-    began: Instant,
-    /// How much of the time since then it has left to other threads.
-    yielded: Duration,
 }
 
 impl ChunkWriter {
     pub fn new(file: OpenFile, kind: FileKind) -> Result<Self> {
         let zstd =
             zstd::bulk::Compressor::new(ZSTD_LEVEL).map_err(Error::io("compress", &file.path))?;
-        let (buffer, began, yielded) = (preamble(kind), Instant::now(), Duration::ZERO);
-        Ok(Self { file, written_bytes: 0, buffer, scratch: Vec::new(), zstd, began, yielded })
+        Ok(Self { file, written_bytes: 0, buffer: preamble(kind), scratch: Vec::new(), zstd })
     }
 
     /// Where the next chunk will start.
@@ -147,18 +140,7 @@ impl ChunkWriter {
         self.scratch.reserve(zstd::compress_bound(plain.len()));
         let compressed = self.zstd.compress_to_buffer(plain, &mut self.scratch);
         compressed.map_err(Error::io("compress", &self.file.path))?;
-        self.give_way();
         self.push_scratch()
-    }
-
-    /// A writer that shares this core would otherwise wait milliseconds for the scheduler. At most
-    /// half of the time is given up, so that compaction keeps going on a busy machine.
-    fn give_way(&mut self) {
-        let now = Instant::now();
-        if self.yielded <= (now - self.began) / 2 {
-            std::thread::yield_now();
-            self.yielded += now.elapsed();
-        }
     }
 
     fn push_scratch(&mut self) -> Result<()> {
