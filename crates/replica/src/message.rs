@@ -28,7 +28,8 @@ const ZSTD_LEVEL: i32 = 1;
 const MOST_BYTES: u64 = 1 << 30;
 
 thread_local! {
-    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> =
+        zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level is valid").into();
     static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
 
@@ -100,10 +101,7 @@ pub(crate) fn encode(mut request: Request, stamp: Stamp, now: Timestamp) -> Vec<
 
 /// The payload for some commands. NATS writes each byte six times, and encrypts it as often.
 pub(crate) fn compress(commands: &[u8]) -> Result<Bytes> {
-    let payload = COMPRESSOR.with_borrow_mut(|zstd| {
-        zstd.set_compression_level(ZSTD_LEVEL)?;
-        zstd.compress(commands)
-    });
+    let payload = COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(commands));
     payload.map(Bytes::from).map_err(failed("compress a message"))
 }
 

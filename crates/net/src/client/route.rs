@@ -75,10 +75,13 @@ fn enqueue(
 ) -> Result<oneshot::Receiver<Result<Reply>>, Box<Outgoing>> {
     let is_small_append =
         matches!(call.request, Request::Append(_)) && call.body.len() <= CALL_BYTES;
+    if !is_small_append || !route.settings().is_batching {
+        return Err(call.into());
+    }
     let waiting = route.waiting();
     let mut guard = waiting.lock();
     let (queue, senders) = &mut *guard;
-    if !is_small_append || !route.settings().is_batching || queue.len() >= WAITING_CALLS {
+    if queue.len() >= WAITING_CALLS {
         return Err(call.into());
     }
     let (sender, receiver) = oneshot::channel();
