@@ -140,6 +140,17 @@ impl Error {
         move |cause| Self::Io { action: action.into(), file: file.into(), cause: Arc::new(cause) }
     }
 
+    /// Whether the disk, or the user's quota on it, had no room.
+    pub(crate) fn is_lack_of_space(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
+    }
+
+    /// Whether the disk could not read what it holds.
+    pub(crate) fn is_bad_sector(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.raw_os_error() == Some(libc::EIO))
+    }
+
     pub(crate) fn no_store(dir: &Path) -> Self {
         Self::NotFound(format!("a store in {dir:?}"))
     }

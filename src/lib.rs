@@ -22,6 +22,7 @@
 
 pub mod adk;
 mod cache;
+mod clock;
 mod codec;
 mod command;
 mod compaction;
@@ -42,6 +43,8 @@ mod snapshot;
 mod store;
 mod sync;
 
+#[doc(hidden)]
+pub use clock::SteadyClock;
 pub use engine::{Driver, Durability, Options};
 pub use error::{Error, Result};
 pub use model::{Event, Json, Point, Scope, Session, SessionKey, State, Timestamp, Ttl, Version};

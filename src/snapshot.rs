@@ -133,6 +133,7 @@ pub(crate) fn newest_good(dir: &Dir, notes: &mut Vec<String>) -> Result<Snapshot
     let mut numbers = dir.numbers(FileKind::Snapshot)?;
     let damage = match read(dir, numbers.pop().unwrap_or(0)) {
         Err(damage @ Error::Corrupt { .. }) => damage,
+        Err(damage) if damage.is_bad_sector() => damage,
         newest => return newest,
     };
     let older = read(dir, numbers.pop().unwrap_or(0)).ok();

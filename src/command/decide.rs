@@ -33,13 +33,13 @@ pub(crate) enum Found {
     Moment(Moment),
     /// The last event, and the point before it.
     Last(Event, Moment),
-    /// How many sessions a user has.
-    Count(u64),
+    /// A user who has sessions or state, with the number of sessions.
+    User(u64),
 }
 
 impl Found {
     fn count(&self) -> u64 {
-        if let Self::Count(count) = self { *count } else { 0 }
+        if let Self::User(count) = self { *count } else { 0 }
     }
 }
 
@@ -69,7 +69,6 @@ pub(crate) enum Answer {
 
 impl Command {
     pub fn decide<'a>(&'a self, context: &Context, found: &'a Found) -> Result<Decision<'a>> {
-        self.check_retry(&context.globals)?;
         let mut decision = self.decide_action(context, found)?;
         // A flush is how a replica records its place when the writes before it stored nothing.
         if matches!(self.action, Action::Flush) && self.stamp.order.is_some() {
@@ -160,11 +159,20 @@ impl Command {
                 let step = is_new.then_some(Step::SetDefaultTtl { ttl: *ttl });
                 self.decision([step], AllUnknown, Ready(Reply::SetDefaultTtl(())))
             }
-            (Action::EraseUser, _) => self.decision(
-                [Some(Step::EraseUser)],
-                AllUnknown,
-                Ready(Reply::EraseUser(found.count())),
-            ),
+            (Action::EraseUser, Found::User(count)) => {
+                self.decision([Some(Step::EraseUser)], AllUnknown, Ready(Reply::EraseUser(*count)))
+            }
+            // A record would put the id of a user who has been erased back into the files.
+            (Action::EraseUser, _) => self.decision([], Unchanged, Ready(Reply::EraseUser(0))),
+            (Action::Touch, _) => {
+                let touch = Step::Push { items: Vec::new() };
+                self.decision([Some(touch)], Known(Some(existing()?)), Ready(Reply::Flush(())))
+            }
+            (Action::TouchDefaultTtl, _) => {
+                let ttl = context.globals.default_ttl.map(|(ttl, _)| ttl);
+                let step = Step::SetDefaultTtl { ttl };
+                self.decision([Some(step)], AllUnknown, Ready(Reply::Flush(())))
+            }
             (&Action::Purged { removals, began }, _) => self.decision(
                 [Some(Step::Purged { removals, began })],
                 Unchanged,

@@ -15,6 +15,7 @@ pub(crate) use decide::{After, Answer, Context, Decision, Found};
 
 use crate::{
     Event, Point, SessionKey, State, Timestamp, Ttl, Version,
+    files::Purpose,
     model::{Change, Entry, Kind, id_hash},
     op::Stamp,
     projection::{Head, Item},
@@ -73,6 +74,10 @@ pub(crate) enum Action {
         began: Timestamp,
     },
     Flush,
+    /// Makes the command's time that of the session's last write, when the store's clock is reset.
+    Touch,
+    /// Likewise for the time at which the default time to live was set.
+    TouchDefaultTtl,
 }
 
 /// An entry with the hashes that the caller computes, to keep that work off the committer.
@@ -131,6 +136,34 @@ impl Command {
     /// Whether the command expects another version than the session has.
     pub fn is_stale(&self, head: &Head) -> bool {
         self.expected.is_some_and(|expected| expected != head.version)
+    }
+
+    /// Whether the command may still be applied when the disk is full.
+    pub fn purpose(&self) -> Purpose {
+        match &self.action {
+            // Other replicas will apply it, so this one may not refuse while it has any space.
+            _ if self.stamp.order.is_some() => Purpose::Upkeep,
+            Action::Patch { shared } | Action::PatchShared { shared } if shared.set.is_empty() => {
+                Purpose::Upkeep
+            }
+            Action::Create { .. }
+            | Action::Append { .. }
+            | Action::Put { .. }
+            | Action::Fork { .. }
+            | Action::Patch { .. }
+            | Action::PatchShared { .. } => Purpose::Growth,
+            Action::Delete
+            | Action::Rewind { .. }
+            | Action::Pop
+            | Action::SetTtl { .. }
+            | Action::SetDefaultTtl { .. }
+            | Action::Expire
+            | Action::EraseUser
+            | Action::Purged { .. }
+            | Action::Flush
+            | Action::Touch
+            | Action::TouchDefaultTtl => Purpose::Upkeep,
+        }
     }
 
     /// About how much memory the command holds.

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::{Action, Command};
 use crate::{
-    Error, Result, Session, State,
+    Error, Result, Session, State, limits,
+    model::KeyRef,
     op::Reply,
-    projection::{Globals, Projections, Receipt, Record, Step},
+    projection::{Projections, Receipt, Record, Step},
 };
 
 /// Allows for the time that a retry spends on its way here.
@@ -31,14 +32,10 @@ impl Command {
     pub fn declined(&self) -> Option<Record<'_>> {
         let declined =
             Step::Declined { request_id: self.stamp.request_id?, age: self.stamp.first_sent_ago? };
-        Some(
-            self.record(
-                [declined]
-                    .into_iter()
-                    .chain(self.stamp.order.map(|order| Step::Ordered { order }))
-                    .collect(),
-            ),
-        )
+        let ordered = self.stamp.order.map(|order| Step::Ordered { order });
+        let record = self.record([declined].into_iter().chain(ordered).collect());
+        // No purge follows this record, so it must not name a user who may have been erased.
+        Some(Record { key: KeyRef { app: "", user: "", id: "" }, ..record })
     }
 
     /// The reply that the original got. A session in it has the original's version, so a handle
@@ -67,7 +64,9 @@ impl Command {
             Action::SetTtl { .. } => Reply::SetTtl(session()),
             Action::SetDefaultTtl { .. } => Reply::SetDefaultTtl(()),
             Action::EraseUser => Reply::EraseUser(receipt.count),
-            Action::Flush | Action::Purged { .. } => Reply::Flush(()),
+            Action::Flush | Action::Purged { .. } | Action::Touch | Action::TouchDefaultTtl => {
+                Reply::Flush(())
+            }
             Action::Pop => {
                 let gone = || {
                     Error::OutcomeUnknown(
@@ -81,13 +80,19 @@ impl Command {
         })
     }
 
-    /// Refuses a retry that has no receipt, if its original is old enough to have lost one.
-    pub(super) fn check_retry(&self, globals: &Globals) -> Result<()> {
-        match (self.stamp.first_sent_ago, globals.receipts_forgotten) {
-            (Some(age), Some(forgotten)) if self.now <= forgotten + age.saturating_add(TRANSIT) => {
-                Err(Error::OutcomeUnknown("the first attempt is too old to be remembered".into()))
-            }
-            _ => Ok(()),
+    /// Refuses a retry whose first attempt is past the window, or may have lost its receipt.
+    pub fn check_retry(&self, projections: &Projections) -> Result<()> {
+        let Some(age) = self.stamp.first_sent_ago else { return Ok(()) };
+        let has_receipt =
+            self.stamp.request_id.and_then(|id| projections.receipts.get(id)).is_some();
+        let may_be_forgotten = projections.globals.receipts_forgotten.is_some_and(|forgotten| {
+            projections.receipts.time_since(forgotten, self.now) <= age.saturating_add(TRANSIT)
+        });
+        if age > limits::RETRY_WINDOW || (may_be_forgotten && !has_receipt) {
+            return Err(Error::OutcomeUnknown(
+                "the first attempt is too old to be remembered".into(),
+            ));
         }
+        Ok(())
     }
 }

@@ -14,12 +14,11 @@ use crate::{
     projection::{Extent, History, Image, Stored},
 };
 
-/// A pack is ended at this size, which keeps its slot numbers within 32 bits.
-const PACK_BYTES: u64 = 1 << 30;
-
 pub(super) struct Copier<'a> {
     dir: &'a Dir,
     shelf: &'a Shelf,
+    /// A pack is ended at this size, which also keeps its slot numbers within 32 bits.
+    pack_bytes: u64,
     depth: Depth,
     pace: Pace<'a>,
     /// The numbers of the packs that were begun.
@@ -37,6 +36,7 @@ impl<'a> Copier<'a> {
         dir: &'a Dir,
         shelf: &'a Shelf,
         highest_pack: u64,
+        pack_bytes: u64,
         depth: Depth,
         pace: Pace<'a>,
     ) -> Self {
@@ -44,6 +44,7 @@ impl<'a> Copier<'a> {
         Self {
             dir,
             shelf,
+            pack_bytes,
             depth,
             pace,
             numbers,
@@ -119,7 +120,7 @@ impl<'a> Copier<'a> {
         };
         let copy = writer.push(slot.row, &entry)?;
         self.session_bytes += entry.len();
-        if writer.size_bytes() >= PACK_BYTES {
+        if writer.size_bytes() >= self.pack_bytes {
             self.end_pack()?;
         }
         if let Some(moved) = &mut self.moved {

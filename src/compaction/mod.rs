@@ -36,6 +36,18 @@ pub(crate) enum Depth {
     Purge,
 }
 
+/// How much disk one pass of a compaction may use.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Budget {
+    pub free_bytes: u64,
+    /// A pack is ended at this size.
+    pub pack_bytes: u64,
+    /// Whether the disk is so short of space that only what frees some is worth copying.
+    pub is_tight: bool,
+    /// Whether to rewrite one pack even if it seems not to fit, since nothing else is left to do.
+    pub must_rewrite: bool,
+}
+
 pub(crate) struct Compactor {
     dir: Dir,
     /// The newest snapshot that is known to be good, and the one before it.
@@ -47,6 +59,8 @@ pub(crate) struct Compactor {
     pub snapshot_bytes: u64,
     /// When a purge last failed, unless one has succeeded since.
     pub purge_failed: Option<Timestamp>,
+    /// False once a compaction has left only the files that the newest snapshot needs.
+    pub may_keep_older_files: bool,
     /// Segments that have left the shelf, which a slow reader may still hold.
     pub unshelved: Vec<(u64, Weak<Segment>)>,
 }
@@ -57,6 +71,8 @@ pub(crate) struct Compacted {
     pub histories: HashMap<u64, History>,
     /// Every pack that the snapshot refers to.
     pub packs: Vec<Arc<Pack>>,
+    /// Whether the budget had room for every pack that should be rewritten.
+    pub is_complete: bool,
 }
 
 impl Compactor {
@@ -68,6 +84,7 @@ impl Compactor {
             highest_pack: 0,
             snapshot_bytes,
             purge_failed: None,
+            may_keep_older_files: true,
             unshelved: Vec::new(),
         }
     }
@@ -77,49 +94,65 @@ impl Compactor {
     }
 
     /// Packs and publishes `image`, a sorted image from the start of `first_segment`.
+    ///
+    /// If it succeeds, the projections must take up the result: files are retired by the newest snapshot.
     pub fn fold(
         &mut self,
         image: &Image,
         shelf: &Shelf,
         first_segment: u64,
         depth: Depth,
+        budget: Budget,
         pace: Pace<'_>,
     ) -> Result<Compacted> {
         let shelf = shelf.for_scan();
-        let plan = plan::Plan::new(image, &shelf, depth);
+        let plan = plan::Plan::new(image, &shelf, depth, budget);
         let known =
             self.dir.numbers(FileKind::Pack)?.into_iter().chain(shelf.packs.keys().copied());
         self.highest_pack = known.fold(self.highest_pack, u64::max);
         let dir = self.dir.clone();
-        let mut copier = copy::Copier::new(&dir, &shelf, self.highest_pack, depth, pace);
+        let mut copier =
+            copy::Copier::new(&dir, &shelf, self.highest_pack, budget.pack_bytes, depth, pace);
         let drafted = copier.copy(image, &plan).and_then(|histories| {
-            let compacted = self.gather(image, &shelf, histories, copier.finish()?)?;
+            let packs = self.packs_in_use(image, &shelf, &histories, copier.finish()?)?;
+            let compacted = Compacted { histories, packs, is_complete: plan.is_complete };
             Ok((self.draft(image, &compacted, first_segment)?, compacted))
         });
         let (manifest, compacted) = drafted.inspect_err(|_| copier.discard())?;
         self.publish(manifest)?;
-        if depth > Depth::Routine {
-            let twin = self.draft(image, &compacted, first_segment)?;
-            self.publish(twin)?;
-        }
         Ok(compacted)
     }
 
+    /// Publishes the snapshot of [`Compactor::fold`] a second time, so that no older one is needed.
+    pub fn publish_twin(
+        &mut self,
+        image: &Image,
+        compacted: &Compacted,
+        budget: Budget,
+    ) -> Result<()> {
+        if budget.is_tight {
+            self.older = None;
+            self.retire_snapshots()?;
+        }
+        let twin = self.draft(image, compacted, self.newest.first_segment)?;
+        self.publish(twin)
+    }
+
     /// Finds the packs that `image` refers to, once its sessions have their new histories.
-    fn gather(
+    fn packs_in_use(
         &self,
         image: &Image,
         shelf: &Shelf,
-        histories: HashMap<u64, History>,
+        histories: &HashMap<u64, History>,
         written: Vec<PackRef>,
-    ) -> Result<Compacted> {
+    ) -> Result<Vec<Arc<Pack>>> {
         let mut all = shelf.packs.clone();
         for reference in written {
             all.insert(reference.number, Arc::new(Pack::open(&self.dir, reference)?));
         }
-        let extents = image.sessions.iter().flat_map(|stored| extents_after(&histories, stored));
+        let extents = image.sessions.iter().flat_map(|stored| extents_after(histories, stored));
         let used: BTreeSet<u64> = extents.map(|extent| extent.pack).collect();
-        Ok(Compacted { packs: used.iter().map(|number| all[number].clone()).collect(), histories })
+        Ok(used.iter().map(|number| all[number].clone()).collect())
     }
 
     fn draft(
@@ -142,6 +175,7 @@ impl Compactor {
 
     fn publish(&mut self, manifest: Manifest) -> Result<()> {
         snapshot::publish(&self.dir, manifest.number)?;
+        self.may_keep_older_files = true;
         self.older = Some(std::mem::replace(&mut self.newest, manifest));
         Ok(())
     }

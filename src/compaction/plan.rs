@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use hashbrown::{HashMap, HashSet};
 
-use super::Depth;
+use super::{Budget, Depth};
 use crate::{
     Result,
     history::Shelf,
@@ -28,11 +28,14 @@ pub(super) struct Plan {
     rewritten: HashSet<u64>,
     /// For sessions whose last extents merge with their new entries, the index of the first.
     merged_from: HashMap<u64, usize>,
+    /// Whether the budget had room for every pack that should be rewritten.
+    pub is_complete: bool,
 }
 
 impl Plan {
-    pub fn new(image: &Image, shelf: &Shelf, depth: Depth) -> Self {
-        let mut plan = Self { rewritten: HashSet::new(), merged_from: HashMap::new() };
+    pub fn new(image: &Image, shelf: &Shelf, depth: Depth, budget: Budget) -> Self {
+        let (rewritten, merged_from) = Default::default();
+        let mut plan = Self { rewritten, merged_from, is_complete: true };
         let mut staying = BTreeMap::<u64, Vec<Range<u32>>>::new();
         let mut incoming_bytes = 0;
         for family in families(image) {
@@ -43,10 +46,11 @@ impl Plan {
                     stored.history.logged().map(|e| u64::from(e.row.size_bytes)).sum();
                 incoming_bytes += logged_bytes;
                 let size_bytes = |extent: &Extent| {
-                    let is_own =
-                        logged_bytes > 0 && !shared.contains(&(extent.pack, extent.first_slot));
+                    let may_merge = logged_bytes > 0
+                        && !budget.is_tight
+                        && !shared.contains(&(extent.pack, extent.first_slot));
                     let size_bytes =
-                        is_own.then(|| shelf.packs[&extent.pack].plain_bytes(extent.slots()));
+                        may_merge.then(|| shelf.packs[&extent.pack].plain_bytes(extent.slots()));
                     size_bytes?.ok().filter(|size_bytes| *size_bytes < LARGE_EXTENT_BYTES)
                 };
                 let kept = extents.len()
@@ -59,7 +63,7 @@ impl Plan {
                 }
             }
         }
-        plan.choose_packs(shelf, staying, incoming_bytes, depth);
+        plan.choose_packs(shelf, staying, incoming_bytes, depth, budget);
         plan
     }
 
@@ -69,26 +73,39 @@ impl Plan {
         staying: BTreeMap<u64, Vec<Range<u32>>>,
         mut incoming_bytes: u64,
         depth: Depth,
+        budget: Budget,
     ) {
-        let mut kept = Vec::new();
+        let (mut kept, mut wasteful) = (Vec::new(), Vec::new());
         for (number, slots) in staying {
             match Usage::of(&shelf.packs[&number], slots) {
-                Ok(usage) if usage.is_worth_keeping(depth) => kept.push((usage.live_bytes, number)),
+                Ok(usage) if usage.is_worth_keeping(depth) => kept.push(usage),
+                Ok(usage) => wasteful.push(usage),
                 // A pack that cannot be read stays, unless a purge has to fail on it.
-                Err(_) if depth != Depth::Purge => {}
-                usage => {
-                    incoming_bytes += usage.map_or(0, |usage| usage.live_bytes);
-                    self.rewritten.insert(number);
-                }
+                Err(_) => self.rewritten.extend((depth == Depth::Purge).then_some(number)),
             }
         }
-        kept.sort_unstable();
-        let large_bytes =
-            LARGE_PACK_BYTES.max(kept.iter().map(|pack| pack.0).sum::<u64>() / LARGE_PACKS);
-        let small =
-            kept.iter().map(|pack| pack.0).take_while(|size_bytes| *size_bytes < large_bytes);
-        self.rewritten
-            .extend(kept[..merged_count(small, incoming_bytes)].iter().map(|pack| pack.1));
+        // The other half is for the snapshots, for writes that go on, and for errors in the estimates.
+        let mut left_bytes = (budget.free_bytes / 2).saturating_sub(incoming_bytes);
+        let mut fits = |usage: &Usage| {
+            let rest = left_bytes.checked_sub(usage.copy_bytes);
+            rest.inspect(|rest| left_bytes = *rest).is_some()
+        };
+        wasteful.sort_unstable_by_key(|usage| (usage.copy_bytes, usage.pack));
+        for (index, usage) in wasteful.iter().enumerate() {
+            if fits(usage) || (budget.must_rewrite && index == 0) {
+                incoming_bytes += usage.live_bytes;
+                self.rewritten.insert(usage.pack);
+            } else {
+                self.is_complete = false;
+            }
+        }
+        kept.sort_unstable_by_key(|usage| (usage.live_bytes, usage.pack));
+        let sizes_bytes = kept.iter().map(|usage| usage.live_bytes);
+        let large_bytes = LARGE_PACK_BYTES.max(sizes_bytes.clone().sum::<u64>() / LARGE_PACKS);
+        let large_bytes = large_bytes.min(budget.pack_bytes / 2);
+        let small = sizes_bytes.take_while(|size_bytes| *size_bytes < large_bytes);
+        let merged = kept[..merged_count(small, incoming_bytes)].iter();
+        self.rewritten.extend(merged.take_while(|usage| fits(usage)).map(|usage| usage.pack));
     }
 
     /// Whether the extent at `index` of a session moves.
@@ -124,9 +141,14 @@ fn merged_count(sizes_bytes: impl Iterator<Item = u64>, incoming_bytes: u64) -> 
     count
 }
 
+/// How much of a pack is in use.
 struct Usage {
+    pack: u64,
+    /// These two are before compression.
     live_bytes: u64,
     total_bytes: u64,
+    /// About how much disk a copy of the live entries takes.
+    copy_bytes: u64,
     has_dead: bool,
 }
 
@@ -141,9 +163,13 @@ impl Usage {
             live_bytes += pack.plain_bytes(fresh)?;
         }
         let slot_count = pack.slot_count()?;
+        let total_bytes = pack.plain_bytes(0..slot_count)?;
+        let live_share = live_bytes as f64 / total_bytes.max(1) as f64;
         Ok(Self {
+            pack: pack.reference.number,
             live_bytes,
-            total_bytes: pack.plain_bytes(0..slot_count)?,
+            total_bytes,
+            copy_bytes: (pack.reference.table_offset as f64 * live_share) as u64,
             has_dead: live_count < slot_count,
         })
     }

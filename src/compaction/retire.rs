@@ -4,14 +4,14 @@ use super::{Compactor, Depth};
 use crate::{
     Result,
     files::{FileKind, FileName},
-    log::Spares,
+    log::{FIRST_SEGMENT, Spares},
 };
 
 impl Compactor {
     /// Call it after a snapshot has been published.
     pub fn retire(&mut self, spares: &Spares, depth: Depth) -> Result<()> {
         self.unshelved.retain(|(_, segment)| segment.strong_count() > 0);
-        // Snapshots go first, so that none is left without the files that it needs.
+        self.retire_snapshots()?;
         for name in self.dir.list()?.into_iter().rev().filter(|name| !self.needs(*name)) {
             // Removing a file does not disturb its readers. Writing over it would.
             let is_read = self.unshelved.iter().any(|(number, _)| *number == name.number);
@@ -21,7 +21,30 @@ impl Compactor {
                 self.dir.remove(name)?;
             }
         }
+        self.may_keep_older_files = depth == Depth::Routine;
         self.dir.sync()
+    }
+
+    /// Snapshots go first, and durably, so that none is left without the files that it needs. The
+    /// log's first segment goes with them, since it stands for the snapshot of the empty store.
+    pub(super) fn retire_snapshots(&self) -> Result<()> {
+        let first_segment = FileKind::Segment.numbered(FIRST_SEGMENT);
+        let is_unneeded = |name: &FileName| {
+            (name.kind == FileKind::Snapshot || *name == first_segment) && !self.needs(*name)
+        };
+        let unneeded: Vec<_> = self.dir.list()?.into_iter().filter(is_unneeded).collect();
+        unneeded.into_iter().try_for_each(|name| self.dir.remove(name))?;
+        self.dir.sync()
+    }
+
+    /// Frees space without writing any: removes the spares, and the older snapshot with the files
+    /// that only it needs.
+    pub fn drop_older(&mut self, spares: &Spares) -> Result<()> {
+        spares.clear()?;
+        // A process that was killed may have published the newest snapshot without syncing its name.
+        self.dir.sync()?;
+        self.older = None;
+        self.retire(spares, Depth::Full)
     }
 
     fn needs(&self, FileName { kind, number }: FileName) -> bool {

@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{Disk, File, Lock, Mapping, slice};
+use super::{Claim, Disk, File, Lock, Mapping, slice};
 
 /// A directory in memory. Clones share its files, so a store can be closed and opened again.
 #[derive(Debug, Clone, Default)]
@@ -29,6 +29,8 @@ impl Directory {
         self.files.remove(name).ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 }
+
+impl Claim for Arc<()> {}
 
 pub(super) fn take_lock(holder: &mut Weak<()>) -> Lock {
     if holder.strong_count() > 0 {

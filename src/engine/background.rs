@@ -49,7 +49,12 @@ impl Engine {
     fn chores_loop(&self) {
         let (mut pause, mut woken) = (ROUND, Instant::now());
         while self.spares.signal.wait(pause) {
-            warn("preparing a segment", self.spares.prepare());
+            // Once the directory is no longer this store's, the log has said so.
+            if self.dir.lost_claim().is_none() {
+                warn("preparing a segment", self.spares.prepare());
+                self.room.refill();
+                warn("saving the store's clock", self.review_clock());
+            }
             // A failure here is the log's, which has been reported.
             pause = if self.expire_some().unwrap_or(false) { Duration::ZERO } else { ROUND };
             if woken.elapsed() >= WATCH {
@@ -82,7 +87,7 @@ impl Engine {
 }
 
 /// Logs a failure, and returns whether there was one.
-fn warn(work: &str, result: Result<()>) -> bool {
+pub(super) fn warn(work: &str, result: Result<()>) -> bool {
     match &result {
         Ok(()) | Err(Error::Closed) => {}
         Err(error) => tracing::warn!(%error, "{work} failed, and will be tried again"),

@@ -71,7 +71,15 @@ impl Engine {
         let compactor = self.compactor.lock();
         let manifest = compactor.newest();
         let (last, last_bytes) = match self.committer.lock().as_mut() {
-            Some(committer) => (committer.seal(self)?, Some(log::HEAD_BYTES)),
+            Some(committer) => {
+                // A full disk may have no room for the next segment. This one is then copied as it is.
+                match committer.seal(self) {
+                    Err(error) if !error.is_lack_of_space() => return Err(error),
+                    _ => {}
+                }
+                let end = committer.log_end();
+                (end.segment, Some(end.offset.into()))
+            }
             None => (self.dir.numbers(FileKind::Segment)?.pop().unwrap_or_default(), None),
         };
         let mut wanted = vec![(FileKind::Segment.numbered(last), last_bytes)];

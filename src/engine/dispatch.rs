@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::{Committer, Engine, Options, queue::Job};
+use super::{Committer, Engine, Options, background::warn, queue::Job};
 use crate::{
     Error, Result,
     command::Command,
@@ -22,10 +22,14 @@ pub(crate) struct Embedded(pub(super) Arc<Engine>);
 impl Embedded {
     pub fn open(dir: Dir, options: Options) -> Result<Self> {
         let embedded = Self(Engine::open(dir, options)?);
-        if !embedded.0.options.read_only {
+        let engine = &embedded.0;
+        if !engine.options.read_only {
+            // None of these may keep a store on a full disk from being read.
+            warn("starting the log", engine.resume());
             // What expired while the store was closed is gone before anybody can read it.
-            embedded.0.expire_all()?;
-            embedded.0.start_threads()?;
+            warn("expiry", engine.expire_all());
+            warn("compaction", engine.compact_if_overdue());
+            engine.start_threads()?;
         }
         Ok(embedded)
     }
@@ -56,12 +60,19 @@ fn slow<T: 'static>(
     wrap: fn(T) -> Reply,
     work: impl FnOnce(&Engine) -> Result<T> + Send + 'static,
 ) -> Route {
-    Route::Slow(Box::new(move |engine| work(engine).map(wrap)))
+    Route::Slow(Box::new(move |engine| engine.confirm(work(engine)).map(wrap)))
 }
 
 impl Engine {
     fn route(&self, request: Request, stamp: Stamp) -> Result<Route> {
         self.check_process()?;
+        if matches!(request, Request::Close(_)) {
+            return Ok(Route::Slow(Box::new(|engine| engine.close().map(Reply::Close))));
+        }
+        self.confirm(self.route_open(request, stamp))
+    }
+
+    fn route_open(&self, request: Request, stamp: Stamp) -> Result<Route> {
         let request = match Command::prepare(request, stamp, || self.now())? {
             Ok(command) => return self.check_writable().map(|()| Route::Commit(command)),
             Err(request) => request,
@@ -101,7 +112,7 @@ impl Engine {
             Request::GetStats(_) => slow(Reply::GetStats, Self::stats),
             Request::ReadBackup(read) => slow(Reply::ReadBackup, |engine| engine.read_backup(read)),
             Request::Expired(_) => Route::Done(Reply::Expired(self.expired()?)),
-            Request::Close(_) => slow(Reply::Close, Self::close),
+            Request::Ready(_) => Route::Done(Reply::Ready(self.check_ready()?)),
             write => unreachable!("{write:?} is a command"),
         })
     }
@@ -137,8 +148,17 @@ impl Engine {
 
     /// Commits the engine's own commands on this thread.
     pub(super) fn commit_now(&self, commands: Vec<Command>) -> Result<()> {
+        self.commit_with(self.committer.lock().as_mut().ok_or(Error::Closed)?, commands)
+    }
+
+    /// As [`Engine::commit_now`], for a caller that holds the committer.
+    pub(super) fn commit_with(
+        &self,
+        committer: &mut Committer,
+        commands: Vec<Command>,
+    ) -> Result<()> {
         let (jobs, receivers): (Vec<_>, Vec<_>) = commands.into_iter().map(Job::new).unzip();
-        self.committer.lock().as_mut().ok_or(Error::Closed)?.commit(self, jobs);
+        committer.commit(self, jobs);
         receivers.into_iter().try_for_each(|receiver| received(receiver).map(drop))
     }
 
@@ -166,6 +186,10 @@ fn abandoned() -> Error {
 }
 
 impl Backend for Embedded {
+    fn runs_engine(&self) -> bool {
+        true
+    }
+
     fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
         Box::pin(async move {
             match self.0.route(request, stamp)? {

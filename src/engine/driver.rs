@@ -34,6 +34,11 @@ impl Driver {
         self.0.spares.prepare()
     }
 
+    /// Looks at the wall clock, and follows a step of it that has lasted.
+    pub fn review_clock(&self) -> Result<()> {
+        self.0.review_clock()
+    }
+
     /// Deletes the sessions that have expired.
     pub fn expire(&self) -> Result<()> {
         self.0.expire_all()
@@ -41,7 +46,7 @@ impl Driver {
 
     /// Compacts or purges if that is due, and returns whether it was.
     pub fn compact_if_due(&self) -> Result<bool> {
-        Ok(self.0.due_compaction()?.map(|depth| self.0.compact(depth)).transpose()?.is_some())
+        self.0.compact_if_due()
     }
 
     /// If a failure has stopped the log, recovers from the files and takes writes again.

@@ -7,11 +7,14 @@ mod backups;
 mod committer;
 mod dispatch;
 mod driver;
+mod due;
+mod expiry;
 mod ids;
 mod open;
 mod options;
 mod queue;
 mod reads;
+mod time;
 mod upkeep;
 mod verify;
 mod watchers;
@@ -22,11 +25,11 @@ pub(crate) use dispatch::Embedded;
 pub use driver::Driver;
 pub use options::{Durability, Options};
 
-use self::{committer::Committer, queue::Queue, watchers::Watchers};
+use self::{committer::Committer, queue::Queue, time::StoreClock, watchers::Watchers};
 use crate::{
     Error, Result, Timestamp,
     compaction::Compactor,
-    files::{Dir, DirLock},
+    files::{Dir, DirLock, Room},
     history::Shelf,
     log::Spares,
     projection::Projections,
@@ -57,6 +60,9 @@ pub(crate) struct Engine {
     /// The process that opened it, and that process's count of forks.
     opener: (u32, u64),
     options: Options,
+    clock: StoreClock,
+    /// The store's time when it was opened.
+    opened: Timestamp,
     live: RwLock<Live>,
     queue: Queue,
     /// `None` in a store that is read-only or closed.
@@ -64,6 +70,7 @@ pub(crate) struct Engine {
     compactor: Mutex<Compactor>,
     /// Raised when a compaction may be due.
     compaction_signal: Signal,
+    room: Arc<Room>,
     spares: Arc<Spares>,
     watchers: Watchers,
     backups: backups::Backups,
@@ -79,12 +86,13 @@ struct Holdings {
 }
 
 impl Engine {
-    fn now(&self) -> Timestamp {
-        self.options.clock.as_ref().map_or_else(Timestamp::now, |clock| clock())
-    }
-
     fn read(&self) -> Result<RwLockReadGuard<'_, Live>> {
-        Some(self.live.read()).filter(|live| live.is_whole).ok_or(Error::Closed)
+        let live = self.live.read();
+        if live.is_whole {
+            Ok(live)
+        } else {
+            Err(live.write_failure.clone().unwrap_or(Error::Closed))
+        }
     }
 
     /// Changes the live state. If `change` fails or panics, the store serves nothing more.
@@ -104,6 +112,19 @@ impl Engine {
             return Err(Error::Locked { dir: self.dir.path().into(), pid: Some(self.opener.0) });
         }
         Ok(())
+    }
+
+    /// Passes a read's result on. A store that is read-only keeps no writer out, so its result counts
+    /// only if none has come.
+    fn confirm<T>(&self, result: Result<T>) -> Result<T> {
+        if self.options.read_only { self.dir.check_claim().and(result) } else { result }
+    }
+
+    /// Fails unless a write that adds data would be taken now.
+    fn check_ready(&self) -> Result<()> {
+        self.check_writable()?;
+        self.read()?.write_failure.clone().map_or(Ok(()), Err)?;
+        self.room.check_growth()
     }
 
     fn check_writable(&self) -> Result<()> {

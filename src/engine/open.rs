@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Committer, Engine, Holdings, Live, Options};
+use super::{Committer, Engine, Holdings, Live, Options, StoreClock, background::warn};
 use crate::{
-    Error, Result,
+    Error, Result, Timestamp,
     compaction::Compactor,
-    files::{Dir, FileKind},
+    files::{Dir, DirLock, FileKind, Room},
     history::Shelf,
     log::{self, Log, LogEnd, Segment, Spares},
     pack::Pack,
@@ -54,7 +54,7 @@ impl Recovered {
 }
 
 impl Engine {
-    pub(super) fn open(dir: Dir, options: Options) -> Result<Arc<Self>> {
+    pub(super) fn open(mut dir: Dir, options: Options) -> Result<Arc<Self>> {
         if !dir.has_store()? {
             if !options.create || options.read_only {
                 return Err(Error::no_store(dir.path()));
@@ -67,9 +67,24 @@ impl Engine {
                 dir.path()
             )));
         }
-        let lock = dir.lock()?;
+        let lock = if options.read_only { dir.observe()? } else { dir.lock()? };
+        let engine = Self::recover(dir.clone(), options, lock.clone());
+        // What looks like damage may be the work of a writer that has come meanwhile.
+        let mut engine = dir.check_claim().and(engine)?;
+        engine.opened = engine.now();
+        if !engine.options.read_only {
+            engine.room.refill();
+            warn("saving the store's clock", engine.review_clock());
+        }
+        Ok(Arc::new(engine))
+    }
+
+    fn recover(dir: Dir, options: Options, lock: DirLock) -> Result<Self> {
         let recovered = Recovered::read(&dir)?;
-        let spares = Arc::new(Spares::new(dir.clone(), options.segment_bytes(), MOST_SPARES));
+        let room = Arc::new(Room::new(dir.clone()));
+        room.measure(recovered.snapshot.projections.backlog.size_bytes)?;
+        let segment_bytes = options.segment_bytes(room.step_bytes());
+        let spares = Arc::new(Spares::new(dir.clone(), room.clone(), segment_bytes, MOST_SPARES));
         let mut log = None;
         if !options.read_only {
             spares.remove_leftovers()?;
@@ -81,13 +96,16 @@ impl Engine {
             recovered;
         let mut live = Live { projections, shelf, is_whole: true, write_failure: None };
         let committer = log.map(|log| Committer::new(log, &options, &mut live));
-        Ok(Arc::new(Self {
+        Ok(Self {
+            clock: StoreClock::load(dir.clone())?,
+            opened: Timestamp::MIN,
             live: RwLock::new(live),
             queue: Default::default(),
             opener: (std::process::id(), crate::disk::fork_count()),
             committer: FairMutex::new(committer),
             compactor: Mutex::new(Compactor::new(dir.clone(), manifest, plain_bytes)),
             compaction_signal: Default::default(),
+            room,
             spares,
             watchers: Default::default(),
             backups: Default::default(),
@@ -96,7 +114,7 @@ impl Engine {
             holdings: Mutex::new(Some(Holdings { threads: Vec::new(), _lock: lock })),
             dir,
             options,
-        }))
+        })
     }
 
     /// After a failed write, recovers from the files as opening does, and takes writes again.
@@ -106,7 +124,13 @@ impl Engine {
         }
         let mut compactor = self.compactor.lock();
         // Fails early and cheaply while the disk is still full.
-        self.spares.probe()?;
+        if let Err(error) = self.spares.probe() {
+            if !error.is_lack_of_space() {
+                return Err(error);
+            }
+            compactor.drop_older(&self.spares)?;
+            self.spares.probe()?;
+        }
         let recovered = Recovered::read(&self.dir)?;
         let mut committer = self.committer.lock();
         let committer = committer.as_mut().ok_or(Error::Closed)?;
@@ -116,13 +140,14 @@ impl Engine {
         let mut unshelved = std::mem::take(&mut compactor.unshelved);
         self.change(|live| {
             unshelved.extend(live.shelf.segments.iter().map(|(n, s)| (*n, Arc::downgrade(s))));
-            (live.projections, live.shelf, live.write_failure) = (projections, shelf, None);
+            (live.projections, live.shelf) = (projections, shelf);
             *committer = Committer::new(log, &self.options, live);
             Ok(())
         })?;
         *compactor = Compactor::new(self.dir.clone(), manifest, plain_bytes);
         compactor.unshelved = unshelved;
         self.watchers.wake_all();
+        self.read()?.write_failure.clone().map_or(Ok(()), Err)?;
         tracing::info!("the store takes writes again");
         Ok(())
     }
@@ -131,6 +156,9 @@ impl Engine {
     pub(super) fn close(&self) -> Result<()> {
         let mut holdings = self.holdings.lock();
         let Some(Holdings { threads, _lock }) = holdings.take() else { return Ok(()) };
+        if !threads.is_empty() {
+            warn("compaction", self.compact_after_short_run());
+        }
         self.queue.close();
         self.compaction_signal.stop();
         self.spares.signal.stop();
@@ -141,11 +169,16 @@ impl Engine {
         self.commit_queued();
         let closed = self.committer.lock().take().map_or(Ok(()), Committer::close);
         let mut live = self.live.write();
-        (live.is_whole, live.projections, live.shelf) =
-            (false, Default::default(), Shelf::new(0).into());
+        (live.is_whole, live.write_failure) = (false, None);
+        (live.projections, live.shelf) = (Default::default(), Shelf::new(0).into());
         drop(live);
         self.backups.clear();
         self.watchers.wake_all();
-        closed.and(self.spares.clear())
+        if self.options.read_only || self.dir.lost_claim().is_some() {
+            return closed;
+        }
+        let cleared = self.spares.clear();
+        self.room.refill();
+        closed.and(cleared)
     }
 }

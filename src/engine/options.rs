@@ -31,6 +31,7 @@ pub struct Options {
     pub(super) create: bool,
     pub(super) read_only: bool,
     pub(super) is_replica: bool,
+    pub(super) expires_sessions: bool,
     pub(super) compact_after_bytes: u64,
     pub(super) compact_after: Duration,
     pub(super) purge_after: Duration,
@@ -45,6 +46,7 @@ impl Default for Options {
             create: true,
             read_only: false,
             is_replica: false,
+            expires_sessions: true,
             compact_after_bytes: 128 << 20,
             compact_after: Duration::from_secs(600),
             purge_after: Duration::from_secs(24 * 3600),
@@ -74,7 +76,10 @@ impl Options {
         Self { create, ..self }
     }
 
-    /// Opens a store that exists without changing it, and refuses writes.
+    /// Opens a store that exists without changing it, even on a read-only mount, and refuses writes.
+    ///
+    /// It does not keep a writer from opening the directory. Once one has, every call fails with
+    /// [`Error::Locked`](crate::Error::Locked).
     pub fn read_only(self) -> Self {
         Self { read_only: true, create: false, ..self }
     }
@@ -83,7 +88,12 @@ impl Options {
     /// show. Expired sessions stay until somebody sends [`op::Expire`](crate::op::Expire), and
     /// after a failed write it takes no other until it is opened again.
     pub fn replica(self) -> Self {
-        Self { is_replica: true, ..self }
+        Self { is_replica: true, ..self.keep_expired() }
+    }
+
+    /// Deletes no session whose time to live has run out, so that it can still be given a new one.
+    pub fn keep_expired(self) -> Self {
+        Self { expires_sessions: false, ..self }
     }
 
     /// Compacts when the log has grown by this much, or by four times the snapshot's size if that
@@ -124,9 +134,15 @@ impl Options {
         self.durability == Durability::Buffered
     }
 
-    /// The size at which segments stop growing: four of them make a compaction due.
-    pub(super) fn segment_bytes(&self) -> u32 {
-        (self.compact_after_bytes / 4).min(32 << 20) as u32
+    /// The setting of [`Options::purge_after`].
+    pub fn purge_delay(&self) -> Duration {
+        self.purge_after
+    }
+
+    /// The size at which segments stop growing: four of them make a compaction due. `step_bytes` is
+    /// the most log that the disk has room for.
+    pub(super) fn segment_bytes(&self, step_bytes: u64) -> u32 {
+        (self.compact_after_bytes.min(step_bytes) / 4).min(32 << 20) as u32
     }
 }
 

@@ -86,7 +86,8 @@ impl Engine {
     }
 
     pub(super) fn stats(&self) -> Result<Stats> {
-        let live = self.read()?;
+        let write_failure = self.check_ready().err().filter(|_| !self.options.read_only);
+        let (now, live) = (self.now(), self.read()?);
         let projections = &live.projections;
         let mut stats = Stats {
             apps: projections.names(None).len() as u64,
@@ -98,20 +99,19 @@ impl Engine {
             compactions: self.counters.compactions.load(Relaxed),
             default_ttl_seconds: projections.globals.default_ttl.map(|(ttl, _)| ttl.as_secs_f64()),
             order: projections.globals.order,
-            write_failure: live.write_failure.as_ref().map(Error::to_string),
+            unpurged_seconds: (projections.globals.unpurged_since)
+                .map(|since| (now.seconds() - since.seconds()).max(0.0)),
+            write_failure: write_failure.as_ref().map(Error::to_string),
             recovery_notes: self.recovery_notes.clone(),
             ..Stats::default()
         };
         drop(live);
         for name in self.dir.list()? {
-            // A file that has gone since the listing takes no room.
-            let size_bytes =
-                self.dir.open(name, false).and_then(|file| file.size_bytes()).unwrap_or(0);
             *match name.kind {
                 FileKind::Segment | FileKind::Spare => &mut stats.log_bytes,
                 FileKind::Pack => &mut stats.pack_bytes,
                 FileKind::Snapshot | FileKind::Draft => &mut stats.snapshot_bytes,
-            } += size_bytes;
+            } += self.dir.size_bytes(name);
         }
         Ok(stats)
     }

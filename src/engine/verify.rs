@@ -44,13 +44,19 @@ impl Engine {
     fn check_recovery_from(&self, number: u64, checked: &mut HashSet<u64>) -> Result<()> {
         let snapshot::Snapshot { manifest, mut projections, .. } =
             snapshot::read(&self.dir, number)?;
-        // The segment that is being written cannot be read to its end, so it is sealed first.
-        let sealed =
-            self.committer.lock().as_mut().map(|committer| committer.seal(self)).transpose()?;
         let apply = |record: &[u8], place| projections.apply(record, place);
-        match sealed {
-            Some(end) => log::replay_sealed(&self.dir, manifest.first_segment..end, apply)?,
-            None => drop(log::replay(&self.dir, manifest.first_segment, apply)?),
+        // The segment that is being written cannot be read to its end, so it is sealed first. If the
+        // disk has no room for the next one, writes wait instead.
+        let mut committer = self.committer.lock();
+        match committer.as_mut().map(|committer| committer.seal(self)) {
+            Some(Ok(end)) => {
+                drop(committer);
+                log::replay_sealed(&self.dir, manifest.first_segment..end, apply)?;
+            }
+            Some(Err(_)) | None => {
+                log::replay(&self.dir, manifest.first_segment, apply)?;
+                drop(committer);
+            }
         }
         for reference in manifest.packs.into_iter().filter(|pack| checked.insert(pack.number)) {
             let pack = Pack::open(&self.dir, reference)?;

@@ -1,33 +1,35 @@
 //! The disk, by typed file names, with errors that say which file failed.
 
 use std::{
-    any::Any,
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use super::{FileKind, FileName};
 use crate::{
     Error, Result,
-    disk::{Disk, File, Lock, Mapping},
+    disk::{Claim, ClaimLost, Disk, File, LOCK_NAME, Lock, MachineTime, Mapping},
     error::Malformed,
 };
 
-const LOCK_NAME: &str = "lock.sdb";
+/// Dropping it releases the directory.
+pub(crate) type DirLock = Arc<dyn Claim>;
 
-pub(crate) type DirLock = Box<dyn Any + Send + Sync>;
-
+/// A store's directory. Once it has been locked, it changes no name unless the claim still holds.
 #[derive(Clone)]
-pub(crate) struct Dir(Arc<dyn Disk>);
+pub(crate) struct Dir {
+    disk: Arc<dyn Disk>,
+    claim: Option<Weak<dyn Claim>>,
+}
 
 impl Dir {
     pub fn new(disk: impl Disk) -> Self {
-        Self(Arc::new(disk))
+        Self { disk: Arc::new(disk), claim: None }
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.disk.path()
     }
 
     pub fn path_of(&self, name: FileName) -> PathBuf {
@@ -35,14 +37,54 @@ impl Dir {
     }
 
     pub fn create_dir(&self) -> Result<()> {
-        self.0.create_dir().map_err(Error::io("create", self.path()))
+        self.disk.create_dir().map_err(Error::io("create", self.path()))
     }
 
-    pub fn lock(&self) -> Result<DirLock> {
-        match self.0.lock(LOCK_NAME).map_err(Error::io("lock", self.path()))? {
-            Lock::Taken(guard) => Ok(guard),
+    /// Takes the directory for writing.
+    pub fn lock(&mut self) -> Result<DirLock> {
+        let mut claim = self.granted(self.disk.lock(LOCK_NAME))?;
+        claim.sign();
+        self.keep(claim)
+    }
+
+    /// Begins to read a directory that nobody is writing to, without keeping a writer out. What is
+    /// read counts only if [`Dir::check_claim`] passes afterwards.
+    pub fn observe(&mut self) -> Result<DirLock> {
+        self.keep(self.granted(self.disk.observe(LOCK_NAME))?)
+    }
+
+    fn granted(&self, lock: io::Result<Lock>) -> Result<Box<dyn Claim>> {
+        match lock.map_err(Error::io("lock", self.path()))? {
+            Lock::Taken(claim) => Ok(claim),
             Lock::Busy(pid) => Err(Error::Locked { dir: self.path().into(), pid }),
         }
+    }
+
+    fn keep(&mut self, claim: Box<dyn Claim>) -> Result<DirLock> {
+        let lock = DirLock::from(claim);
+        self.claim = Some(Arc::downgrade(&lock));
+        self.check_claim().map(|()| lock)
+    }
+
+    /// Fails if the directory has been released, or is no longer the one that was claimed.
+    pub fn check_claim(&self) -> Result<()> {
+        if self.claim.as_ref().is_some_and(|claim| claim.strong_count() == 0) {
+            return Err(Error::Closed);
+        }
+        self.lost_claim().map_or(Ok(()), |lost| Err(lost.to_error(self.path())))
+    }
+
+    /// Why the directory is no longer this opener's, if it is not.
+    pub fn lost_claim(&self) -> Option<ClaimLost> {
+        self.claim.as_ref()?.upgrade()?.check().err()
+    }
+
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.disk.free_bytes()
+    }
+
+    pub fn time(&self) -> MachineTime {
+        self.disk.time()
     }
 
     pub fn has_store(&self) -> Result<bool> {
@@ -51,22 +93,12 @@ impl Dir {
 
     /// Whether there is a file of this name, which need not be one of the store's.
     pub fn has(&self, name: &str) -> Result<bool> {
-        Ok(self.0.list().map_err(Error::io("list", self.path()))?.iter().any(|own| own == name))
-    }
-
-    /// Creates and locks the directory for a store that is about to be copied into it.
-    pub fn claim_new(&self) -> Result<DirLock> {
-        self.create_dir()?;
-        let lock = self.lock()?;
-        if self.has_store()? {
-            return Err(Error::invalid(format!("{:?} already holds a store", self.path())));
-        }
-        Ok(lock)
+        Ok(self.disk.list().map_err(Error::io("list", self.path()))?.iter().any(|own| own == name))
     }
 
     /// The store's files, by kind and then number.
     pub fn list(&self) -> Result<Vec<FileName>> {
-        let names = self.0.list().map_err(Error::io("list", self.path()))?;
+        let names = self.disk.list().map_err(Error::io("list", self.path()))?;
         let mut names: Vec<_> = names.iter().filter_map(|name| FileName::parse(name)).collect();
         names.sort();
         Ok(names)
@@ -78,19 +110,41 @@ impl Dir {
     }
 
     pub fn create(&self, name: FileName) -> Result<OpenFile> {
-        let path = self.path_of(name);
-        let file = self.0.create(&name.to_string()).map_err(Error::io("create", &path))?;
-        Ok(OpenFile { file, path })
+        self.create_named(&name.to_string())
+    }
+
+    fn create_named(&self, name: &str) -> Result<OpenFile> {
+        self.check_claim()?;
+        let path = self.path().join(name);
+        Ok(OpenFile { file: self.disk.create(name).map_err(Error::io("create", &path))?, path })
     }
 
     /// Opens a file that the store needs, so that its absence is corruption.
     pub fn open(&self, name: FileName, writable: bool) -> Result<OpenFile> {
-        let path = self.path_of(name);
-        match self.0.open(&name.to_string(), writable) {
-            Ok(file) => Ok(OpenFile { file, path }),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(self.missing(name)),
+        self.open_named(&name.to_string(), writable)?.ok_or_else(|| self.missing(name))
+    }
+
+    /// Opens a file that has no number, if it exists.
+    pub fn open_named(&self, name: &str, writable: bool) -> Result<Option<OpenFile>> {
+        if writable {
+            self.check_claim()?;
+        }
+        let path = self.path().join(name);
+        match self.disk.open(name, writable) {
+            Ok(file) => Ok(Some(OpenFile { file, path })),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(Error::io("open", &path)(error)),
         }
+    }
+
+    /// Opens a file that has no number for writing, and creates it if need be.
+    pub fn open_or_create(&self, name: &str) -> Result<OpenFile> {
+        self.open_named(name, true)?.map_or_else(|| self.create_named(name), Ok)
+    }
+
+    /// The size of a file. One that has gone since it was listed takes no room.
+    pub fn size_bytes(&self, name: FileName) -> u64 {
+        self.open(name, false).and_then(|file| file.size_bytes()).unwrap_or(0)
     }
 
     pub fn missing(&self, name: FileName) -> Error {
@@ -98,16 +152,18 @@ impl Dir {
     }
 
     pub fn rename(&self, from: FileName, to: FileName) -> Result<()> {
-        let renamed = self.0.rename(&from.to_string(), &to.to_string());
+        self.check_claim()?;
+        let renamed = self.disk.rename(&from.to_string(), &to.to_string());
         renamed.map_err(Error::io("rename", &self.path_of(from)))
     }
 
     pub fn remove(&self, name: FileName) -> Result<()> {
-        self.0.remove(&name.to_string()).map_err(Error::io("remove", &self.path_of(name)))
+        self.check_claim()?;
+        self.disk.remove(&name.to_string()).map_err(Error::io("remove", &self.path_of(name)))
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.0.sync_dir().map_err(Error::io("sync", self.path()))
+        self.disk.sync_dir().map_err(Error::io("sync", self.path()))
     }
 }
 
@@ -152,6 +208,10 @@ impl OpenFile {
 
     pub fn sync(&self) -> Result<()> {
         self.file.sync().map_err(Error::io("sync", &self.path))
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.file.is_removed()
     }
 
     pub fn map(&self) -> Result<Box<dyn Mapping>> {

@@ -25,6 +25,13 @@ impl Group {
         self.frames.push(start..self.buffer.len());
     }
 
+    /// Takes out the frames from `index` on, which have not been written, as a group of their own.
+    pub fn split_off(&mut self, index: usize) -> Self {
+        let start = self.frames[index].start;
+        let frames = self.frames.drain(index..).map(|frame| frame.start - start..frame.end - start);
+        Self { frames: frames.collect(), buffer: self.buffer.split_off(start), places: Vec::new() }
+    }
+
     pub fn frame_count(&self) -> usize {
         self.frames.len()
     }

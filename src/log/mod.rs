@@ -18,6 +18,3 @@ pub(crate) use writer::Log;
 
 /// The number of a new store's first segment.
 pub(crate) const FIRST_SEGMENT: u64 = 1;
-
-/// The size of a segment that has no frames.
-pub(crate) const HEAD_BYTES: u64 = segment::FRAMES_OFFSET as u64;

@@ -45,7 +45,7 @@ pub(crate) struct LogEnd {
 }
 
 impl LogEnd {
-    /// Gives back the unused part of the segment, once the log has gone on and before it is mapped.
+    /// Gives back the unused part of the segment. Call it before the segment is mapped.
     pub fn trim(&self, dir: &Dir) -> Result<()> {
         let file = dir.open(FileKind::Segment.numbered(self.segment), true)?;
         file.resize(u64::from(self.offset) + HEADER_BYTES as u64)

@@ -3,11 +3,14 @@
 //! A sync over existing blocks writes no metadata, which makes it much cheaper than one on a
 //! growing file. Spares come from writing zeros ahead of need, and from recycling old segments.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+};
 
 use crate::{
     Result,
-    files::{Dir, FileKind, FileName},
+    files::{Dir, FileKind, FileName, Purpose, Room},
     signal::Signal,
     sync::Mutex,
 };
@@ -30,6 +33,7 @@ pub(super) struct Spare {
 
 pub(crate) struct Spares {
     dir: Dir,
+    pub room: Arc<Room>,
     /// The size at which segments stop growing.
     pub full_bytes: u32,
     /// How many spares recycling may pile up.
@@ -42,9 +46,10 @@ pub(crate) struct Spares {
 }
 
 impl Spares {
-    pub fn new(dir: Dir, full_bytes: u32, most: usize) -> Self {
+    pub fn new(dir: Dir, room: Arc<Room>, full_bytes: u32, most: usize) -> Self {
         Self {
             dir,
+            room,
             full_bytes: full_bytes.max(SMALLEST_BYTES),
             most,
             ready: Mutex::default(),
@@ -61,7 +66,7 @@ impl Spares {
 
     /// Makes sure that a spare is ready, which shows that the disk takes writes.
     pub fn probe(&self) -> Result<()> {
-        let spare = self.take(0, SMALLEST_BYTES)?;
+        let spare = self.take(0, SMALLEST_BYTES, Purpose::Upkeep)?;
         self.ready.lock().push(spare);
         Ok(())
     }
@@ -75,24 +80,56 @@ impl Spares {
     /// Prepares the spare that was asked for. Slow, so it runs off the commit path.
     pub fn prepare(&self) -> Result<()> {
         let size_bytes = self.wanted_bytes.swap(0, Relaxed);
-        if size_bytes > 0 && self.ready.lock().is_empty() {
+        if size_bytes > 0 && self.ready.lock().is_empty() && self.has_room_for(size_bytes) {
             let spare = self.create(size_bytes, size_bytes)?;
             self.ready.lock().push(spare);
         }
         Ok(())
     }
 
+    /// A segment takes its size once as a file, and again while a compaction copies its records.
+    fn has_room_for(&self, size_bytes: u32) -> bool {
+        self.room.admits(2 * u64::from(size_bytes))
+    }
+
     /// A ready spare of `least_bytes` or more, or else a new file of `size_bytes`, at once.
-    pub(super) fn take(&self, least_bytes: u32, size_bytes: u32) -> Result<Spare> {
+    pub(super) fn take(
+        &self,
+        least_bytes: u32,
+        size_bytes: u32,
+        purpose: Purpose,
+    ) -> Result<Spare> {
         let mut ready = self.ready.lock();
         if let Some(index) = ready.iter().position(|spare| spare.size_bytes >= least_bytes) {
+            self.check_room(self.room.admits(ready[index].size_bytes.into()), purpose)?;
             return Ok(ready.swap_remove(index));
         }
         drop(ready);
-        // A disk with no room for a large segment may still have room for this frame.
         let least_bytes = least_bytes.max(SMALLEST_BYTES);
-        self.create(size_bytes.max(least_bytes), SMALLEST_BYTES)
-            .or_else(|_| self.create(least_bytes, SMALLEST_BYTES))
+        if size_bytes > least_bytes
+            && self.has_room_for(size_bytes)
+            && let Ok(spare) = self.create(size_bytes, SMALLEST_BYTES)
+        {
+            return Ok(spare);
+        }
+        // A disk with no room for a large segment may still have room for this frame.
+        self.check_room(self.has_room_for(least_bytes), purpose)?;
+        let create = || self.create(least_bytes, SMALLEST_BYTES);
+        match purpose {
+            Purpose::Upkeep => self.room.with_reserve(2 * u64::from(least_bytes), create),
+            Purpose::Growth => create().map_err(|error| match error.is_lack_of_space() {
+                true => self.room.declare_full(),
+                false => error,
+            }),
+        }
+    }
+
+    /// With no room, growth is refused. Upkeep goes on, but no growth may use its segment.
+    fn check_room(&self, has_room: bool, purpose: Purpose) -> Result<()> {
+        match (!has_room).then(|| self.room.declare_full()) {
+            Some(refusal) if purpose == Purpose::Growth => Err(refusal),
+            _ => Ok(()),
+        }
     }
 
     fn create(&self, size_bytes: u32, zeroed_bytes: u32) -> Result<Spare> {

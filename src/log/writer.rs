@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     Error, Result,
+    disk::ClaimLost,
     error::Malformed,
-    files::{Dir, FileKind, OpenFile},
+    files::{Dir, FileKind, OpenFile, Purpose},
 };
 
 /// Room that each segment keeps for one marker of each kind.
@@ -81,6 +82,8 @@ pub(crate) struct Log {
     is_unvouched: bool,
     /// After a failed write or sync, what the file holds is unknown, so nothing more is written.
     failure: Option<Error>,
+    /// False if the disk had no space for a segment, so that the log has been stopped from the start.
+    has_begun: bool,
     /// The segments that were started since the owner last took them.
     pub started: Vec<Arc<Segment>>,
 }
@@ -88,15 +91,29 @@ pub(crate) struct Log {
 impl Log {
     /// Continues after `end`, or starts a new log. Always begins a segment: its new salt keeps
     /// frames beyond a cut tail from coming back.
+    ///
+    /// If the disk has no space for that segment, the log is stopped, and the store can be read.
     pub fn open(dir: Dir, spares: Arc<Spares>, end: Option<&LogEnd>) -> Result<Self> {
-        let previous = end.map(|end| Self::secure_tail(&dir, end)).transpose()?;
+        // On a file system that never writes in place, even writing the tail again takes space.
+        let secure = |end| spares.room.with_reserve(u64::MAX, || Self::secure_tail(&dir, end));
+        let previous = end.map(secure).transpose()?;
         let head = previous.as_ref().map_or(new_head(FIRST_SEGMENT, 1, 0), Active::next_head);
-        let spare = spares.take(0, SMALLEST_BYTES)?;
-        let (active, segment) = start(&dir, stamp(&dir, &spare, head)?, &spare, head)?;
-        if let Some(mut previous) = previous {
-            previous.write_marker(FrameKind::Continued)?;
-        }
-        Ok(Self { dir, spares, active, is_unvouched: false, failure: None, started: vec![segment] })
+        let (active, failure, started) =
+            match (spares.take(0, SMALLEST_BYTES, Purpose::Upkeep), previous) {
+                (Err(error), Some(previous)) if error.is_lack_of_space() => {
+                    (previous, Some(error), Vec::new())
+                }
+                (spare, previous) => {
+                    let spare = spare?;
+                    let (active, segment) = start(&dir, stamp(&dir, &spare, head)?, &spare, head)?;
+                    if let Some(mut previous) = previous {
+                        previous.write_marker(FrameKind::Continued)?;
+                    }
+                    (active, None, vec![segment])
+                }
+            };
+        let has_begun = failure.is_none();
+        Ok(Self { dir, spares, active, is_unvouched: false, failure, has_begun, started })
     }
 
     /// Writes the unvouched frames again and syncs them. After a kill they may be in the page
@@ -135,6 +152,44 @@ impl Log {
     pub fn stop(&mut self, error: &Error) {
         tracing::error!(%error, "the log has stopped, and takes no more writes");
         self.failure = Some(error.clone());
+        if error.is_lack_of_space() {
+            self.spares.room.declare_full();
+        }
+    }
+
+    /// Stops the log if the next opener of its path would not find what it writes.
+    pub fn check_in_place(&mut self) -> Result<()> {
+        self.or_stop(|log| {
+            log.dir.check_claim()?;
+            match log.active.file.is_removed() {
+                true => Err(ClaimLost::Displaced.to_error(log.dir.path())),
+                false => Ok(()),
+            }
+        })
+    }
+
+    /// Where the next frame will go.
+    pub fn end(&self) -> Place {
+        Place { segment: self.active.number, offset: self.active.end }
+    }
+
+    /// Whether all of `group` fits the active segment.
+    pub fn fits(&self, group: &Group) -> bool {
+        group.size_bytes() <= self.active.room_bytes()
+    }
+
+    /// Starts a segment for `group`, unless it fits this one. A lack of space does not stop the log.
+    pub fn make_room(&mut self, group: &Group, purpose: Purpose) -> Result<()> {
+        if self.fits(group) {
+            return self.check();
+        }
+        let room = &self.spares.room;
+        if purpose == Purpose::Growth && !room.admits(2 * group.size_bytes() as u64) {
+            return Err(room.declare_full());
+        }
+        // A large put goes on in further segments.
+        let least_bytes = group.size_bytes().min(self.spares.full_bytes as usize);
+        self.roll(least_bytes.max(group.frames[0].len()) as u32, self.grown_bytes(), purpose)
     }
 
     fn or_stop(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
@@ -147,7 +202,7 @@ impl Log {
         self.or_stop(|log| {
             while let Some(next) = group.frames.get(group.places.len()) {
                 if next.len() > log.active.room_bytes() {
-                    log.roll(next.len() as u32, log.grown_bytes())?;
+                    log.roll(next.len() as u32, log.grown_bytes(), Purpose::Upkeep)?;
                 }
                 log.write_fitting(group)?;
             }
@@ -197,6 +252,12 @@ impl Log {
     }
 
     pub fn close(mut self) -> Result<()> {
+        if !self.has_begun {
+            return Ok(());
+        }
+        if self.dir.lost_claim().is_some() {
+            return self.active.sync();
+        }
         self.mark(FrameKind::Closed)
     }
 
@@ -212,15 +273,16 @@ impl Log {
     /// Ends the active segment, and returns the number of the new one.
     pub fn seal(&mut self) -> Result<u64> {
         let size_bytes = self.active.end.next_power_of_two();
-        self.roll(0, size_bytes.clamp(SMALLEST_BYTES, self.spares.full_bytes))?;
+        self.roll(0, size_bytes.clamp(SMALLEST_BYTES, self.spares.full_bytes), Purpose::Upkeep)?;
         Ok(self.active.number)
     }
 
     /// Starts a segment that has room for a frame of `frame_bytes`.
-    fn roll(&mut self, frame_bytes: u32, size_bytes: u32) -> Result<()> {
+    fn roll(&mut self, frame_bytes: u32, size_bytes: u32, purpose: Purpose) -> Result<()> {
         self.sync()?;
         let head = self.active.next_head();
-        let spare = self.spares.take(FRAMES_OFFSET + frame_bytes + MARKERS_BYTES, size_bytes)?;
+        let spare =
+            self.spares.take(FRAMES_OFFSET + frame_bytes + MARKERS_BYTES, size_bytes, purpose)?;
         let file = stamp(&self.dir, &spare, head)?;
         // Up to here a failure leaves the active segment usable.
         self.or_stop(|log| {

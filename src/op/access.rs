@@ -52,6 +52,7 @@ impl Request {
             | Self::Find(_)
             | Self::Expired(_)
             | Self::Verify(_)
+            | Self::Ready(_)
             | Self::GetStats(_)
             | Self::ReadBackup(_) => (None, None, Read),
             Self::Flush(_) | Self::Compact(_) | Self::Purge(_) | Self::Close(_) => {

@@ -18,7 +18,7 @@ pub use linger::Linger;
 pub use reads::{Apps, Cursor, Expired, Find, Get, Limit, List, Page, SharedState, Users, Watch};
 pub use stamp::Stamp;
 pub use upkeep::{
-    BackupPart, Close, Compact, Flush, GetStats, Purge, ReadBackup, Stats, Verified, Verify,
+    BackupPart, Close, Compact, Flush, GetStats, Purge, ReadBackup, Ready, Stats, Verified, Verify,
 };
 pub use writes::{
     Append, Create, Delete, EraseUser, Expire, Fork, Patch, PatchShared, Pop, Put, Rewind,
@@ -38,6 +38,11 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Serves a request on the calling thread.
     fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply>;
+
+    /// Whether the engine runs in this process at present, so that no call waits for another process.
+    fn runs_engine(&self) -> bool {
+        false
+    }
 }
 
 /// A request that knows the type of its reply.
@@ -174,6 +179,7 @@ operations! {
     Compact "compact" -> (),
     Purge "purge" -> (),
     Verify "verify" -> Verified,
+    Ready "ready" -> (),
     GetStats "stats" -> Stats,
     ReadBackup "read_backup" -> BackupPart,
     Expired "expired" -> Vec<SessionKey>,

@@ -38,6 +38,11 @@ pub struct Verified {
     pub problems: Vec<String>,
 }
 
+/// Fails, with the reason, unless the store takes new data at present. It costs next to nothing.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ready {}
+
 /// Reads counts and sizes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,7 +76,9 @@ pub struct Stats {
     pub default_ttl_seconds: Option<f64>,
     /// The [`Stamp::order`](super::Stamp::order) of the last write that had one, or 0.
     pub order: u64,
-    /// Why the store takes no writes at present, if it does not.
+    /// How long ago the first removal was made that no purge has followed, if there is one.
+    pub unpurged_seconds: Option<f64>,
+    /// Why the store takes no new data at present, if it does not.
     pub write_failure: Option<String>,
     /// What opening the store had to cut off or pass over.
     pub recovery_notes: Vec<String>,

@@ -144,7 +144,7 @@ impl Projections {
 
     fn remember(&mut self, receipt: Receipt) {
         let forgotten = self.receipts.insert(receipt);
-        self.globals.receipts_forgotten = self.globals.receipts_forgotten.max(forgotten);
+        self.globals.receipts_forgotten = forgotten.or(self.globals.receipts_forgotten);
     }
 
     fn begin(&mut self, stored: Stored) {

@@ -36,7 +36,7 @@ pub(crate) struct Globals {
     pub removals: u64,
     /// When the first of the removals that no purge has followed was made.
     pub unpurged_since: Option<Timestamp>,
-    /// The time of the newest receipt that has been dropped.
+    /// The time of the last receipt that has been dropped.
     pub receipts_forgotten: Option<Timestamp>,
     /// The place of the last write in an outside order.
     pub order: u64,
@@ -108,6 +108,11 @@ impl Projections {
         self.index.owner(app, user).map_or(0, |owner| owner.order.len() as u64)
     }
 
+    /// Whether a user has any session or state.
+    pub fn has_user(&self, app: &str, user: &str) -> bool {
+        self.index.owner(app, Some(user)).is_some()
+    }
+
     /// The apps, or one app's users, in no order.
     pub fn names(&self, app: Option<&str>) -> Vec<String> {
         self.index.names(app)
@@ -116,6 +121,11 @@ impl Projections {
     /// The sessions whose time to live has run out at `now`, the most overdue first.
     pub fn expired(&self, now: Timestamp) -> impl Iterator<Item = &SessionKey> {
         self.index.deadlines.iter().take_while(move |(at, _)| *at <= now).map(|(_, key)| key)
+    }
+
+    /// Every session that has a deadline.
+    pub fn expiring(&self) -> impl Iterator<Item = &Stored> {
+        self.index.deadlines.iter().map(|(_, key)| &*self.sessions[key])
     }
 
     pub fn session_count(&self) -> u64 {

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::Store;
 use crate::{
     Error, Result,
-    disk::{Disk, OsDisk},
-    files::{Dir, DirLock, FileKind, FileName, OpenFile},
+    disk::{Disk, OutputDir},
+    files::{Dir, FileKind, FileName, NewStore, OpenFile},
     op::{BackupPart, ReadBackup},
 };
 
@@ -15,9 +15,13 @@ const RESTARTS: usize = 10;
 
 impl Store {
     /// Copies the store, as it is now, into a directory that has no store. Writes go on meanwhile.
-    /// The copy opens as a store. It blocks, and returns the size of the copy.
+    /// The copy opens as a store. It blocks, and returns the size of the copy. If it fails, it
+    /// leaves nothing behind.
     pub fn backup(&self, dir: impl AsRef<Path>) -> Result<u64> {
-        self.backup_on(OsDisk::new(dir)?, |_, _| ())
+        let output = OutputDir::new(dir.as_ref())?;
+        let size_bytes = self.backup_on(output.disk(), |_, _| ())?;
+        output.keep();
+        Ok(size_bytes)
     }
 
     /// As [`Store::backup`], to any disk. `progress` gets the bytes copied, and the total.
@@ -43,13 +47,12 @@ impl Store {
     }
 }
 
-/// Puts the parts of a backup together into a store.
+/// Puts the parts of a backup together into a store. Dropped before the last, it removes the others.
 pub struct BackupWriter {
-    dir: Dir,
+    copy: NewStore,
     /// The file that is being written under a draft's name: its own name, and its length so far.
     file: Option<(FileName, OpenFile, u64)>,
     written_bytes: u64,
-    _lock: DirLock,
 }
 
 const DRAFT: FileName = FileName { kind: FileKind::Draft, number: 0 };
@@ -57,20 +60,17 @@ const DRAFT: FileName = FileName { kind: FileKind::Draft, number: 0 };
 impl BackupWriter {
     /// Begins a copy in a directory that has no store.
     pub fn new(disk: impl Disk) -> Result<Self> {
-        let dir = Dir::new(disk);
-        Ok(Self { _lock: dir.claim_new()?, dir, file: None, written_bytes: 0 })
+        Ok(Self { copy: NewStore::claim(Dir::new(disk))?, file: None, written_bytes: 0 })
     }
 
     /// Begins a copy in place of the store that a directory has, which is removed at once.
     pub fn replacing(disk: impl Disk) -> Result<Self> {
-        let dir = Dir::new(disk);
-        let mut writer = Self { _lock: dir.lock()?, dir, file: None, written_bytes: 0 };
-        writer.clear().map(|()| writer)
+        Ok(Self { copy: NewStore::replacing(Dir::new(disk))?, file: None, written_bytes: 0 })
     }
 
     fn clear(&mut self) -> Result<()> {
         (self.file, self.written_bytes) = (None, 0);
-        self.dir.list()?.into_iter().try_for_each(|name| self.dir.remove(name))
+        self.copy.clear()
     }
 
     /// Writes the next part. Returns whether that was the last, and the copy is whole and durable.
@@ -83,7 +83,7 @@ impl BackupWriter {
         }
         let (_, file, size_bytes) = match &mut self.file {
             Some(file) => file,
-            none => none.insert((name, self.dir.create(DRAFT)?, 0)),
+            none => none.insert((name, self.copy.dir.create(DRAFT)?, 0)),
         };
         file.write_at(*size_bytes, &part.bytes)?;
         *size_bytes += part.bytes.len() as u64;
@@ -93,12 +93,13 @@ impl BackupWriter {
         file.sync()?;
         if is_whole {
             self.end_file()?;
+            self.copy.keep();
         }
         Ok(is_whole)
     }
 
     fn end_file(&mut self) -> Result<()> {
-        self.file.take().map(|(name, ..)| self.dir.rename(DRAFT, name)).transpose()?;
-        self.dir.sync()
+        self.file.take().map(|(name, ..)| self.copy.dir.rename(DRAFT, name)).transpose()?;
+        self.copy.dir.sync()
     }
 }

@@ -217,3 +217,51 @@ fn a_replica_stores_nothing_after_a_write_that_it_could_not_decide() {
     assert!(append("other", 2).is_err());
     assert_eq!(store.stats().wait().unwrap().order, 0);
 }
+
+#[test]
+fn a_flush_that_fails_stops_the_store_until_it_resumes() {
+    let disk = FaultyDisk::new(1);
+    let options = Options::new().durability(sessiondb::Durability::Buffered);
+    let (store, driver) = options.open_driven(disk.clone()).unwrap();
+    say(&store, "s", "first");
+    disk.before_each_step(|_, step| (step.kind == StepKind::Sync).then_some(Fault::Io));
+    assert!(store.flush().wait().is_err());
+    assert!(store.stats().wait().unwrap().write_failure.is_some());
+    disk.before_each_step(|_, _| None);
+    driver.resume().unwrap();
+    say(&store, "s", "second");
+}
+
+#[test]
+fn an_unreadable_newest_snapshot_falls_back_with_nothing_lost() {
+    let (disk, store, _) = with_three_events();
+    store.compact().wait().unwrap();
+    let disk = disk.after_kill();
+    disk.fail_reads(|name| name == "snapshot-0000000002.sdb");
+    assert_eq!(ids(&read(&open(&disk), "s")), ["first", "second", "third"]);
+}
+
+#[test]
+fn an_unreadable_log_is_an_error_and_never_taken_for_its_end() {
+    let (disk, _store, _) = with_three_events();
+    let disk = disk.after_kill();
+    let read_count = std::sync::atomic::AtomicUsize::new(0);
+    // The segment's head takes three reads, and its frames come next.
+    disk.fail_reads(move |_| read_count.fetch_add(1, Relaxed) >= 3);
+    assert!(matches!(Options::new().open_on(disk.clone()), Err(Error::Io { .. })));
+    disk.fail_reads(|_| false);
+    assert_eq!(read(&open(&disk), "s").events.len(), 3);
+}
+
+#[test]
+fn repair_goes_on_past_a_file_that_cannot_be_read() {
+    let (disk, store, _) = with_three_events();
+    store.compact().wait().unwrap();
+    say(&store, "other", "kept");
+    drop(store);
+    disk.fail_reads(|name| name.starts_with("pack"));
+    let copy = FaultyDisk::new(2);
+    let repaired = sessiondb::repair_on(disk, copy.clone()).unwrap();
+    assert!(repaired.losses[0].contains("lost 3 of its 3 entries"), "{repaired:?}");
+    assert_eq!(ids(&read(&open(&copy), "other")), ["kept"]);
+}

@@ -154,7 +154,7 @@ fn parse_ttl(text: &str) -> Result<Ttl> {
 
 impl SetTtl {
     pub fn run(self, output: &Output) -> Result<()> {
-        let store = self.store.write()?;
+        let store = self.store.write_keeping_expired()?;
         if let Some(id) = &self.session {
             let key = self.owner.find(&store, id)?;
             return output

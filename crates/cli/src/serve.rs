@@ -10,7 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use sessiondb::Options;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sessiondb::{Options, disk::OsDisk};
 use sessiondb_net::{
     Connect,
     server::{Limits, Server, Token},
@@ -101,6 +102,7 @@ impl Serve {
             "tokens and events would cross the network in the clear; give --tls-cert and --tls-key, or --plaintext"
         );
         self.start_log();
+        let descriptors = raise_descriptor_limit();
         // One core is left to the committer.
         let workers = std::thread::available_parallelism()?.get().saturating_sub(1).max(1);
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -119,7 +121,8 @@ impl Serve {
                 .options(Options::new().purge_after(self.purge_after))
                 .open(&self.dir)?,
         };
-        let (body_bytes, connections) = (self.max_body as usize, self.max_connections as usize);
+        let (body_bytes, connections) =
+            (self.max_body as usize, self.connection_limit(descriptors));
         let limits =
             Limits { body_bytes, connections, stall: self.stall_timeout, ..Limits::default() };
         let mut server = Server::new(store.clone(), self.tokens()?)?.limits(limits);
@@ -139,6 +142,15 @@ impl Serve {
             tracing::info!("draining");
         }));
         Ok(store.close().wait()?)
+    }
+
+    /// Connections must leave descriptors for the store's files and for its guests.
+    fn connection_limit(&self, descriptors: u64) -> usize {
+        let (wanted, possible) = (u64::from(self.max_connections), descriptors / 3 * 2);
+        if possible < wanted {
+            tracing::warn!(wanted, possible, "the limit on open files lowers --max-connections");
+        }
+        wanted.min(possible) as usize
     }
 
     fn start_log(&self) {
@@ -175,11 +187,19 @@ impl Serve {
     }
 }
 
+/// Raises the process's limit on open files as far as it may, and returns it.
+fn raise_descriptor_limit() -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    if raised.is_ok() { maximum } else { current }.unwrap_or(u64::MAX)
+}
+
 fn stored_token(dir: &Path) -> Result<Token> {
     let path = dir.join(TOKEN_NAME);
     if !path.exists() {
         // A temporary file is private to its owner.
         let mut file = tempfile::NamedTempFile::new_in(dir)?;
+        OsDisk::new(dir)?.give_to_owner(file.as_file())?;
         writeln!(file, "{}", Token::generate().secret)?;
         file.as_file().sync_all()?;
         // Another server of this directory may have been first.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use sessiondb::{Point, SessionKey, Store};
+use sessiondb::{Options, Point, SessionKey, Store};
 use sessiondb_net::Connect;
 
 #[derive(Args)]
@@ -15,7 +15,7 @@ pub struct StoreArg {
 }
 
 impl StoreArg {
-    /// Opens a store that exists, and changes nothing in it.
+    /// Opens a store that exists. It changes nothing there, and keeps no application out.
     pub fn read(&self) -> Result<Store> {
         self.open(Connect::new().reader())
     }
@@ -23,6 +23,11 @@ impl StoreArg {
     /// Opens a store that exists.
     pub fn write(&self) -> Result<Store> {
         self.open(Connect::new().create(false))
+    }
+
+    /// Opens a store that exists, without first deleting the sessions that have expired.
+    pub fn write_keeping_expired(&self) -> Result<Store> {
+        self.open(Connect::new().options(Options::new().keep_expired().create(false)))
     }
 
     pub fn open(&self, connect: Connect) -> Result<Store> {

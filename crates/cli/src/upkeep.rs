@@ -1,16 +1,28 @@
 //! The commands that look after a store as a whole.
 
-use std::path::PathBuf;
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
-use sessiondb::{Options, Store, Verified, disk::OsDisk};
+use sessiondb::{
+    Options, Store, Verified,
+    disk::{OsDisk, OutputDir},
+};
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    iterator::Signals,
+};
 
 use crate::{
     output::{Output, bytes, count, progress},
     target::StoreArg,
 };
+
+const STOP_SIGNALS: [i32; 2] = [SIGINT, SIGTERM];
 
 /// Fold the log into compressed packs now, and give back the space that is not needed
 #[derive(Args)]
@@ -109,9 +121,11 @@ pub struct Backup {
 impl Backup {
     pub fn run(self, output: &Output) -> Result<()> {
         let (store, bar) = (self.store.read()?, progress("Copying", Some(0)));
-        let size_bytes = store.backup_on(OsDisk::new(&self.new_dir)?, |done, total| {
-            bar.set_length(total);
-            bar.set_position(done);
+        let size_bytes = write_copy(&self.store.location, &self.new_dir, |disk| {
+            store.backup_on(disk, |done, total| {
+                bar.set_length(total);
+                bar.set_position(done);
+            })
         })?;
         bar.set_message("Verifying");
         let Verified { sessions, events, problems, .. } =
@@ -150,7 +164,9 @@ impl Repair {
             "repair reads files, so it needs a directory that is not in use"
         );
         let spinner = progress("Repairing", None);
-        let repaired = sessiondb::repair(&self.dir, &self.new_dir)?;
+        let original = OsDisk::new(&self.dir)?;
+        let repaired =
+            write_copy(&self.dir, &self.new_dir, |disk| sessiondb::repair_on(original, disk))?;
         drop(spinner);
         output.print(&repaired, || {
             let (sessions, events) =
@@ -163,4 +179,36 @@ impl Repair {
             format!("Saved {sessions} with {events} to {:?}.\n{losses}", self.new_dir)
         })
     }
+}
+
+/// Has `write` make a copy of the store at `original`. If that fails, or the process is told to stop,
+/// nothing of the copy is left.
+fn write_copy<T>(
+    original: &Path,
+    new_dir: &Path,
+    write: impl FnOnce(OsDisk) -> sessiondb::Result<T>,
+) -> Result<T> {
+    let output = OutputDir::new(new_dir)?;
+    let mut signals = Signals::new(STOP_SIGNALS)?;
+    let listening = signals.handle();
+    let written = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            if let Some(signal) = signals.forever().next() {
+                output.abandon();
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+        });
+        let written = write(output.disk());
+        listening.close();
+        written
+    })?;
+    // A signal that has had a handler is ignored once that is gone.
+    for signal in STOP_SIGNALS {
+        signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))?;
+    }
+    if !sessiondb_net::is_url(original) {
+        output.give_to_owner_of(&OsDisk::new(original)?)?;
+    }
+    output.keep();
+    Ok(written)
 }

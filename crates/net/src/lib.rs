@@ -11,6 +11,7 @@
 //! ```
 
 mod client;
+mod place;
 mod process;
 pub mod server;
 mod shared;
@@ -24,7 +25,9 @@ use std::{
 
 #[doc(hidden)]
 pub use process::runtime;
-use sessiondb::{Durability, Error, Options, Result, Store};
+#[doc(hidden)]
+pub use sessiondb::disk::check_directory;
+use sessiondb::{Durability, Options, Result, Store};
 
 /// Opens a directory that other processes may have open too, or connects to a server.
 ///
@@ -39,23 +42,6 @@ pub fn is_url(location: impl AsRef<OsStr>) -> bool {
         .as_ref()
         .to_str()
         .is_some_and(|text| text.starts_with("http://") || text.starts_with("https://"))
-}
-
-/// Refuses what was hardly meant as a directory, so that no store is made in the wrong place.
-#[doc(hidden)]
-pub fn check_directory(path: &Path) -> Result<()> {
-    let first = path.iter().next().unwrap_or_default().to_string_lossy();
-    let is_address = first
-        .rsplit_once(':')
-        .is_some_and(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
-    let mistake = if is_address && !path.is_dir() {
-        "is neither a directory nor an http(s):// URL; for a new directory, put ./ before it"
-    } else if path.is_file() {
-        "is a file, and a store is a directory; `sessiondb import` reads ADK's files into one"
-    } else {
-        return Ok(());
-    };
-    Err(Error::InvalidInput(format!("{path:?} {mistake}")))
 }
 
 /// The settings of [`open`].
@@ -74,7 +60,6 @@ impl Default for Connect {
     fn default() -> Self {
         Self {
             options: Options::new(),
-
             is_reader: false,
             token: std::env::var("SESSIONDB_TOKEN").ok(),
             ca_file: std::env::var_os("SESSIONDB_CA_FILE").map(Into::into),
@@ -107,7 +92,8 @@ impl Connect {
         Self { options: self.options.create(create), ..self }
     }
 
-    /// Opens a store that exists, and changes none of its files until somebody writes to it.
+    /// Opens a store that exists, to look at it. Until its own first write it changes no file, and
+    /// never keeps the directory from another process, even while it is suspended.
     pub fn reader(self) -> Self {
         Self { is_reader: true, ..self.create(false) }
     }

@@ -115,6 +115,11 @@ impl Cluster {
             }
         };
         let id = id_of(&stream.cached_info().config)?;
+        let replicas = stream.cached_info().config.num_replicas;
+        if replicas < settings.replicas {
+            let wanted = settings.replicas;
+            tracing::warn!(replicas, wanted, "the stream exists, and keeps its number of replicas");
+        }
         match membership {
             Some(membership) if membership.cluster != id => {
                 return refuse(format!(
@@ -134,6 +139,9 @@ impl Cluster {
             return Err(Error::Unavailable(
                 "the stream has been replaced by another cluster's".into(),
             ));
+        }
+        if info.cluster.is_some_and(|cluster| cluster.leader.is_none()) {
+            return Err(Error::Unavailable("the stream has no leader".into()));
         }
         Ok(info.state)
     }
@@ -189,11 +197,19 @@ fn id_of(config: &stream::Config) -> Result<String> {
     let refusal =
         |reason: &str| Error::InvalidInput(format!("the stream {:?} {reason}", config.name));
     let id = config.metadata.get(ID_KEY).ok_or_else(|| refusal("was not made by sessiondb"))?;
-    if !config.max_age.is_zero()
+    let has_limits = !config.max_age.is_zero()
         || config.max_messages_per_subject > 0
-        || config.discard != stream::DiscardPolicy::New
-    {
+        || config.discard != stream::DiscardPolicy::New;
+    if has_limits {
         return Err(refusal("has been given limits that would drop commands"));
+    }
+    if config.retention != stream::RetentionPolicy::Limits {
+        return Err(refusal("has a retention other than `limits`, which would drop commands"));
+    }
+    if config.storage != stream::StorageType::File
+        || config.persist_mode == Some(stream::PersistenceMode::Async)
+    {
+        return Err(refusal("acknowledges commands that are not on a disk"));
     }
     Ok(id.clone())
 }

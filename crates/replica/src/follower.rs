@@ -73,8 +73,8 @@ impl Shared {
             whole.sequences.end += 1;
             if let Some((id, sent)) = last {
                 // Both times are in the stream, so all nodes agree on this.
-                let is_timely = (info.published.unix_timestamp() as f64 - sent).abs()
-                    < MOST_DELAY.as_secs_f64();
+                let delay_seconds = info.published.unix_timestamp() as f64 - sent;
+                let is_timely = delay_seconds.abs() < MOST_DELAY.as_secs_f64();
                 let waiters = self.publisher.take_waiters(id);
                 let next = whole.sequences.end;
                 let replies = if is_timely {
@@ -84,12 +84,21 @@ impl Shared {
                 };
                 self.progress.move_to(next);
                 if let Some(waiters) = waiters {
-                    self.progress.recovered();
-                    answer(waiters, replies, next);
+                    let refusal = (!is_timely).then(|| lateness(delay_seconds, &waiters));
+                    self.note_own_message(refusal.as_ref());
+                    answer(waiters, refusal.map_or(Ok(replies), Err), next);
                 }
                 whole = Whole { sequences: next..next, payload: Vec::new() };
             }
         }
+    }
+
+    /// A message of this node's has come through, and was applied unless there is a `refusal`.
+    fn note_own_message(&self, refusal: Option<&Error>) {
+        let Some(refusal) = refusal else { return self.progress.recovered() };
+        self.progress.report(refusal);
+        // The wall clock may have been put right since the node's own clock was set.
+        self.clock.reset();
     }
 
     /// The store, in a state from which the stream goes on.
@@ -208,15 +217,27 @@ impl Shared {
     }
 }
 
-/// With no `replies`, the message came too late to be applied.
-fn answer(waiters: Vec<Waiter>, replies: Vec<Result<Reply>>, next: u64) {
-    let late = || {
-        Err(Error::Unavailable(format!("this node's clock is more than {MOST_DELAY:?} off NATS's")))
-    };
-    let mut replies = replies.into_iter();
-    for Waiter { has_command, done } in waiters {
-        let reply =
-            if has_command { replies.next().unwrap_or_else(late) } else { Ok(Reply::Flush(())) };
+/// Why a message of this node's was stored too long after, or before, the time that it gives.
+fn lateness(delay_seconds: f64, waiters: &[Waiter]) -> Error {
+    let was_slow = |waiter: &Waiter| waiter.queued.elapsed().as_secs_f64() + 1.0 >= delay_seconds;
+    Error::Unavailable(if delay_seconds > 0.0 && waiters.iter().any(was_slow) {
+        format!("a message took more than {MOST_DELAY:?} to reach the stream, and was dropped")
+    } else {
+        format!("this node's clock is more than {MOST_DELAY:?} off NATS's")
+    })
+}
+
+/// `replies` are those to the message's commands, or else the reason why none was applied.
+fn answer(waiters: Vec<Waiter>, replies: Result<Vec<Result<Reply>>>, next: u64) {
+    let mut replies = replies.map(Vec::into_iter);
+    for Waiter { has_command, done, .. } in waiters {
+        let reply = match &mut replies {
+            _ if !has_command => Ok(Reply::Flush(())),
+            Ok(replies) => replies.next().unwrap_or_else(|| {
+                Err(Error::Unavailable("the command could not be read back from the stream".into()))
+            }),
+            Err(refusal) => Err(refusal.clone()),
+        };
         let _ = done.send(Applied { reply, next });
     }
 }

@@ -4,9 +4,11 @@
 //! store of its own. There is no consensus and no leader here: JetStream has both.
 
 mod backups;
+mod clock;
 mod cluster;
 mod directory;
 mod follower;
+mod health;
 mod message;
 mod node;
 mod progress;

@@ -14,7 +14,9 @@ use sessiondb::{
 use crate::failed;
 
 /// Rises whenever a node of an earlier release could decide a command differently.
-const VERSION: &str = "1";
+const VERSION: &str = "2";
+/// Earlier versions have the same bytes, and are read too.
+const KNOWN_VERSIONS: [&str; 2] = ["1", VERSION];
 const VERSION_HEADER: &str = "Sessiondb-Version";
 /// The publisher's clock, in seconds. Only a message's last part has it.
 const SENT_HEADER: &str = "Sessiondb-Sent";
@@ -62,7 +64,7 @@ pub(crate) fn read_headers(
     let version = headers
         .and_then(|headers| headers.get(VERSION_HEADER))
         .map_or("none", |value| value.as_str());
-    if version != VERSION {
+    if !KNOWN_VERSIONS.contains(&version) {
         return Err(Error::Unavailable(format!(
             "message {sequence} of the stream has command version {version:?}, which this release of sessiondb does not know"
         )));

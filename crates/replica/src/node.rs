@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use sessiondb::{
-    Error, Event, Result, Store, Timestamp, limits,
+    Error, Event, Result, Store, limits,
     op::{Backend, Effect, Pending, Reply, Request, Stamp},
 };
 use tokio::{
@@ -18,6 +18,7 @@ use tokio_util::{
 
 use crate::{
     REQUEST_TIME, Settings,
+    clock::NodeClock,
     cluster::Cluster,
     directory::Directory,
     message,
@@ -30,6 +31,7 @@ pub(crate) struct Shared {
     pub cluster: Cluster,
     pub directory: Directory,
     pub settings: Settings,
+    pub clock: NodeClock,
     /// `None` while it is being opened or replaced.
     pub store: RwLock<Option<Store>>,
     pub publisher: Publisher,
@@ -56,6 +58,7 @@ impl Node {
             cluster,
             directory,
             settings,
+            clock: NodeClock::new(),
             store,
             publisher,
             progress,
@@ -68,6 +71,7 @@ impl Node {
         for _ in 0..IN_FLIGHT {
             shared.spawn(|node| async move { node.publish_all().await });
         }
+        shared.spawn(|node| async move { node.watch_health().await });
         shared.spawn(|node| async move { node.expire_all().await });
         shared.spawn(|node| async move { node.trim_when_due().await });
         Self { _running: shared.stop.clone().drop_guard(), shared, runtime: Handle::current() }
@@ -109,8 +113,9 @@ impl Shared {
                 return self.command(request, stamp).await?.reply;
             }
             Request::Purge(_) => return self.trim(request).await.map(Reply::Purge),
+            Request::Ready(_) => return self.check_ready().await.map(Reply::Ready),
             Request::GetStats(_) => {
-                let trouble = self.barrier(deadline).await.err();
+                let trouble = self.barrier(deadline).await.and(self.check_ready().await).err();
                 let mut stats = self.local()?.stats().await?;
                 stats.write_failure = trouble.map(|trouble| trouble.to_string());
                 return Ok(Reply::GetStats(stats));
@@ -157,7 +162,7 @@ impl Shared {
     ///
     /// It sends an empty message through the stream. Asking where the stream ends would not do: a
     /// leader that has been cut off still answers that.
-    async fn barrier(&self, deadline: Instant) -> Result<()> {
+    pub async fn barrier(&self, deadline: Instant) -> Result<()> {
         let passing = async { self.publisher.submit(Vec::new()).await.ok()?.await.ok() };
         timeout_at(deadline, passing)
             .await
@@ -174,7 +179,7 @@ impl Shared {
         if let Request::Append(append) = &request {
             limits::check_size("append", append.events.iter().map(Event::size_bytes).sum())?;
         }
-        let now = self.settings.clock.as_ref().map_or_else(Timestamp::now, |clock| clock());
+        let now = self.settings.clock.as_ref().map_or_else(|| self.clock.now(), |clock| clock());
         let bytes = message::encode(request, stamp, now);
         if bytes.len() > self.most_bytes() {
             return Err(Error::InvalidInput(format!(

@@ -52,6 +52,7 @@ pub(crate) struct Applied {
 pub(crate) struct Waiter {
     /// Whether it has a command, and does not just wait for all that came before it.
     pub has_command: bool,
+    pub queued: Instant,
     pub done: oneshot::Sender<Applied>,
 }
 
@@ -89,7 +90,7 @@ impl Publisher {
         let room =
             self.room.clone().acquire_many_owned(size_bytes).await.map_err(|_| Error::Closed)?;
         let (done, applied) = oneshot::channel();
-        let waiter = Waiter { has_command: !bytes.is_empty(), done };
+        let waiter = Waiter { has_command: !bytes.is_empty(), queued: Instant::now(), done };
         self.queue.lock().push_back(Queued { bytes, waiter, room });
         self.has_queued.notify_one();
         Ok(applied)
@@ -127,7 +128,7 @@ impl Publisher {
             if !waiters.is_empty() {
                 let id = uuid::Uuid::new_v4().as_u128();
                 let (done, applied) = oneshot::channel();
-                waiters.push(Waiter { has_command: false, done });
+                waiters.push(Waiter { has_command: false, queued: Instant::now(), done });
                 self.waiters.lock().insert(id, waiters);
                 return (id, payload, rooms, applied);
             }
@@ -175,7 +176,7 @@ impl Shared {
 
     /// Publishes a message until JetStream has it, or nobody waits for it.
     async fn deliver(&self, id: u128, commands: Vec<u8>) {
-        let (last, deadline) = ((id, Timestamp::now()), Instant::now() + time_for(commands.len()));
+        let (mut sent, deadline) = (None, Instant::now() + time_for(commands.len()));
         let (applied_before, is_large) = (self.progress.next(), commands.len() > self.part_bytes());
         let compress = move || message::compress(&commands);
         let Ok(payload) = (if is_large { blocking(compress).await } else { compress() }) else {
@@ -186,7 +187,7 @@ impl Shared {
             && self.publisher.waiters.lock().contains_key(&id)
             && !self.progress.is_lost()
         {
-            match self.publish(&payload, last).await {
+            match self.publish(&payload, id, &mut sent).await {
                 Ok(sequence) => return self.progress.acknowledged(sequence, applied_before),
                 Err(error) => self.progress.report(&error),
             }
@@ -196,12 +197,22 @@ impl Shared {
 
     /// A payload past NATS's limit goes as an atomic batch, whose parts lie side by side in the
     /// stream or not at all.
-    async fn publish(&self, payload: &Bytes, last: (u128, Timestamp)) -> Result<u64> {
+    ///
+    /// `sent` is when the last part was first sent. No copy can have been stored before that, so the
+    /// time that the other parts take does not make the message late.
+    async fn publish(
+        &self,
+        payload: &Bytes,
+        id: u128,
+        sent: &mut Option<Timestamp>,
+    ) -> Result<u64> {
         let part_bytes = self.part_bytes();
         let (count, batch) = (payload.len().div_ceil(part_bytes).max(1), fastrand::u128(..));
         let mut answer = Bytes::new();
         for number in 1..=count {
-            let mut headers = message::headers((number == count).then_some(last));
+            let last =
+                (number == count).then(|| (id, *sent.get_or_insert_with(|| self.clock.now())));
+            let mut headers = message::headers(last);
             let mut wait = ACK_TIME;
             if count > 1 {
                 headers.insert("Nats-Batch-Id", format!("{batch:x}"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use sessiondb::{
-    Result, Timestamp,
+    Result,
     op::{self, Request, Stamp},
 };
 use tokio::time::sleep;
@@ -60,7 +60,7 @@ impl Shared {
             .last_trim
             .lock()
             .is_some_and(|(next, began)| stream.first_sequence < next && began.elapsed() < allowed);
-        let age = Timestamp::now().seconds() - stream.first_timestamp.unix_timestamp() as f64;
+        let age = self.clock.now().seconds() - stream.first_timestamp.unix_timestamp() as f64;
         let is_old = stream.messages > 0 && age >= self.settings.purge_after.as_secs_f64();
         Ok(!is_under_way
             && (is_old || stream.bytes >= self.settings.trim_after_bytes.max(store_bytes)))

@@ -3,7 +3,7 @@
 use std::{io, path::Path};
 
 use super::{Fault, FaultyDisk, Inode, Step, StepKind};
-use crate::disk::{Disk, File, Lock, Mapping, memory::take_lock, slice};
+use crate::disk::{Disk, File, Lock, MachineTime, Mapping, memory::take_lock, slice};
 
 const EIO: i32 = 5;
 const ENOSPC: i32 = 28;
@@ -80,6 +80,15 @@ impl Disk for FaultyDisk {
         }
         Ok(())
     }
+
+    fn free_bytes(&self) -> Option<u64> {
+        self.0.lock().free_bytes()
+    }
+
+    fn time(&self) -> MachineTime {
+        let clocks = self.0.lock().clocks.clone();
+        clocks.read()
+    }
 }
 
 #[derive(Clone)]
@@ -90,11 +99,31 @@ struct Handle {
 }
 
 impl Handle {
-    /// Asks the hook, with the name that the file has now.
-    fn step(&self, kind: StepKind) -> io::Result<bool> {
+    /// The name that the file has now, or else the one that it was opened by.
+    fn name(&self) -> String {
         let is_own = |(_, inode): &(&String, &Inode)| Inode::ptr_eq(inode, &self.inode);
-        let name = self.disk.0.lock().names.iter().find(is_own).map(|(name, _)| name.clone());
-        self.disk.step(kind, name.as_ref().unwrap_or(&self.name))
+        self.disk.0.lock().names.iter().find(is_own).map_or(&self.name, |(name, _)| name).clone()
+    }
+
+    fn step(&self, kind: StepKind) -> io::Result<bool> {
+        self.disk.step(kind, &self.name())
+    }
+
+    /// Fails if the disk has no room for the file to reach this size.
+    fn check_room(&self, size_bytes: u64) -> io::Result<()> {
+        let growth_bytes = size_bytes.saturating_sub(self.size_bytes()?);
+        match self.disk.free_bytes().is_some_and(|free_bytes| free_bytes < growth_bytes) {
+            true => Err(io::Error::from_raw_os_error(ENOSPC)),
+            false => Ok(()),
+        }
+    }
+
+    fn check_read(&self) -> io::Result<()> {
+        let fails = self.disk.0.lock().read_hook.clone();
+        match fails.is_some_and(|fails| fails(&self.name())) {
+            true => Err(io::Error::from_raw_os_error(EIO)),
+            false => Ok(()),
+        }
     }
 }
 
@@ -105,16 +134,19 @@ impl File for Handle {
 
     fn resize(&self, size_bytes: u64) -> io::Result<()> {
         self.step(StepKind::Resize)?;
+        self.check_room(size_bytes)?;
         self.inode.lock().resize(size_bytes as usize);
         Ok(())
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.check_read()?;
         buffer.copy_from_slice(slice(&self.inode.lock().visible, offset as usize, buffer.len())?);
         Ok(())
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.check_room(offset + bytes.len() as u64)?;
         let step = self.step(StepKind::Write);
         let size_bytes =
             if step.is_ok() { bytes.len() } else { self.disk.0.lock().rng.usize(..=bytes.len()) };
@@ -144,6 +176,7 @@ impl File for Handle {
 
 impl Mapping for Handle {
     fn copy(&self, offset: usize, size_bytes: usize, out: &mut Vec<u8>) -> io::Result<()> {
+        self.check_read()?;
         out.extend_from_slice(slice(&self.inode.lock().visible, offset, size_bytes)?);
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod content;
 mod io;
+mod machine;
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +12,10 @@ use std::{
 
 use content::Content;
 use fastrand::Rng;
+use machine::Clocks;
 use parking_lot::Mutex;
+
+use crate::Timestamp;
 
 /// A directory in memory that keeps what is durable apart from what is merely written.
 ///
@@ -67,6 +71,7 @@ pub enum Fault {
 }
 
 type Hook = Arc<dyn Fn(&FaultyDisk, Step<'_>) -> Option<Fault> + Send + Sync>;
+type ReadHook = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 type Inode = Arc<Mutex<Content>>;
 /// A change to the directory: the name that goes, and the name that comes.
 type Relink = (Option<String>, Option<(String, Inode)>);
@@ -82,9 +87,20 @@ struct Volume {
     relinks: Vec<Relink>,
     lock: Weak<()>,
     hook: Option<Hook>,
+    read_hook: Option<ReadHook>,
+    capacity_bytes: Option<u64>,
+    clocks: Clocks,
 }
 
 impl Volume {
+    fn used_bytes(&self) -> u64 {
+        self.names.values().map(|inode| inode.lock().visible.len() as u64).sum()
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        self.capacity_bytes.map(|capacity_bytes| capacity_bytes.saturating_sub(self.used_bytes()))
+    }
+
     fn relink(&mut self, from: Option<&str>, to: Option<(&str, Inode)>) {
         let relink = (from.map(String::from), to.map(|(name, inode)| (name.into(), inode)));
         apply_relink(&mut self.names, &relink);
@@ -100,20 +116,24 @@ fn apply_relink(names: &mut BTreeMap<String, Inode>, (from, to): &Relink) {
 impl FaultyDisk {
     /// An empty disk.
     pub fn new(seed: u64) -> Self {
-        Self::of(Rng::with_seed(seed), false, BTreeMap::new())
+        Self::of(Volume {
+            rng: Rng::with_seed(seed),
+            is_rooted: false,
+            names: BTreeMap::new(),
+            durable_names: BTreeMap::new(),
+            relinks: Vec::new(),
+            lock: Weak::new(),
+            hook: None,
+            read_hook: None,
+            capacity_bytes: None,
+            clocks: Clocks::default(),
+        })
     }
 
-    fn of(rng: Rng, is_rooted: bool, names: BTreeMap<String, Inode>) -> Self {
-        let (durable_names, relinks, lock) = (names.clone(), Vec::new(), Weak::new());
-        Self(Arc::new(Mutex::new(Volume {
-            rng,
-            is_rooted,
-            names,
-            durable_names,
-            relinks,
-            lock,
-            hook: None,
-        })))
+    /// A disk with no holder and no hooks.
+    fn of(volume: Volume) -> Self {
+        let volume = Volume { lock: Weak::new(), hook: None, read_hook: None, ..volume };
+        Self(Arc::new(Mutex::new(volume)))
     }
 
     /// Calls `hook` before each step. It may take crashed copies, and may make the step fail.
@@ -124,13 +144,35 @@ impl FaultyDisk {
         self.0.lock().hook = Some(Arc::new(hook));
     }
 
+    /// Calls `fails` with the file's name before each read. If it says so, the read fails with `EIO`.
+    pub fn fail_reads(&self, fails: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        self.0.lock().read_hook = Some(Arc::new(fails));
+    }
+
+    /// Gives the disk a size that leaves this much free, or with `None`, takes its size away. A file
+    /// that would grow past it gets `ENOSPC`.
+    pub fn set_free_bytes(&self, free_bytes: Option<u64>) {
+        let mut volume = self.0.lock();
+        volume.capacity_bytes = free_bytes.map(|free_bytes| volume.used_bytes() + free_bytes);
+    }
+
+    /// Says what the true time is on the disk's machine. The default is the system's time.
+    pub fn set_true_time(&self, now: impl Fn() -> Timestamp + Send + Sync + 'static) {
+        self.0.lock().clocks.true_time = Arc::new(now);
+    }
+
+    /// Steps the machine's wall clock to this many seconds ahead of the true time, or behind it.
+    /// Zero puts it right, and so does a power loss.
+    pub fn set_clock_error(&self, seconds: f64) {
+        self.0.lock().clocks.error_seconds = seconds;
+    }
+
     /// A copy as the death of the process leaves it: all that was written shows, and what was not
     /// synced can still be lost.
     #[must_use]
     pub fn after_kill(&self) -> Self {
         let mut volume = self.0.lock();
-        let mut copy =
-            Volume { rng: volume.rng.fork(), lock: Weak::new(), hook: None, ..volume.clone() };
+        let mut copy = Volume { rng: volume.rng.fork(), ..volume.clone() };
         let mut copies = BTreeMap::new();
         let relinked = copy.relinks.iter_mut().filter_map(|(_, to)| Some(&mut to.as_mut()?.1));
         for inode in copy.names.values_mut().chain(copy.durable_names.values_mut()).chain(relinked)
@@ -138,7 +180,7 @@ impl FaultyDisk {
             let fresh = || Arc::new(Mutex::new(inode.lock().clone()));
             *inode = copies.entry(Arc::as_ptr(inode)).or_insert_with(fresh).clone();
         }
-        Self(Arc::new(Mutex::new(copy)))
+        Self::of(copy)
     }
 
     /// A copy as a power loss leaves it. Each unsynced sector, file length and change to the
@@ -158,7 +200,9 @@ impl FaultyDisk {
             *inode = Arc::new(Mutex::new(content));
             is_rooted
         });
-        Self::of(rng, is_rooted, names)
+        let (durable_names, relinks) = (names.clone(), Vec::new());
+        let clocks = volume.clocks.after_restart();
+        Self::of(Volume { rng, is_rooted, names, durable_names, relinks, clocks, ..volume.clone() })
     }
 
     /// The name and the bytes of each file, as reads show them.

@@ -29,6 +29,7 @@ impl Committer {
             self.finish(engine);
         }
         let projections = &engine.read()?.projections;
+        command.check_retry(projections)?;
         projections
             .receipts
             .get(request_id)
@@ -70,9 +71,11 @@ impl Committer {
             (Action::EraseUser, _) => {
                 self.finish(engine);
                 let (app, user) = (command.key.app(), command.key.user());
-                return Ok(Found::Count(
-                    engine.read()?.projections.session_count_of(app, Some(user)),
-                ));
+                let projections = &engine.read()?.projections;
+                return Ok(match projections.has_user(app, user) {
+                    true => Found::User(projections.session_count_of(app, Some(user))),
+                    false => Found::Nothing,
+                });
             }
             (Action::Rewind { .. } | Action::Pop, Some(head)) if !command.is_stale(head) => {
                 &command.key

@@ -13,13 +13,14 @@ use waiter::Waiter;
 
 use super::{Engine, Live, Options, ids::IdFilters, queue::Job};
 use crate::{
-    Error, Result, SessionKey,
+    Error, Result, SessionKey, Timestamp,
     command::{Action, After, Answer, Command, Context, Decision},
+    disk::ClaimLost,
     error::Malformed,
-    files::FileKind,
-    log::{Group, Log},
+    files::{FileKind, Purpose},
+    log::{Group, Log, Place},
     op::Linger,
-    projection::{Globals, Head},
+    projection::{Globals, Head, Record},
 };
 
 /// A group is ended at this size, which bounds its buffer and the wait of its first command.
@@ -43,11 +44,14 @@ pub(super) struct Committer {
     arrived_during_sync: usize,
     /// How many commands were last seen in flight at once.
     concurrency: usize,
+    /// When the store's clock was last reset. A command that read it just before gets this time.
+    pub not_before: Timestamp,
 }
 
 impl Committer {
     pub fn new(mut log: Log, options: &Options, live: &mut Live) -> Self {
         shelve(&mut log, live);
+        live.write_failure = log.check().err();
         Self {
             log,
             is_buffered: options.is_buffered(),
@@ -61,6 +65,7 @@ impl Committer {
             sync_time: Duration::ZERO,
             arrived_during_sync: 0,
             concurrency: 0,
+            not_before: Timestamp::MIN,
         }
     }
 
@@ -87,7 +92,8 @@ impl Committer {
     }
 
     fn add(&mut self, engine: &Engine, jobs: impl IntoIterator<Item = Job>) {
-        for Job { command, reply } in jobs {
+        for Job { mut command, reply } in jobs {
+            command.now = command.now.max(self.not_before);
             let (has_records, answer, is_barrier) = match self.decide(engine, &command) {
                 Ok((has_records, answer, is_barrier)) => (has_records, Ok(answer), is_barrier),
                 Err(error) => (false, Err(error), false),
@@ -112,13 +118,55 @@ impl Committer {
             return Ok((false, Answer::Ready(reply), false));
         }
         let decided = self.decide_anew(engine, command);
-        let is_declined = !matches!(decided, Ok((true, ..)) | Err(Error::OutcomeUnknown(_)))
-            && self.log.check().is_ok();
+        // These errors promise a retry nothing about its earlier attempts.
+        let is_declined =
+            !matches!(decided, Ok((true, ..)) | Err(Error::OutcomeUnknown(_) | Error::Io { .. }));
         if is_declined && let Some(record) = command.declined() {
-            self.group.push(&record);
+            self.push(engine, command, &[record], Purpose::Upkeep)?;
             self.pending_requests.extend(command.stamp.request_id);
         }
         decided
+    }
+
+    /// Adds a command's records to the group, once the log is sure to have room for them. So a full
+    /// disk refuses one command, which stores nothing, and does not stop the log.
+    fn push(
+        &mut self,
+        engine: &Engine,
+        command: &Command,
+        records: &[Record<'_>],
+        purpose: Purpose,
+    ) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        if purpose == Purpose::Growth {
+            engine.room.check_growth()?;
+        }
+        let first = self.group.frame_count();
+        records.iter().for_each(|record| self.group.push(record));
+        if self.log.fits(&self.group) {
+            return Ok(());
+        }
+        let own = self.group.split_off(first);
+        self.finish(engine);
+        if let Err(error) = self.log.make_room(&own, purpose) {
+            self.stop_if_ordered(command, &error);
+            self.publish_failure(engine);
+            engine.compaction_signal.raise();
+            return Err(error);
+        }
+        self.group = own;
+        Ok(())
+    }
+
+    /// Other replicas will apply a write that has failed here, so none after it may be stored here.
+    fn stop_if_ordered(&mut self, command: &Command, error: &Error) {
+        if command.stamp.order.is_some()
+            && matches!(error, Error::Io { .. } | Error::Corrupt { .. })
+        {
+            self.log.stop(error);
+        }
     }
 
     fn decide_anew(&mut self, engine: &Engine, command: &Command) -> Result<(bool, Answer, bool)> {
@@ -128,14 +176,12 @@ impl Committer {
             _ => None,
         };
         let found = self.look_up(engine, command, head).inspect_err(|error| {
-            // Other replicas will apply this write, so none after it may be stored here.
-            if command.stamp.order.is_some()
-                && matches!(error, Error::Io { .. } | Error::Corrupt { .. })
-            {
-                self.log.stop(error);
-                self.publish_failure(engine);
-            }
+            self.stop_if_ordered(command, error);
+            self.publish_failure(engine);
         })?;
+        if self.waiters.is_empty() {
+            self.log.check_in_place().inspect_err(|_| self.publish_failure(engine))?;
+        }
         self.log.check()?;
         let context = Context { head, source, globals: self.globals };
         let Decision { records, after, is_birth, answer } = command.decide(&context, &found)?;
@@ -143,7 +189,7 @@ impl Committer {
             self.finish(engine);
             self.log.sync().inspect_err(|_| self.publish_failure(engine))?;
         }
-        records.iter().for_each(|record| self.group.push(record));
+        self.push(engine, command, &records, command.purpose())?;
         self.pending_requests.extend(command.stamp.request_id);
 
         let is_gone = is_birth || matches!(after, After::Known(None));
@@ -200,7 +246,9 @@ impl Committer {
             self.log.sync()?;
             (self.sync_time, self.arrived_during_sync) = (start.elapsed(), engine.queue.len());
         }
-        Ok(())
+        engine.room.note_logged(self.group.size_bytes() as u64);
+        // The directory may have been removed or replaced while the group was being written.
+        self.log.check_in_place()
     }
 
     fn apply(&mut self, engine: &Engine, live: &mut Live) -> Result<()> {
@@ -232,7 +280,11 @@ impl Committer {
     /// Called a few times a second. Syncs buffered writes, and vouches for an idle log.
     pub fn tick(&mut self, engine: &Engine) {
         let was_busy = std::mem::take(&mut self.is_busy);
-        if if was_busy { self.log.sync() } else { self.log.vouch() }.is_err() {
+        let ticked = match was_busy {
+            true => self.log.sync().and_then(|()| self.log.check_in_place()),
+            false => self.log.check_in_place().and_then(|()| self.log.vouch()),
+        };
+        if ticked.is_err() {
             self.publish_failure(engine);
         }
     }
@@ -244,8 +296,16 @@ impl Committer {
         Ok(sealed)
     }
 
+    pub fn log_end(&self) -> Place {
+        self.log.end()
+    }
+
     fn publish_failure(&self, engine: &Engine) {
-        engine.live.write().write_failure = self.log.check().err();
+        let is_overwritten = engine.dir.lost_claim() == Some(ClaimLost::Overwritten);
+        let mut live = engine.live.write();
+        live.write_failure = self.log.check().err();
+        // Reads would give old data, or whatever the files now hold.
+        live.is_whole &= !is_overwritten;
     }
 
     pub fn close(self) -> Result<()> {

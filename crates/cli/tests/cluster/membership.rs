@@ -73,12 +73,12 @@ fn what_belongs_to_another_cluster_or_release_is_refused() {
     nats.runtime.block_on(async {
         let (jetstream, mut headers) = (nats.jetstream().await, async_nats::HeaderMap::new());
         jetstream.create_stream("sessiondb-foreign").await.unwrap();
-        headers.insert("Sessiondb-Version", "2");
+        headers.insert("Sessiondb-Version", "99");
         let subject =
             jetstream.get_stream("sessiondb-b").await.unwrap().cached_info().config.subjects[0]
                 .clone();
         jetstream.publish_with_headers(subject, headers, "".into()).await.unwrap().await.unwrap();
     });
     assert_refused(named("c", "foreign"), "not made by sessiondb");
-    assert_refused(second.get(&key("s")).wait(), r#"command version "2""#);
+    assert_refused(second.get(&key("s")).wait(), r#"command version "99""#);
 }

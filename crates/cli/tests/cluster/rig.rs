@@ -15,6 +15,7 @@ use sessiondb_replica::ConnectOptions;
 
 pub const TOKEN: &str = "the-token-of-every-node";
 const PASSWORD: &str = "the-password-of-nats";
+pub const ADMIN_PASSWORD: &str = "the-password-of-its-admin";
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// A process that can be started again, and that is killed when this is dropped.
@@ -94,6 +95,7 @@ impl Rig {
                 ("NATS_ROUTE_LISTEN", format!("127.0.0.1:{}", ports[3 + index])),
                 ("NATS_DIR", quoted(&format!("nats-{index}"))),
                 ("NATS_PASSWORD", PASSWORD.into()),
+                ("NATS_ADMIN_PASSWORD", ADMIN_PASSWORD.into()),
                 ("NATS_CERT", quoted("cert.pem")),
                 ("NATS_KEY", quoted("key.pem")),
                 ("NATS_CA", quoted("cert.pem")),

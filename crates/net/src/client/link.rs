@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -18,7 +18,7 @@ use sessiondb::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpStream, UnixStream},
+    net::TcpStream,
     sync::Semaphore,
     time::timeout,
 };
@@ -31,7 +31,7 @@ use tokio_rustls::{
 };
 
 use super::{Attempt, Outgoing, batch};
-use crate::{Connect, process::offload, shared::SocketPath, wire};
+use crate::{Connect, place::Place, process::offload, wire};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long an ordinary call may take, beside a second for each `BYTES_A_SECOND` of its body.
@@ -47,7 +47,7 @@ pub(crate) enum Endpoint {
         tls: Option<TlsConnector>,
     },
     /// The socket of whoever holds this directory.
-    Directory(PathBuf),
+    Directory(Place),
 }
 
 impl Endpoint {
@@ -81,9 +81,7 @@ impl Endpoint {
 
     async fn connect(&self) -> io::Result<Sender> {
         let (url, tls) = match self {
-            Self::Directory(dir) => {
-                return handshake(UnixStream::connect(SocketPath::of(dir)?).await?).await;
-            }
+            Self::Directory(place) => return handshake(place.connect().await?).await,
             Self::Tcp { url, tls, .. } => (url, tls),
         };
         let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
@@ -124,7 +122,7 @@ impl Endpoint {
     fn describe(&self) -> String {
         match self {
             Self::Tcp { url, .. } => url.to_string(),
-            Self::Directory(dir) => format!("the process that holds {dir:?}"),
+            Self::Directory(place) => format!("the process that holds {:?}", place.path()),
         }
     }
 }

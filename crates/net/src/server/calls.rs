@@ -193,9 +193,10 @@ async fn call(state: &State, token: &Token, request: Request, stamp: Stamp) -> R
         _ => token.allow(request.access())?,
     }
     if matches!(request, Request::Watch(_)) {
-        let watch =
-            state.stop.run_until_cancelled(timeout(WATCH_TIME, backend.call(request, stamp)));
-        return watch.await.and_then(Result::ok).unwrap_or(Ok(Reply::Watch(())));
+        return tokio::select! {
+            Ok(reply) = timeout(WATCH_TIME, backend.call(request, stamp)) => reply,
+            _ = timeout(WATCH_TIME, state.must_make_way()) => Ok(Reply::Watch(())),
+        };
     }
     backend.call(request, stamp).await
 }

@@ -77,7 +77,11 @@ pub(super) async fn accept_all(state: Arc<State>, listener: Listener) {
             }
         };
         let state = state.clone();
-        if let Ok(seat) = seats.clone().try_acquire_owned() {
+        let seat = match &state.guest_limit {
+            Some(limit) => state.stop.run_until_cancelled(limit.admit()).await,
+            None => seats.clone().try_acquire_owned().ok(),
+        };
+        if let Some(seat) = seat {
             let serving = serve(state, stream, router.clone());
             tasks.spawn(async { (serving.await, seat) });
         } else if let Ok(seat) = refusals.clone().try_acquire_owned() {
@@ -111,8 +115,13 @@ async fn speak(state: &State, stream: impl AsyncRead + AsyncWrite + Unpin, route
     builder.timer(TokioTimer::new()).header_read_timeout(stall).max_buf_size(256 << 10);
     let (stream, service) = (TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router));
     let mut connection = pin!(builder.serve_connection(stream, service));
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => return,
+        () = state.must_make_way() => connection.as_mut().graceful_shutdown(),
+    }
+    // A guest's call may take long, as a purge does, and is cut short only if the server stops.
     if state.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
         let _ = timeout(DRAIN_TIME, connection).await;
     }
 }

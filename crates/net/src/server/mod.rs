@@ -4,6 +4,7 @@ mod auth;
 mod calls;
 mod connections;
 mod follow;
+mod guest_limit;
 mod metrics;
 mod openapi;
 mod routes;
@@ -13,6 +14,7 @@ use std::{collections::HashSet, path::Path, sync::Arc, time::Duration};
 pub use auth::Token;
 
 use connections::Listener;
+use guest_limit::GuestLimit;
 use sessiondb::{Error, Result, Store, disk::ParentOnly};
 use tokio::{
     net::{TcpListener, UnixListener},
@@ -67,6 +69,19 @@ struct State {
     pending: Semaphore,
     metrics: Option<metrics::Metrics>,
     stop: CancellationToken,
+    /// Where the callers are the guests of a directory.
+    guest_limit: Option<Arc<GuestLimit>>,
+}
+
+impl State {
+    /// Ends when a connection, or a call that only waits, should make way: the server is stopping, or
+    /// another guest needs its place.
+    async fn must_make_way(&self) {
+        match &self.guest_limit {
+            Some(limit) => drop(self.stop.run_until_cancelled(limit.turn_ends()).await),
+            None => self.stop.cancelled().await,
+        }
+    }
 }
 
 impl Server {
@@ -114,22 +129,14 @@ impl Server {
     /// Serves the other processes of the store's owner, who need no token and have no size limit.
     pub(crate) fn for_owner(
         store: Store,
-        listener: UnixListener,
+        listener: ParentOnly<UnixListener>,
         owner: u32,
         stop: CancellationToken,
     ) -> impl Future<Output = ()> {
         let (body_bytes, pending_bytes) = (u32::MAX as usize, u32::MAX as usize);
-        let limits = Limits {
-            body_bytes,
-            pending_bytes,
-            connections: 4096,
-            stall: Duration::from_secs(600),
-        };
-        Self { store, tokens: None, tls: None, limits }.run(
-            Listener::Unix(ParentOnly::new(listener), owner),
-            None,
-            stop,
-        )
+        let limits = Limits { body_bytes, pending_bytes, ..Limits::default() };
+        let server = Self { store, tokens: None, tls: None, limits };
+        server.run(Listener::Unix(listener, owner), None, stop)
     }
 
     async fn run(
@@ -139,7 +146,8 @@ impl Server {
         stop: CancellationToken,
     ) {
         let pending = Semaphore::new(self.limits.pending_bytes.max(self.limits.body_bytes));
-        connections::accept_all(Arc::new(State { server: self, pending, metrics, stop }), listener)
-            .await;
+        let guest_limit = matches!(listener, Listener::Unix(..)).then(GuestLimit::of_process);
+        let state = State { server: self, pending, metrics, stop, guest_limit };
+        connections::accept_all(Arc::new(state), listener).await;
     }
 }

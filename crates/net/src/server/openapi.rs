@@ -34,6 +34,7 @@ const OPERATIONS: &[(&str, &str, &str, &str)] = &[
     ("compact", "Fold the log into packs", "", "null"),
     ("purge", "Remove all that was deleted from every file", "", "null"),
     ("verify", "Check every checksum and cross-reference", "", "object"),
+    ("ready", "Fail unless the store takes new data at present", "", "null"),
     ("stats", "Read counts and sizes", "", "object"),
     ("read_backup", "Read the next part of a backup", "id:Count offset:Count", "object"),
     (wire::BATCH, "Make up to 1,024 writes, each on its own", "", "object[]"),

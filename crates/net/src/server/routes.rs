@@ -120,8 +120,7 @@ async fn operation(
 }
 
 async fn ready(extract::State(state): Shared) -> Result<Response, Refusal> {
-    let is_ready =
-        state.server.store.stats().await.is_ok_and(|stats| stats.write_failure.is_none());
+    let is_ready = state.server.store.call(op::Ready {}).await.is_ok();
     if !is_ready || state.stop.is_cancelled() {
         return Err(Error::Unavailable("the store takes no writes at present".into()).into());
     }

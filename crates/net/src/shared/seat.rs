@@ -1,96 +1,92 @@
 //! The right to hold a directory, with the socket on which its holder serves the others.
 
 use std::{
-    any::Any,
     fs, io,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{MetadataExt, PermissionsExt, lchown},
-    },
-    path::{Path, PathBuf},
+    os::unix::fs::{PermissionsExt, lchown},
 };
 
 use sessiondb::{
     Error, Result, Store,
-    disk::{Disk, Lock, OsDisk},
+    disk::{Claim, Disk, Lock, ParentOnly},
     op::Backend,
 };
+use tokio::net::UnixListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::{process::runtime, server::Server};
-
-const LOCK_NAME: &str = "seat.sdb";
-const SOCKET_NAME: &str = "socket.sdb";
-
-/// A path to a directory's socket that fits in a socket address, which has room for about 100 bytes.
-pub(crate) struct SocketPath {
-    path: PathBuf,
-    _dir: fs::File,
-}
-
-impl SocketPath {
-    pub fn of(dir: &Path) -> io::Result<Self> {
-        let open = fs::File::open(dir)?;
-        let short = cfg!(target_os = "linux")
-            .then(|| PathBuf::from(format!("/proc/self/fd/{}", open.as_raw_fd())));
-        let is_long = dir.as_os_str().len() > 90;
-        Ok(Self {
-            path: short.filter(|_| is_long).unwrap_or(dir.into()).join(SOCKET_NAME),
-            _dir: open,
-        })
-    }
-}
-
-impl AsRef<Path> for SocketPath {
-    fn as_ref(&self) -> &Path {
-        &self.path
-    }
-}
+use crate::{
+    place::{Place, SEAT_NAME, SOCKET_NAME},
+    process::runtime,
+    server::Server,
+};
 
 pub(super) struct Seat {
-    socket: PathBuf,
+    place: Place,
     _serving: DropGuard,
-    _lock: Box<dyn Any + Send + Sync>,
+    claim: Box<dyn Claim>,
 }
 
 impl Seat {
     /// Takes the seat, unless somebody has it. Guests can connect at once, and wait for the engine.
-    pub fn take(disk: &OsDisk, backend: impl Backend) -> Result<Option<Self>> {
-        let dir = disk.path();
-        let Lock::Taken(lock) = disk.lock(LOCK_NAME).map_err(Error::io("lock", dir))? else {
+    pub fn take(place: &Place, backend: impl Backend) -> Result<Option<Self>> {
+        let lock = place.disk.lock(SEAT_NAME).map_err(Error::io("lock", place.path()))?;
+        let Lock::Taken(claim) = lock else { return Ok(None) };
+        if has_listener(place) {
             return Ok(None);
-        };
-        let (socket, stop, runtime) = (dir.join(SOCKET_NAME), CancellationToken::new(), runtime());
-        let bind = || {
-            let _context = runtime.enter();
-            // A holder that was killed has left its socket behind.
-            let _ = fs::remove_file(&socket);
-            let listener = tokio::net::UnixListener::bind(SocketPath::of(dir)?)?;
-            fs::set_permissions(&socket, fs::Permissions::from_mode(0o600))?;
-            let owner = dir.metadata()?.uid();
-            if rustix::process::geteuid().is_root() {
-                lchown(&socket, Some(owner), None)?;
+        }
+        let stop = CancellationToken::new();
+        match listen(place) {
+            Ok((listener, owner)) => {
+                let store = Store::from_backend(backend);
+                runtime().spawn(Server::for_owner(store, listener, owner, stop.clone()));
             }
-            io::Result::Ok((listener, owner))
-        };
-        match bind() {
-            Ok((listener, owner)) => drop(runtime.spawn(Server::for_owner(
-                Store::from_backend(backend),
-                listener,
-                owner,
-                stop.clone(),
-            ))),
             // A full disk, or a file system with no sockets, must not keep one process from working.
             Err(error) => {
-                tracing::warn!(%error, ?dir, "other processes cannot share this directory")
+                tracing::warn!(%error, dir = ?place.path(), "other processes cannot share this directory")
             }
         }
-        Ok(Some(Self { socket, _serving: stop.drop_guard(), _lock: lock }))
+        Ok(Some(Self { place: place.clone(), _serving: stop.drop_guard(), claim }))
     }
+
+    /// Whether some process has the seat. Looking keeps nobody from taking it.
+    pub fn is_taken(place: &Place) -> Result<bool> {
+        let lock = place.disk.observe(SEAT_NAME).map_err(Error::io("read", place.path()))?;
+        Ok(matches!(lock, Lock::Busy(_)) || has_listener(place))
+    }
+}
+
+/// Whether a holder is alive. That shows on its socket even where its lock excludes nobody.
+fn has_listener(place: &Place) -> bool {
+    let runtime = runtime();
+    let _context = runtime.enter();
+    match pollster::block_on(tokio::task::unconstrained(place.connect())) {
+        Ok(_) => true,
+        // Its queue of connections is full.
+        Err(error) => error.kind() == io::ErrorKind::WouldBlock,
+    }
+}
+
+/// Returns the socket, and the id of the user who may connect to it.
+fn listen(place: &Place) -> io::Result<(ParentOnly<UnixListener>, u32)> {
+    let (runtime, path) = (runtime(), place.socket_path()?);
+    let _context = runtime.enter();
+    let listener = ParentOnly::open(|| {
+        // A holder that was killed has left its socket behind.
+        let _ = place.disk.remove(SOCKET_NAME);
+        UnixListener::bind(&path)
+    })?;
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600))?;
+    let owner = place.disk.owner()?.user;
+    if rustix::process::geteuid().is_root() {
+        lchown(&path, Some(owner), None)?;
+    }
+    Ok((listener, owner))
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.socket);
+        // Otherwise the socket may be that of another store.
+        if self.claim.check().is_ok() {
+            let _ = self.place.disk.remove(SOCKET_NAME);
+        }
     }
 }
