@@ -77,6 +77,9 @@ impl Crashtest {
             ("  during recovery", number(tally.crashes_in_recovery)),
             ("  leaving a torn tail", number(tally.torn_tails)),
             ("I/O errors, full disks", number(tally.failed_steps)),
+            ("Failed reads", number(tally.failed_reads)),
+            ("Refused for lack of space", number(tally.refused_writes)),
+            ("Steps of the clock", number(tally.clock_steps)),
             ("Flipped bits", number(tally.flipped_bits)),
         ];
         output.print(&tally, || facts(lines) + "\n\nNothing acknowledged was lost.")

@@ -19,6 +19,10 @@ pub(crate) struct Crash {
 }
 
 fn open(options: &Options, disk: &FaultyDisk) -> sessiondb::Result<Store> {
+    // A store that exists must open on a full disk, but a new one needs space.
+    if !disk.files().iter().any(|(name, _)| name.starts_with("segment")) {
+        disk.set_free_bytes(None);
+    }
     Ok(options.clone().open_driven(disk.clone())?.0)
 }
 

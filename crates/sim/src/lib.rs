@@ -8,10 +8,11 @@ mod crash;
 mod model;
 mod simulation;
 mod timeline;
+mod trouble;
 mod workload;
 
 pub use compare::{Clock, Comparison};
-pub use simulation::{Tally, simulate};
+pub use simulation::{Tally, simulate, simulate_lying_disk};
 pub use workload::Dice;
 
 /// How the store differed from the model.

@@ -22,6 +22,7 @@ use crate::{
     compare::{ask, check},
     crash::{Crash, check_backup, check_flip, check_removals},
     timeline::{Moment, Timeline},
+    trouble::{FailingReads, Trouble},
     workload,
 };
 
@@ -62,34 +63,51 @@ tally! {
     failed_steps,
     /// Bits that were flipped at rest.
     flipped_bits,
+    /// Reads of the disk that failed.
+    failed_reads,
+    /// Writes that were refused because the disk was nearly full.
+    refused_writes,
+    /// Steps of the wall clock.
+    clock_steps,
 }
 
 /// Runs the simulation for one seed. The same seed always does the same.
 pub fn simulate(seed: u64) -> Result<Tally, Failure> {
+    run(seed, None)
+}
+
+/// As [`simulate`], on a disk that now and then reports a sync which it has not done. No store can
+/// survive that, so a failure here shows that the checks notice lost writes.
+pub fn simulate_lying_disk(seed: u64) -> Result<Tally, Failure> {
+    run(seed, Some(Trouble::LyingSyncs))
+}
+
+/// With no `trouble` given, each life draws its own.
+fn run(seed: u64, trouble: Option<Trouble>) -> Result<Tally, Failure> {
     let (mut dice, clock) = (Dice::seeded(seed), Clock::default());
     let is_buffered = dice.one_in(5);
-    let now = clock.clone();
     let options = Options::new()
         .durability(if is_buffered { Durability::Buffered } else { Durability::Synced })
         .compact_after_bytes(dice.pick(&[2_000, 30_000, 400_000]))
         .compact_after(Duration::from_secs(15))
         .purge_after(Duration::from_secs(60))
-        .cache_bytes(dice.pick(&[0, 1 << 20]))
-        .clock(move || now.now());
+        .cache_bytes(dice.pick(&[0, 1 << 20]));
+    let (first_disk, now) = (FaultyDisk::new(dice.seed()), clock.clone());
+    first_disk.set_true_time(move || now.now());
     let mut tally = Tally { runs: 1, ..Tally::default() };
-    let mut next = Some((FaultyDisk::new(dice.seed()), Timeline::at(Arc::default())));
+    let mut next = Some((first_disk, Timeline::at(Arc::default())));
     for _ in 0..LIVES {
         let Some((disk, timeline)) = next else { break };
         let book = Book {
             dice: Dice::seeded(dice.seed()),
-            fault_odds: dice.pick(&[None, None, Some(40)]),
             unvouched: timeline.without_cache(),
             timeline,
             ..Book::default()
         };
         let (options, clock, opened) = (options.clone(), clock.clone(), OnceLock::new());
-        let life =
-            Arc::new(Life { options, is_buffered, clock, disk, opened, book: Mutex::new(book) });
+        let (trouble, book) =
+            (trouble.unwrap_or_else(|| Trouble::draw(&mut dice)), Mutex::new(book));
+        let life = Arc::new(Life { options, is_buffered, trouble, clock, disk, opened, book });
         let lived = life.live();
         life.disk.before_each_step(|_, _| None);
         lived?;
@@ -106,11 +124,13 @@ struct Book {
     timeline: Timeline,
     /// From the last moment that a frame vouches for.
     unvouched: Timeline,
-    fault_odds: Option<usize>,
     has_faulted: bool,
+    /// How many more actions the wall clock stays wrong for.
+    wrong_clock_actions: usize,
     /// Whether a write has failed, so that the model does not know what the store will recover.
     is_stopped: bool,
     is_compacting: bool,
+    is_committing_several: bool,
     last_write: Option<(Request, u128)>,
     crashes: Vec<Crash>,
     crash_count: usize,
@@ -128,10 +148,11 @@ impl Default for Book {
             dice: Dice::seeded(0),
             unvouched: timeline.clone(),
             timeline,
-            fault_odds: None,
             has_faulted: false,
+            wrong_clock_actions: 0,
             is_stopped: false,
             is_compacting: false,
+            is_committing_several: false,
             last_write: None,
             crashes: Vec::new(),
             crash_count: 0,
@@ -145,6 +166,7 @@ impl Default for Book {
 struct Life {
     options: Options,
     is_buffered: bool,
+    trouble: Trouble,
     clock: Clock,
     disk: FaultyDisk,
     opened: OnceLock<(Store, Driver)>,
@@ -155,18 +177,21 @@ impl Life {
     fn live(self: &Arc<Self>) -> Result<(), Failure> {
         let life = Arc::downgrade(self);
         self.disk.before_each_step(move |_, step| life.upgrade()?.before(step));
-        let opened = self.options.clone().open_driven(self.disk.clone());
+        self.trouble.prepare(&self.disk, &mut self.book.lock().dice);
+        let opened =
+            self.with_failing_reads(|| self.options.clone().open_driven(self.disk.clone()));
         self.check_crashes()?;
         let (store, driver) = match opened {
             Ok(opened) => self.opened.get_or_init(|| opened),
             Err(error) => return self.excuse(Err(error)),
         };
-        let mut is_located = self.locate(store)?;
+        let mut is_located = self.locate(store)? && self.resume(store, driver)?;
         let action_count = self.book.lock().dice.pick(&[0, 4, 12, 30]);
         for _ in 0..action_count {
             if !is_located {
                 break;
             }
+            self.step_clock(driver)?;
             self.act(store, driver)?;
             if std::mem::take(&mut self.book.lock().has_faulted) {
                 is_located = self.resume(store, driver)?;
@@ -185,17 +210,23 @@ impl Life {
     fn before(&self, step: Step<'_>) -> Option<Fault> {
         self.crash(format!("{:?} {}", step.kind, step.name));
         let mut book = self.book.lock();
-        if book.fault_odds.is_some_and(|odds| book.dice.one_in(odds)) {
+        // A failure to prepare a segment refuses one write, and lets the rest of its group go on.
+        let may_fail = !(book.is_committing_several && step.name.starts_with("spare"));
+        let fault = self.trouble.fault(step, &mut book.dice).filter(|_| may_fail);
+        if matches!(fault, Some(Fault::Io | Fault::NoSpace)) {
             book.has_faulted = true;
             book.tally.failed_steps += 1;
-            return Some(book.dice.pick(&[Fault::Io, Fault::NoSpace]));
+        }
+        if fault.is_some() {
+            return fault;
         }
         // Writes go on while compaction writes its own files.
         let is_retiring = matches!(step.kind, StepKind::Rename | StepKind::Remove)
             && step.name.starts_with("segment");
         let is_compactors =
             is_retiring || step.name.starts_with("pack") || step.name.starts_with("draft");
-        if book.is_compacting && is_compactors && book.dice.one_in(3) {
+        let may_write = book.is_compacting && self.trouble != Trouble::FailingReads;
+        if may_write && is_compactors && book.dice.one_in(3) {
             drop(book);
             let failure =
                 self.opened.get().and_then(|(store, driver)| self.write_group(store, driver).err());
@@ -203,6 +234,35 @@ impl Life {
             book.failure = book.failure.take().or(failure);
         }
         None
+    }
+
+    /// Runs a call to the store. In a life with failing reads, some of its reads fail.
+    fn with_failing_reads<T>(&self, call: impl FnOnce() -> T) -> T {
+        if self.trouble != Trouble::FailingReads {
+            return call();
+        }
+        let reads = FailingReads::start(&self.disk, self.book.lock().dice.seed());
+        let (result, failed_count) = (call(), reads.stop());
+        let mut book = self.book.lock();
+        book.tally.failed_reads += failed_count;
+        book.has_faulted |= failed_count > 0;
+        result
+    }
+
+    /// Steps the wall clock for a few actions at a time. The model goes by the true time throughout.
+    fn step_clock(&self, driver: &Driver) -> Result<(), Failure> {
+        if self.trouble != Trouble::SteppingClock {
+            return Ok(());
+        }
+        let mut book = self.book.lock();
+        if book.wrong_clock_actions == 0 {
+            self.disk.set_clock_error(Trouble::draw_clock_error(&mut book.dice));
+            book.wrong_clock_actions = 1 + book.dice.below(4);
+            book.tally.clock_steps += 1;
+        }
+        book.wrong_clock_actions -= 1;
+        drop(book);
+        self.excuse(driver.review_clock())
     }
 
     fn crash(&self, step: String) {
@@ -245,8 +305,13 @@ impl Life {
         Timeline::at(present)
             .locate(store, false)
             .map_err(|failure| format!("after a fault: {failure}"))?;
-        if store.stats().wait().map_err(|error| error.to_string())?.write_failure.is_none() {
+        let failure = store.stats().wait().map_err(|error| error.to_string())?.write_failure;
+        if failure.is_none() {
             return Ok(true);
+        }
+        if self.trouble == Trouble::LittleSpace {
+            // The log goes on, unless there was no space to start it.
+            return Ok(driver.resume().is_ok());
         }
         while let Err(error) = driver.resume() {
             self.excuse(Err(error))?;
@@ -259,6 +324,10 @@ impl Life {
     fn excuse(&self, result: sessiondb::Result<()>) -> Result<(), Failure> {
         match result {
             Err(Error::Io { .. } | Error::OutcomeUnknown(_)) if self.book.lock().has_faulted => {
+                Ok(())
+            }
+            Err(error) if self.trouble.explains(&error) => {
+                self.book.lock().has_faulted = true;
                 Ok(())
             }
             result => result.map_err(|error| error.to_string()),
@@ -298,7 +367,7 @@ impl Life {
             }
             14 => {
                 let copy = FaultyDisk::new(self.book.lock().dice.seed());
-                match store.backup_on(copy.clone(), |_, _| ()) {
+                match self.with_failing_reads(|| store.backup_on(copy.clone(), |_, _| ())) {
                     Ok(_) => {
                         check_backup(&copy, self.book.lock().timeline.present(), &self.options)
                     }
@@ -326,7 +395,7 @@ impl Life {
 
     fn compact(&self, compact: impl FnOnce() -> sessiondb::Result<bool>) -> Result<(), Failure> {
         self.book.lock().is_compacting = true;
-        let compacted = compact();
+        let compacted = self.with_failing_reads(compact);
         self.book.lock().is_compacting = false;
         self.excuse(
             compacted.map(|has_run| self.book.lock().tally.compactions += u64::from(has_run)),
@@ -341,7 +410,12 @@ impl Life {
         }
         let before = book.timeline.present();
         let (mut model, first) = (before.model.clone(), book.timeline.moments.len());
-        for _ in 0..book.dice.pick(&[1, 2, 4, 8]) {
+        // The model cannot know which write of a group will be refused, so such a write goes alone.
+        let may_be_refused = book.has_faulted
+            || matches!(self.trouble, Trouble::FailingReads | Trouble::LittleSpace);
+        let count = if may_be_refused { 1 } else { book.dice.pick(&[1, 2, 4, 8]) };
+        book.is_committing_several = count > 1;
+        for _ in 0..count {
             self.clock.advance(1);
             let retry = book.last_write.clone().filter(|_| book.dice.one_in(10));
             let (request, id) = retry.unwrap_or_else(|| {
@@ -357,13 +431,24 @@ impl Life {
             calls.push((request, expected, early, call));
         }
         drop(book);
-        driver.commit();
+        self.with_failing_reads(|| driver.commit());
 
-        let book = &mut *self.book.lock();
+        let mut guard = self.book.lock();
+        let book = &mut *guard;
+        book.is_committing_several = false;
         for (index, (request, expected, early, call)) in calls.into_iter().enumerate() {
             book.tally.writes += 1;
             let found =
                 if let Poll::Ready(found) = early { found } else { pollster::block_on(call) };
+            if let Err(error @ Error::Io { .. }) = &found
+                && count == 1
+                && (book.has_faulted || self.trouble.explains(error))
+            {
+                // It has stored nothing, which every later check holds it to.
+                book.timeline.moments.truncate(first);
+                book.tally.refused_writes += u64::from(self.trouble.explains(error));
+                continue;
+            }
             book.is_stopped |= book.has_faulted
                 && matches!(found, Err(Error::Io { .. } | Error::OutcomeUnknown(_)));
             if !book.is_stopped {
@@ -382,6 +467,10 @@ impl Life {
         }
         let present = book.timeline.present();
         let read = workload::read(&mut book.dice, &present.model);
-        check(&read, &present.model.read(&read), &ask(store, &read))
+        drop(guard);
+        match self.with_failing_reads(|| ask(store, &read)) {
+            Err(error @ Error::Io { .. }) => self.excuse(Err(error)),
+            found => check(&read, &present.model.read(&read), &found),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! A quick share of the crash simulation.
 
-use sessiondb_sim::{Tally, simulate};
+use sessiondb_sim::{Tally, simulate, simulate_lying_disk};
 
 #[test]
 fn nothing_acknowledged_is_lost_at_any_step() {
@@ -10,11 +10,20 @@ fn nothing_acknowledged_is_lost_at_any_step() {
     }
     assert!(tally.power_losses > 10_000 && tally.kills > 2_000, "{tally:?}");
     assert!(tally.torn_tails > 0 && tally.failed_steps > 0 && tally.flipped_bits > 0, "{tally:?}");
+    assert!(
+        tally.failed_reads > 0 && tally.refused_writes > 0 && tally.clock_steps > 0,
+        "{tally:?}"
+    );
 }
 
 #[test]
-fn a_flush_that_fails_stops_the_store_until_it_resumes() {
-    simulate(1190).unwrap();
+fn the_checks_notice_a_disk_that_lies_about_its_syncs() {
+    let failures: Vec<_> = (0..20).filter_map(|seed| simulate_lying_disk(seed).err()).collect();
+    assert!(failures.len() >= 18, "{failures:#?}");
+    assert!(
+        failures.iter().any(|failure| failure.contains("at no allowed moment")),
+        "{failures:#?}"
+    );
 }
 
 #[test]
