@@ -1,77 +1,35 @@
-"""A hold on a store. All holds on one directory in a process share its engine."""
+"""A hold on a store, and the rules for calls that are cancelled.
+
+A read that is cancelled ends at once. A write goes on to its end first, so that it has been stored or
+never will be by the time that the caller sees the cancellation.
+"""
 
 from __future__ import annotations
 
 import asyncio
-import atexit
-import os
-import re
-import threading
 from collections.abc import AsyncIterator, Generator
-from contextlib import suppress
 from typing import Any, TypeVar
-from urllib.parse import unquote
-from weakref import WeakValueDictionary
 
-from . import _native, _wire
-from ._waiting import settle
-from .errors import ClosedError, InvalidInputError, SessiondbError
+from . import _engines, _native, _wire
+from ._location import Location as Location
+from ._location import resolve
+from ._waiting import block, settle
+from .errors import ClosedError, SessiondbError
 
 T = TypeVar("T")
 
-Location = str | os.PathLike[str]
 Steps = Generator[_native.Request, Any, T]
 """Logic that yields requests and is sent their results, so that it is written once for blocking
 and for async callers."""
 
 
-class _Engine:
-    def __init__(self, native: _native.Store) -> None:
-        self.native = native
-        self.holds = 0
-
-    def close(self) -> None:
-        self.native.run(_wire.request("close"))
-
-
-_lock = threading.Lock()
-_by_directory: WeakValueDictionary[tuple[str, int, bool], _Engine] = WeakValueDictionary()
-
-
-def _reset_lock() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
-os.register_at_fork(after_in_child=_reset_lock)
-
-
-@atexit.register
-def _sync_all() -> None:
-    """Leaves nothing buffered. The engines stay open for the exit handlers that run after this."""
-    for (_, _, is_buffered), engine in list(_by_directory.items()):
-        if is_buffered:
-            with suppress(SessiondbError):
-                engine.native.run(_wire.request("flush"))
-
-
-def _resolve(location: Location) -> tuple[str, bool]:
-    """The directory or URL that a location names, and whether it is a URL."""
-    text = os.fspath(location)
-    scheme = re.match(r"([a-zA-Z][\w+.-]*)://", text) if isinstance(location, str) else None
-    if scheme and scheme[1].removeprefix("sessiondb+") in ("http", "https"):
-        return text.removeprefix("sessiondb+"), True
-    if scheme and scheme[1] != "sessiondb":
-        raise InvalidInputError(
-            f"a location is a directory, sessiondb://DIRECTORY or an http(s) URL, not {scheme[0]}…"
-        )
-    if scheme and re.search("[?#]", text):
-        raise InvalidInputError("a sessiondb:// URI takes no options; write ? as %3F and # as %23")
-    path = unquote(text[scheme.end() :]) if scheme else text
-    if not path:
-        raise InvalidInputError("the location is empty; name a directory, such as ./sessions")
-    _native.check_directory(path)
-    return os.path.realpath(os.path.expanduser(path)), False
+def _result(pending: _native.Pending, cancellation: asyncio.CancelledError | None) -> Any:
+    """A cancellation takes the place of the result. If the call failed, its error is the context."""
+    try:
+        return pending.result()
+    finally:
+        if cancellation is not None:
+            raise cancellation
 
 
 class Connection:
@@ -84,58 +42,57 @@ class Connection:
         ca_file: Location | None = None,
         reopens: bool = False,
     ) -> None:
-        """With `reopens`, a call after `close` opens the store again."""
-        self._target: str | None = None
-        self._directory: str | None = None
-        if location != ":memory:":
-            self._target, is_url = _resolve(location)
-            self._directory = None if is_url else self._target
-        self._options = buffered, token, ca_file
-        self._reopens = reopens and self._target is not None
-        self._engine: _Engine | None = None
-        self._open()
+        """With `reopens`, an async call after `close` opens the store again."""
+        self._settings = resolve(location, buffered, token, ca_file)
+        self._reopens = reopens and location != ":memory:"
+        self._engine: _engines.Engine | None = None
+        engine = _engines.hold(self._settings)
+        try:
+            block(engine.opening)
+            self._adopt(engine)
+        except BaseException:
+            engine.release()
+            raise
 
-    def _open(self) -> _Engine:
-        def identity(directory: str) -> tuple[str, int, bool]:
-            return directory, os.stat(directory).st_ino, self._options[0]
+    def _adopt(self, engine: _engines.Engine) -> bool:
+        """Returns false if another caller has opened the store meanwhile."""
+        engine.finish_opening()
+        with _engines.lock():
+            if self._engine is not None:
+                return False
+            self._engine = engine
+            return True
 
-        with _lock:
-            if self._engine is None:
-                engine = None
-                if self._directory is not None and os.path.isdir(self._directory):
-                    engine = _by_directory.get(identity(self._directory))
-                if engine is None or engine.holds == 0:
-                    engine = _Engine(_native.Store(self._target, *self._options))
-                    if self._directory is not None:
-                        _by_directory[identity(self._directory)] = engine
-                engine.holds += 1
-                self._engine = engine
-            return self._engine
+    async def reopen(self) -> None:
+        """After a `close`, opens the store that is at the location now."""
+        if self._engine is None and self._reopens:
+            engine, is_adopted = _engines.hold(self._settings), False
+            try:
+                await settle(engine.opening)
+                is_adopted = self._adopt(engine)
+            finally:
+                if not is_adopted:
+                    engine.release()
 
     @property
     def native(self) -> _native.Store:
         engine = self._engine
-        if engine is None and not self._reopens:
+        if engine is None:
             raise ClosedError("the store is closed")
-        return (engine or self._open()).native
-
-    async def reopen(self) -> None:
-        """After a `close`, recovers off the event loop."""
-        if self._engine is None and self._reopens:
-            await asyncio.to_thread(self._open)
+        return engine.native
 
     async def call(self, request: _native.Request) -> Any:
         await self.reopen()
         pending = self.native.start(request)
-        await settle(pending)
-        return pending.result()
+        return _result(pending, await settle(pending, must_finish=pending.is_write))
 
     def run(self, steps: Steps[T]) -> T:
         try:
             request = next(steps)
             while True:
                 try:
-                    result = self.native.run(request)
+                    native = self.native
+                    result = native.run(request) if native.is_quick(request) else block(native.start(request))
                 except SessiondbError as error:
                     request = steps.throw(error)
                 else:
@@ -145,44 +102,53 @@ class Connection:
             return value
 
     async def arun(self, steps: Steps[T]) -> T:
+        """Once the steps have begun to write, a cancellation waits for them all, so none is left out."""
+        has_written, cancellation = False, None
         try:
             request = next(steps)
             while True:
                 try:
-                    result = await self.call(request)
+                    await self.reopen()
+                    pending = self.native.start(request)
+                    has_written = has_written or pending.is_write
+                    cancellation = await settle(pending, must_finish=has_written) or cancellation
+                    result = pending.result()
                 except SessiondbError as error:
                     request = steps.throw(error)
                 else:
                     request = steps.send(result)
         except StopIteration as done:
             value: T = done.value
-            return value
+        finally:
+            if cancellation is not None:
+                raise cancellation
+        return value
 
     async def follow(
         self, key: _wire.Key, position: int, version: str | None
     ) -> AsyncIterator[tuple[str, Any]]:
+        await self.reopen()
         follow = self.native.follow(key, position, version)
         while True:
             pending = follow.next()
-            await settle(pending)
+            await settle(pending, is_follower=True)
             if (update := pending.result()) is None:
                 return
             yield update
 
     async def flush(self) -> None:
-        if self._options[0] and self._engine is not None:
+        if self._engine is not None and self._engine.has_buffered_writes():
             await self.call(_wire.request("flush"))
 
-    def close(self) -> None:
-        with _lock:
+    def _release(self) -> _native.Pending | None:
+        with _engines.lock():
             engine, self._engine = self._engine, None
-            if engine is None:
-                return
-            engine.holds -= 1
-            if engine.holds == 0:
-                engine.close()
-            elif self._options[0]:
-                engine.native.run(_wire.request("flush"))
+        return engine.release() if engine else None
+
+    def close(self) -> None:
+        if closing := self._release():
+            block(closing)
 
     async def aclose(self) -> None:
-        await asyncio.to_thread(self.close)
+        if closing := self._release():
+            _result(closing, await settle(closing, must_finish=True))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-import selectors
+import threading
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from . import _native
+from . import _ctrl_c, _native
 
 
 class _Waiters:
@@ -18,10 +18,27 @@ class _Waiters:
         self.bell = _native.Bell()
         # Weak references would be slower, and a closed loop's tasks are cancelled, which removes these.
         self.futures: dict[int, asyncio.Future[None]] = {}
-        loop.add_reader(self.bell.fileno(), self._answer)
+        self.followers: set[int] = set()
+        """The tokens of the tasks that wait for an update. The timer leaves them alone."""
+        self.is_timer_set = False
+        self.ctrl_c_count = 0
+        """The count when the timer was set."""
+        loop.add_reader(self.bell.fileno(), self._on_bell)
 
-    def _answer(self) -> None:
-        for token in self.bell.answer():
+    def set_timer(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Wakes the tasks soon, to look for Ctrl-C. A timer for each of them would slow every call."""
+        self.is_timer_set, self.ctrl_c_count = True, _native.ctrl_c_count()
+        loop.call_later(_ctrl_c.CHECK_SECONDS, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self.is_timer_set = False
+        self._wake([token for token in self.futures if token not in self.followers])
+
+    def _on_bell(self) -> None:
+        self._wake(self.bell.answer())
+
+    def _wake(self, tokens: list[int]) -> None:
+        for token in tokens:
             future = self.futures.get(token)
             if future is not None and not future.done():
                 future.set_result(None)
@@ -31,26 +48,56 @@ _by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, _Waiters] = WeakKeyDictio
 _tokens = itertools.count()
 
 
-async def settle(pending: _native.Pending) -> None:
-    """Returns once the call is done."""
+async def settle(
+    pending: _native.Pending, *, must_finish: bool = False, is_follower: bool = False
+) -> asyncio.CancelledError | None:
+    """Returns once the call is done, unless Ctrl-C ends the wait.
+
+    With `must_finish`, a cancellation does not end the wait. It is returned, and the caller must raise it.
+    A follower has no answer to wait for, so only a cancellation ends its wait.
+    """
     loop = asyncio.get_running_loop()
     waiters = _by_loop.get(loop) or _by_loop.setdefault(loop, _Waiters(loop))
     token = next(_tokens)
-    while not pending.poll(waiters.bell, token):
-        waiters.futures[token] = future = loop.create_future()
-        try:
-            await future
-        finally:
-            del waiters.futures[token]
+    cancellation: asyncio.CancelledError | None = None
+    ctrl_c_count: int | None = None
+    patience: _ctrl_c.Patience | None = None
+    try:
+        while not pending.poll(waiters.bell, token):
+            if is_follower:
+                waiters.followers.add(token)
+            elif not waiters.is_timer_set:
+                waiters.set_timer(loop)
+            if ctrl_c_count is None:
+                ctrl_c_count = waiters.ctrl_c_count
+            elif not is_follower:
+                patience = patience or _ctrl_c.Patience(ctrl_c_count)
+                if (cancellation or _ctrl_c.stops_the_program()) and patience.has_run_out():
+                    raise cancellation or _ctrl_c.error_for(pending)
+            waiters.futures[token] = future = loop.create_future()
+            try:
+                await future
+            except asyncio.CancelledError as error:
+                if not must_finish:
+                    raise
+                cancellation = cancellation or error
+    finally:
+        waiters.futures.pop(token, None)
+        if is_follower:
+            waiters.followers.discard(token)
+    return cancellation
 
 
-def block(pending: _native.Pending) -> Any:
-    """The call's result, waited for in a way that Ctrl-C can interrupt."""
-    if not pending.poll():
-        bell = _native.Bell()
-        with selectors.DefaultSelector() as selector:
-            selector.register(bell, selectors.EVENT_READ)
-            while not pending.poll(bell):
-                selector.select()
-                bell.answer()
+def block(pending: _native.Pending, *, is_follower: bool = False) -> Any:
+    """The call's result, waited for in a way that Ctrl-C can interrupt.
+
+    A follower on another thread goes on after Ctrl-C, as a reader of a queue does.
+    """
+    patience = _ctrl_c.Patience(_native.ctrl_c_count())
+    # Between two waits, Python raises KeyboardInterrupt by itself, if this is the main thread and
+    # asyncio has not replaced the handler.
+    while not pending.wait(_ctrl_c.CHECK_SECONDS):
+        is_main = threading.current_thread() is threading.main_thread()
+        if (is_main or not is_follower) and _ctrl_c.stops_the_program() and patience.has_run_out():
+            raise KeyboardInterrupt if is_main else _ctrl_c.error_for(pending)
     return pending.result()

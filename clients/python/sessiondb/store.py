@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from . import _operations, _wire
 from ._connection import Connection, Location, Steps
-from ._waiting import block
+from ._waiting import block, settle
 from .values import Deleted, Event, Rewound
 
 P = ParamSpec("P")
@@ -29,7 +28,8 @@ class _Opened:
 
         With `buffered`, a write is acknowledged before it is synced: a crash of the process loses
         nothing, but a power loss can take the last quarter of a second. `token` and `ca_file` are
-        for a server, and default to $SESSIONDB_TOKEN and $SESSIONDB_CA_FILE.
+        for a server, and default to $SESSIONDB_TOKEN and $SESSIONDB_CA_FILE. A setting that cannot
+        take effect at the location is refused.
         """
         self._connection = Connection(location, buffered=buffered, token=token, ca_file=ca_file)
 
@@ -92,12 +92,16 @@ class Store(_Opened):
         Give the `version` that the position was read at, to hear if the session was replaced since.
         """
         follow = self._connection.native.follow((app, user, id), after, version)
-        while update := block(follow.next()):
+        while update := block(follow.next(), is_follower=True):
             yield _wire.update(update, _wire.event)
 
     def backup(self, directory: Location) -> None:
         """Copies the store, as it is now, into a new directory. Writes go on meanwhile."""
-        self._connection.native.backup(directory)
+        copying = self._connection.native.backup(directory)
+        try:
+            block(copying)
+        finally:
+            copying.abandon()
 
     def close(self) -> None:
         self._connection.close()
@@ -147,7 +151,12 @@ class AsyncStore(_Opened):
 
     async def backup(self, directory: Location) -> None:
         """Copies the store, as it is now, into a new directory. Writes go on meanwhile."""
-        await asyncio.to_thread(self._connection.native.backup, directory)
+        copying = self._connection.native.backup(directory)
+        try:
+            await settle(copying)
+            copying.result()
+        finally:
+            copying.abandon()
 
     async def close(self) -> None:
         await self._connection.aclose()

@@ -1,6 +1,8 @@
 //! The native half of the `sessiondb` Python package. Its stubs are in `sessiondb/_native.pyi`.
 
+mod backup;
 mod convert;
+mod ctrl_c;
 mod pending;
 mod store;
 mod template;
@@ -25,7 +27,9 @@ fn check_directory(py: Python<'_>, path: std::path::PathBuf) -> PyResult<()> {
 mod _native {
     #[pymodule_export]
     use super::{
-        check_directory, main,
+        check_directory,
+        ctrl_c::ctrl_c_count,
+        main,
         pending::{Bell, Pending},
         store::{Follow, Request, Store},
         template::Template,

@@ -5,13 +5,14 @@ use std::{ffi::OsString, path::PathBuf, sync::Arc};
 use pyo3::prelude::*;
 use sessiondb::{
     Durability, Event, Result, SessionKey, State, Version, adk,
-    op::{self, Stamp},
+    op::{self, Effect, Stamp},
 };
 use sessiondb_net::Connect;
 
 use crate::{
+    backup,
     convert::{self, raise},
-    pending::{Outcome, Pending},
+    pending::{Outcome, Pending, on_thread},
 };
 
 type Key = (String, String, String);
@@ -87,19 +88,18 @@ fn event((json, delta, payload): &EventParts<'_>) -> Result<Event> {
 }
 
 #[pyclass(frozen, module = "sessiondb._native")]
-pub struct Store(sessiondb::Store);
+pub struct Store(pub sessiondb::Store);
 
 #[pymethods]
 impl Store {
     /// Opens a directory or connects to a server. With no location, the store is in memory.
-    #[new]
-    fn new(
-        py: Python<'_>,
+    #[staticmethod]
+    fn open(
         location: Option<OsString>,
         buffered: bool,
         token: Option<String>,
         ca_file: Option<PathBuf>,
-    ) -> PyResult<Self> {
+    ) -> PyResult<Pending> {
         let mut connect = Connect::new().durability(if buffered {
             Durability::Buffered
         } else {
@@ -111,12 +111,27 @@ impl Store {
         if let Some(ca_file) = ca_file {
             connect = connect.ca_file(ca_file);
         }
-        let opened = py.detach(|| {
-            location.map_or_else(sessiondb::Store::in_memory, |location| connect.open(location))
-        });
-        opened.map(Self).map_err(|error| raise(py, &error))
+        let open = || {
+            let store = location
+                .map_or_else(sessiondb::Store::in_memory, |location| connect.open(location));
+            store.map(Outcome::Opened)
+        };
+        Ok(Pending::new(on_thread(open)?))
     }
 
+    /// Whether this process runs the engine at present.
+    fn runs_engine(&self) -> bool {
+        self.0.backend().runs_engine()
+    }
+
+    /// Whether `run` would wait neither for another process nor for work on the whole store.
+    fn is_quick(&self, request: &Request) -> bool {
+        use op::Request::{Close, Compact, GetStats, Purge, Verify};
+        !matches!(request.0, Close(_) | Compact(_) | GetStats(_) | Purge(_) | Verify(_))
+            && self.runs_engine()
+    }
+
+    /// Serves a request on this thread. Nothing can interrupt it.
     fn run(&self, py: Python<'_>, request: &Request) -> PyResult<Py<PyAny>> {
         let reply =
             py.detach(|| self.0.backend().call_blocking(request.0.clone(), Stamp::default()));
@@ -125,9 +140,11 @@ impl Store {
 
     fn start(&self, request: &Request) -> Pending {
         let (backend, convert, request) = (self.0.backend(), request.1, request.0.clone());
+        let is_write = request.access().effect == Effect::Write;
         Pending::new(async move {
             Ok(Outcome::Reply(backend.call(request, Stamp::default()).await?, convert))
         })
+        .writing(is_write)
     }
 
     fn follow(
@@ -146,8 +163,8 @@ impl Store {
         Ok(Follow(Arc::new(follow.into())))
     }
 
-    fn backup(&self, py: Python<'_>, dir: PathBuf) -> PyResult<u64> {
-        py.detach(|| self.0.backup(dir)).map_err(|error| raise(py, &error))
+    fn backup(&self, dir: PathBuf) -> PyResult<Pending> {
+        backup::start(&self.0, dir)
     }
 }
 

@@ -1,11 +1,13 @@
+import os
 import sys
 
 import pytest
-from support import EXAMPLES, TOKEN, serving, spawn
+from support import EXAMPLES, TOKEN, holder_of, server_of, serving
 
 from sessiondb.adk import SessionService
 
 sys.path.insert(0, str(EXAMPLES / "adk"))
+os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
 
 
 @pytest.fixture(params=["embedded", "shared", "server"])
@@ -19,10 +21,16 @@ def location(request, tmp_path, monkeypatch):
         with serving(directory) as url:
             yield url
     else:
-        hold = "import sessiondb, sys; store = sessiondb.Store(sys.argv[1]); print(flush=True); input()"
-        with spawn(sys.executable, "-c", hold, directory) as holder:
-            holder.stdout.readline()
+        with holder_of(directory):
             yield str(directory)
+
+
+@pytest.fixture(params=[holder_of, server_of], ids=["shared", "server"])
+def peer(request, tmp_path, monkeypatch):
+    """A holder or a server that a test can suspend."""
+    monkeypatch.setenv("SESSIONDB_TOKEN", TOKEN)
+    with request.param(tmp_path / "store") as peer:
+        yield peer
 
 
 @pytest.fixture

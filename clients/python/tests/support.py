@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
@@ -38,11 +40,53 @@ def spawn(*command, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+@dataclass
+class Peer:
+    """Another process, through which a store is reached."""
+
+    location: str
+    process: subprocess.Popen
+
+    @contextmanager
+    def suspended(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+
 @contextmanager
-def serving(directory):
+def server_of(directory):
     options = "--json", "--listen", "127.0.0.1:0", "--token", TOKEN, "--log", "warn"
     with spawn(*SESSIONDB, "serve", directory, *options) as server:
-        yield json.loads(server.stdout.readline())["url"]
+        yield Peer(json.loads(server.stdout.readline())["url"], server)
+
+
+@contextmanager
+def holder_of(directory):
+    hold = "import sessiondb, sys; store = sessiondb.Store(sys.argv[1]); print(flush=True); input()"
+    with spawn(sys.executable, "-c", hold, directory) as holder:
+        holder.stdout.readline()
+        yield Peer(str(directory), holder)
+
+
+@contextmanager
+def serving(directory):
+    with server_of(directory) as server:
+        yield server.location
+
+
+async def cancelled(call, turns=1):
+    """Cancels a call after some turns of the loop, and at every turn from then until it has ended."""
+    task = asyncio.ensure_future(call)
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    while task.cancel():
+        await asyncio.sleep(0)
+    if not task.cancelled():
+        task.result()
 
 
 def free_port():

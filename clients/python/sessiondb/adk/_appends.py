@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import threading
 from collections.abc import Callable
@@ -10,16 +11,29 @@ from contextlib import suppress
 from google.adk.errors import StaleSessionError
 from google.adk.errors.session_not_found_error import SessionNotFoundError
 from google.adk.events import Event
+from google.adk.events._internal_metadata import is_unstored_event
 from google.adk.sessions import Session
 
 from .. import _native, _wire
 from .._connection import Connection
+from .._ids import fitted
 from .._waiting import settle
 from ..errors import ConflictError, NotFoundError, SessiondbError
 from ._codec import MARKER, PARTIAL, WHOLE, encode_event, key_of, marker_of
 
 Commit = Callable[[Session, Event], None]
 """Adds a stored event to a handle."""
+
+_TIME_TOLERANCE_SECONDS = 1e-6
+"""A `datetime`, in which a caller may have kept a handle's time, counts in microseconds."""
+
+
+def _stale(session: Session) -> StaleSessionError:
+    """It has the phrases of both of ADK's database services, since callers look for them."""
+    return StaleSessionError(
+        f"The session has been modified in storage since it was loaded, so this handle on {session.id!r} "
+        "is a stale session. Please reload the session before appending more events."
+    )
 
 
 def _revision(version: str) -> int:
@@ -36,22 +50,30 @@ class _Flight:
         self.pending: _native.Pending
         self.is_stale = False
 
-    def has_gap(self) -> bool:
+    async def finish(self, connection: Connection, must_finish: bool) -> asyncio.CancelledError | None:
+        """Waits for the store, and updates the handle. `must_finish` and the result are as for `settle`."""
+        cancellation = await settle(self.pending, must_finish=must_finish)
+        if self._has_gap():
+            # Patches do no harm. Events mean that a stale handle has repeated another's append.
+            after, end = _revision(self.marker[1]), _revision(self.pending.result()) + 1
+            get = _wire.get(key_of(self.session), after=after, before=end, first=1)
+            with suppress(SessiondbError):
+                reading = connection.native.start(get)
+                cancellation = await settle(reading, must_finish=must_finish) or cancellation
+                raw = reading.result()
+                if raw and raw[6] and all(fitted(event.id) != raw[6][0][1] for event in self.events):
+                    self.is_stale = True
+        self._land()
+        return cancellation
+
+    def _has_gap(self) -> bool:
         """Whether something took positions between the handle's version and the append's events."""
         try:
             return _revision(self.pending.result()) - _revision(self.marker[1]) > len(self.events)
         except SessiondbError:
             return False
 
-    async def check_gap(self, connection: Connection) -> None:
-        """Patches do no harm. Events mean that a stale handle has repeated another's append."""
-        after, end = _revision(self.marker[1]), _revision(self.pending.result()) + 1
-        with suppress(SessiondbError):
-            raw = await connection.call(_wire.get(key_of(self.session), after=after, before=end, first=1))
-            if raw and raw[6] and all(event.id != raw[6][0][1] for event in self.events):
-                self.is_stale = True
-
-    def land(self) -> None:
+    def _land(self) -> None:
         with _lock:
             if _flights.get(id(self.session)) is self:
                 try:
@@ -77,16 +99,14 @@ class _Flight:
 
 _lock = threading.RLock()
 _flights: dict[int, _Flight] = {}
-"""By the `id` of their handle. One handle has one append under way at a time."""
-_abandoned: list[_Flight] = []
-"""Those whose task was cancelled."""
+"""By the `id` of their handle. One handle has one append under way at a time. If Ctrl-C ends the wait
+for one, it stays here until the handle's next append."""
 
 
 def _forget_flights() -> None:
     global _lock
     _lock = threading.RLock()
     _flights.clear()
-    _abandoned.clear()
 
 
 os.register_at_fork(after_in_child=_forget_flights)
@@ -95,8 +115,6 @@ os.register_at_fork(after_in_child=_forget_flights)
 async def append(connection: Connection, session: Session, events: list[Event], commit: Commit) -> None:
     parts = [encode_event(event) for event in events]
     await connection.reopen()
-    if _abandoned:
-        _land_abandoned()
     found = None
     while True:
         with _lock:
@@ -109,34 +127,19 @@ async def append(connection: Connection, session: Session, events: list[Event], 
                 _flights[id(session)] = flight
                 break
         if earlier is not None:
-            await settle(earlier.pending)
-            earlier.land()
+            await earlier.finish(connection, must_finish=False)
         else:
             found = await _find_marker(connection, session)
-    try:
-        await settle(flight.pending)
-        if flight.has_gap():
-            await flight.check_gap(connection)
-    except BaseException:
-        _abandoned.append(flight)
-        raise
-    flight.land()
+    cancellation = await flight.finish(connection, must_finish=True)
     try:
         flight.pending.result()
     except ConflictError as error:
-        raise StaleSessionError(f"{error}. Get the session again.") from None
+        raise _stale(session) from error
     except NotFoundError as error:
         raise SessionNotFoundError(f"Session {session.id} not found.") from error
-
-
-def _land_abandoned() -> None:
-    with _lock:
-        flights, _abandoned[:] = _abandoned[:], []
-    for flight in flights:
-        if flight.pending.poll():
-            flight.land()
-        else:
-            _abandoned.append(flight)
+    finally:
+        if cancellation is not None:
+            raise cancellation
 
 
 async def _find_marker(connection: Connection, session: Session) -> tuple[str, str] | None:
@@ -144,11 +147,26 @@ async def _find_marker(connection: Connection, session: Session) -> tuple[str, s
     raw: _wire.RawSession | None = await connection.call(_wire.get(key_of(session), last=1))
     if raw is None:
         raise SessionNotFoundError(f"Session {session.id} not found.")
+    events = [event for event in session.events if not event.partial and not is_unstored_event(event)]
+    last_ids = [event[1] for event in raw[6]]
+    if events:
+        # The last event decides. Times can be tied, go backwards or be rounded on their way.
+        is_current = [fitted(events[-1].id)] == last_ids
+    else:
+        is_current = not last_ids or await _is_time_current(connection, session, raw[4])
     if id(session) in _flights or marker_of(session):
         return None  # Another task has appended through it meanwhile.
-    stored_ids = [event[1] for event in raw[6]]
-    is_handmade = session.last_update_time == 0 and not stored_ids
-    is_same_end = not session.events or [session.events[-1].id] == stored_ids
-    if not (is_same_end and (session.last_update_time == raw[4] or is_handmade)):
-        raise StaleSessionError(f"Session {session.id} has changed since it was read. Get it again.")
-    return WHOLE if len(session.events) == len(stored_ids) + raw[7] else PARTIAL, raw[3]
+    if not is_current:
+        raise _stale(session)
+    return WHOLE if len(events) == len(last_ids) + raw[7] else PARTIAL, raw[3]
+
+
+async def _is_time_current(connection: Connection, session: Session, stored_time: float) -> bool:
+    """Judges a handle that shows no events. As in ADK, its time must not be before the stored one."""
+    earliest = session.last_update_time - _TIME_TOLERANCE_SECONDS
+    latest = session.last_update_time + _TIME_TOLERANCE_SECONDS
+    if stored_time >= earliest:
+        return stored_time <= latest
+    # If an event has the handle's time, the handle was read before later ones with older timestamps.
+    raw: _wire.RawSession | None = await connection.call(_wire.get(key_of(session), since=earliest))
+    return raw is not None and all(_wire.event(event).fields["timestamp"] > latest for event in raw[6])

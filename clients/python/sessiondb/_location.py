@@ -1,0 +1,62 @@
+"""Where a store is, and the settings that it is opened with."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from . import _native
+from .errors import InvalidInputError
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """With neither a directory nor a URL, the store is in memory."""
+
+    directory: str | None
+    url: str | None
+    buffered: bool
+    token: str | None
+    ca_file: Location | None
+
+
+def resolve(location: Location, buffered: bool, token: str | None, ca_file: Location | None) -> Settings:
+    """Refuses a setting that cannot take effect at the location."""
+    url = _url(location)
+    if url is None and (token or ca_file):
+        name = "token" if token else "ca_file"
+        raise InvalidInputError(
+            f"{name} is for a server's URL, and has no effect on {os.fspath(location)!r}; leave it out"
+        )
+    if url is not None and buffered:
+        raise InvalidInputError("buffered is for a directory, and has no effect on a server; leave it out")
+    if url is not None and ca_file and "https://" not in url:
+        raise InvalidInputError("ca_file has no effect on an http:// URL; use https://, or leave it out")
+    directory = _directory(location) if url is None and location != ":memory:" else None
+    return Settings(directory, url, buffered, token, ca_file)
+
+
+def _url(location: Location) -> str | None:
+    if isinstance(location, str) and re.match(r"(sessiondb\+)?https?://", location):
+        return location.removeprefix("sessiondb+")
+    return None
+
+
+def _directory(location: Location) -> str:
+    text = os.fspath(location)
+    scheme = re.match(r"([a-zA-Z][\w+.-]*)://", text) if isinstance(location, str) else None
+    if scheme and scheme[1] != "sessiondb":
+        raise InvalidInputError(
+            f"a location is a directory, sessiondb://DIRECTORY or an http(s) URL, not {scheme[0]}…"
+        )
+    if scheme and re.search("[?#]", text):
+        raise InvalidInputError("a sessiondb:// URI takes no options; write ? as %3F and # as %23")
+    path = unquote(text[scheme.end() :]) if scheme else text
+    if not path:
+        raise InvalidInputError("the location is empty; name a directory, such as ./sessions")
+    _native.check_directory(path)
+    return os.path.realpath(os.path.expanduser(path))
