@@ -31,13 +31,17 @@ def _plain(value: object) -> object:
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
+_encode_as_ascii = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
 
 
 def dumps(value: object) -> str:
     try:
         text = _encode(value)
         if not text.isascii():
-            text.encode()  # Refuses half a surrogate pair.
+            text.encode()
+    except UnicodeEncodeError:
+        # Half a surrogate pair has no UTF-8, but JSON has an escape for it.
+        return _encode_as_ascii(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInputError(f"cannot store this as JSON: {error}") from error
     return text
