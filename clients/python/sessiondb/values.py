@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Generic, Literal, TypeVar
 
+from ._ids import fitted
+
 T = TypeVar("T")
 
 Ttl = float | timedelta | Literal["never", "default"]
@@ -61,7 +63,7 @@ class Point:
 
     @staticmethod
     def after_event(event_id: str) -> Point:
-        return Point({"event": event_id})
+        return Point({"event": fitted(event_id)})
 
     @staticmethod
     def after_position(position: int) -> Point:
@@ -69,7 +71,7 @@ class Point:
 
     @staticmethod
     def before_invocation(invocation_id: str) -> Point:
-        return Point({"before_invocation": invocation_id})
+        return Point({"before_invocation": fitted(invocation_id)})
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,13 @@ from decimal import Decimal
 
 import pytest
 from google.adk.events import Event
+from google.adk.sessions import Session
 from google.adk.sessions._session_util import make_json_safe_state
 from google.genai import types
 from support import FIXTURES, KEY, OWNER, SESSIONDB, dump, event, filled, ids, run
 
 import sessiondb
+from sessiondb import Point
 from sessiondb.adk import SessionService
 
 
@@ -69,9 +71,40 @@ async def test_rich_values_take_adks_form_in_delta_and_state(service):
     assert session.state == session.events[0].actions.state_delta == make_json_safe_state(values)
 
 
-@pytest.mark.parametrize("value", ["\ud83d", json.loads("[" * 220 + "]" * 220)], ids=["surrogate", "deep"])
-async def test_a_value_that_could_not_be_read_is_refused_whole(service, value):
-    session = await filled(service, "a")
+async def test_half_a_surrogate_pair_is_kept_wherever_text_goes(service):
+    half = "caf\udce9"
+    parts = [types.Part(text=half), types.Part.from_function_response(name="ls", response={"files": [half]})]
+    parts.append(types.Part.from_bytes(data=bytes(range(256)), mime_type="image/png"))
+    odd = event("a", {"k": [half], "user:k": half}, custom_metadata={"k": half})
+    odd.content.parts = parts
+    session = await filled(service, odd, odd, "b", state={"first": half})
+    stored = await reread(service)
+    assert (stored.events, stored.state) == (session.events, session.state)
+    assert (await service.list_sessions(**OWNER)).sessions[0].state == session.state
+
+
+async def test_ids_past_the_stores_limit_work_in_every_call(service):
+    long = "梅" * 400
+    owner = {"app_name": f"{long}a", "user_id": f"{long}u"}
+    key = {**owner, "session_id": f"{long}s"}
+    session = await service.create_session(**key, state={"user:k": 1})
+    await service.append_event(session, event(f"{long}1", invocation_id=f"{long}i"))
+    await service.append_event(Session.model_validate(session.model_dump()), event(f"{long}2"))
+    saved = await service.get_session(**key)
+    assert (saved.id, ids(saved), saved.state) == (f"{long}s", [f"{long}1", f"{long}2"], {"user:k": 1})
+    assert await service.get_session(**owner, session_id=f"{long}t") is None
+    assert ids(await service.get_session_at(**key, at=Point.after_event(f"{long}1"))) == [f"{long}1"]
+    assert ids(await service.rewind_session(**key, to=Point.before_invocation(f"{long}i"))) == []
+    assert dump(await service.restore_session(saved)) == dump(saved)
+    await service.fork_session(**key, new_session_id="fork")
+    listed = (await service.list_sessions(app_name=f"{long}a")).sessions
+    assert {(one.user_id, one.id) for one in listed} == {(f"{long}u", f"{long}s"), (f"{long}u", "fork")}
+    assert await service.get_user_state(**owner) == {"k": 1}
+    assert await service.erase_user(**owner) == 2
+
+
+async def test_a_value_that_could_not_be_read_is_refused_whole(service):
+    session, value = await filled(service, "a"), json.loads("[" * 220 + "]" * 220)
     with pytest.raises(sessiondb.InvalidInputError):
         await service.append_event(session, event("b", {"good": 1, "bad": value}))
     await service.append_event(session, event("c"))

@@ -1,6 +1,7 @@
 """Handles, and writers that meet."""
 
 import asyncio
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,6 +13,7 @@ from google.adk.sessions.base_session_service import GetSessionConfig
 from support import KEY, OWNER, dump, event, filled, ids
 
 import sessiondb
+from sessiondb.adk._cache import _collector_held_off
 
 
 async def test_the_second_of_two_handles_is_stale_and_stores_nothing(service):
@@ -39,6 +41,52 @@ async def test_any_current_handle_can_append_and_no_history_is_lost(service):
     with pytest.raises(StaleSessionError):
         await service.append_event(Session.model_validate_json(saved), event("f"))
     assert ids(await service.get_session(**KEY)) == list("abcde")
+
+
+def rebuilt(session, **changes):
+    return Session.model_validate(session.model_dump() | changes)
+
+
+async def test_a_rebuilt_handle_may_have_a_rounded_or_later_time(service):
+    session = await filled(service, event("a", timestamp=10.1234))
+    await service.append_event(rebuilt(session, last_update_time=10.123), event("b", timestamp=11))
+    await service.append_event(Session(id="s", **OWNER, last_update_time=99), event("c", timestamp=12))
+    assert ids(await service.get_session(**KEY)) == list("abc")
+
+
+@pytest.mark.parametrize(
+    ("shows_events", "timestamp"), [(True, 9), (True, 10), (True, 11), (False, 9), (False, 11)]
+)
+async def test_a_rebuilt_handle_that_missed_an_append_is_stale(service, shows_events, timestamp):
+    session = await filled(service, event("a", timestamp=10))
+    old = rebuilt(session) if shows_events else rebuilt(session, events=[])
+    await service.append_event(session, event("b", timestamp=timestamp))
+    with pytest.raises(StaleSessionError, match="modified in storage since it was loaded.*stale session"):
+        await service.append_event(old, event("c"))
+
+
+async def test_a_rebuilt_handle_from_before_a_rewind_is_stale(service):
+    old = rebuilt(await filled(service, "a", "b"))
+    await service.pop_event(**KEY)
+    with pytest.raises(StaleSessionError):
+        await service.append_event(old, event("c"))
+
+
+def test_two_readers_leave_the_garbage_collector_on(monkeypatch):
+    """The first reader ends just after the second has seen that the collector is off."""
+    first, is_enabled = _collector_held_off(), gc.isenabled
+    first.__enter__()
+
+    def look_and_let_the_first_end():
+        seen = is_enabled()
+        first.__exit__(None, None, None)
+        return seen
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", look_and_let_the_first_end)
+        with _collector_held_off():
+            pass
+    assert gc.isenabled()
 
 
 async def test_adks_buffered_service_can_wrap_it(service):
@@ -82,6 +130,7 @@ async def test_a_cancelled_append_leaves_handle_and_store_in_step(service):
             await asyncio.sleep(0)
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
+        assert dump(await service.get_session(**KEY)) == dump(session)
         await service.append_event(session, event())
         assert dump(await service.get_session(**KEY)) == dump(session)
 

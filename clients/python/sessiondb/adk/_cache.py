@@ -8,6 +8,7 @@ the state and for what was appended since, so nothing stale is ever served.
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -52,16 +53,36 @@ def _size_bytes(events: list[_wire.RawEvent]) -> int:
     return sum(_EVENT_BYTES + _BYTES_PER_JSON_BYTE * len(event[2]) for event in events)
 
 
+_collector_holds: list[None] = []
+"""An item for each thread that has turned the garbage collector off. A list changes atomically."""
+
+
 @contextmanager
 def _collector_held_off() -> Iterator[None]:
-    """None of the new objects is garbage, and scanning them again and again takes longer than making them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    """None of the new objects is garbage, and scanning them again and again takes longer than making them.
+
+    A thread that finds the collector off leaves it alone, so whoever turns it off also turns it on.
+    """
+    if not gc.isenabled():
+        yield
+        return
+    _collector_holds.append(None)
     try:
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
+        _collector_holds.pop()
+
+
+def _release_collector() -> None:
+    """A forked child does not have the threads that would turn the collector on again."""
+    if _collector_holds:
+        _collector_holds.clear()
+        gc.enable()
+
+
+os.register_at_fork(after_in_child=_release_collector)
 
 
 class EventCache:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, from_json
 
 from .. import _wire
+from .._ids import fitted
 from ..errors import InvalidInputError
 
 logger = logging.getLogger("sessiondb")
@@ -21,6 +22,10 @@ logger = logging.getLogger("sessiondb")
 MARKER = "_storage_update_marker"
 WHOLE, PARTIAL = "sessiondb", "sessiondb-partial"
 """A marker is one of these, a colon and the version. A partial handle lacks some of the events."""
+
+_FULL_IDS = "sessiondb_full_ids"
+"""A state key, and a field of an event. It has the ids that the store knows by a shorter form."""
+_FULL_IDS_IN_JSON = f'"{_FULL_IDS}":'.encode()
 
 _WITHOUT_DELTA = {"actions": {"state_delta"}}
 _BLANK = Session(id="", app_name="", user_id="")
@@ -38,24 +43,48 @@ def storable(state: Mapping[str, Any]) -> dict[str, Any]:
         raise InvalidInputError(f"cannot store the state: {error}") from error
 
 
+def stored_key(app_name: str, user_id: str, session_id: str) -> _wire.Key:
+    return fitted(app_name), fitted(user_id), fitted(session_id)
+
+
+def with_full_ids(state: dict[str, Any], *ids: str) -> dict[str, Any]:
+    """A new session's state, with the ids that do not fit in its key. Reads take them out again."""
+    full_ids = {fitted(id): id for id in ids if fitted(id) is not id}
+    return {**state, _FULL_IDS: full_ids} if full_ids else state
+
+
 def encode_event(event: Event) -> _wire.EventParts:
     """The delta goes apart, so that it has the same form in the event as in the state."""
     delta = event.actions.state_delta if event.actions else None
+    exclude = _WITHOUT_DELTA if delta else None
+    delta_text = _wire.dumps(storable(delta)) if delta else None
+    id, invocation_id = fitted(event.id), fitted(event.invocation_id)
+    ids_fit = id is event.id and invocation_id is event.invocation_id
+    if ids_fit:
+        try:
+            text = event.__pydantic_serializer__.to_json(event, exclude_none=True, exclude=exclude)
+            return text, delta_text, None
+        except PydanticSerializationError:
+            pass  # Pydantic's JSON writer refuses half a surrogate pair, and Python's does not.
     try:
-        text = event.__pydantic_serializer__.to_json(
-            event, exclude_none=True, exclude=_WITHOUT_DELTA if delta else None
-        )
-    except PydanticSerializationError as error:
+        fields = event.model_dump(mode="json", exclude_none=True, exclude=exclude)
+    except ValueError as error:
         raise InvalidInputError(f"cannot store event {event.id!r}: {error}") from error
-    return text, _wire.dumps(storable(delta)) if delta else None, None
+    if not ids_fit:
+        fields[_FULL_IDS] = {"id": event.id, "invocation_id": event.invocation_id}
+        fields.update(id=id, invocation_id=invocation_id)
+    return _wire.dumps(fields).encode(), delta_text, None
 
 
 def decode_event(raw: _wire.RawEvent) -> Event:
     """Leaves out the fields that the installed ADK rejects, such as those of a newer release."""
-    try:
-        return Event.model_validate_json(raw[2])
-    except ValidationError:
-        fields = json.loads(raw[2])
+    if _FULL_IDS_IN_JSON not in raw[2]:
+        try:
+            return Event.model_validate_json(raw[2])
+        except ValidationError:
+            pass
+    fields = json.loads(raw[2])
+    fields.update(fields.pop(_FULL_IDS, {}))
     while True:
         try:
             # Python's own values can hold half a surrogate pair, which pydantic's JSON reader refuses.
@@ -90,12 +119,16 @@ def decode_state(text: str) -> dict[str, Any]:
 
 def decode_session(raw: _wire.RawSession, events: list[Event], event_count: int) -> Session:
     """`event_count` is how many events the stored session has."""
-    app, user, id, version, updated, state = raw[:6]
+    app, user, id, version, updated, state_text = raw[:6]
+    state = decode_state(state_text)
+    if _FULL_IDS in state:
+        full_ids = state.pop(_FULL_IDS)
+        app, user, id = (full_ids.get(part, part) for part in (app, user, id))
     fields = {
         "id": id,
         "app_name": app,
         "user_id": user,
-        "state": decode_state(state),
+        "state": state,
         "events": events,
         "last_update_time": updated,
     }
@@ -126,4 +159,4 @@ def marker_of(session: Session) -> tuple[str, str] | None:
 
 
 def key_of(session: Session) -> _wire.Key:
-    return session.app_name, session.user_id, session.id
+    return stored_key(session.app_name, session.user_id, session.id)

@@ -1,4 +1,4 @@
-"""Moves in from any other ADK session service."""
+"""Copies sessions from one ADK session service to another."""
 
 from __future__ import annotations
 
@@ -8,12 +8,10 @@ from dataclasses import dataclass, field
 
 from google.adk.sessions import BaseSessionService, Session, State
 
-from .. import _wire, errors
-from ._codec import decode_state, decode_window, encode_event, key_of, storable
+from .. import _wire
+from ._codec import storable
+from ._copy_targets import AnyService, OurService, Outcome, Target, shared_state
 from ._service import SessionService
-
-_AT_ONCE = 8
-_SHARED = (State.APP_PREFIX, State.USER_PREFIX)
 
 
 @dataclass
@@ -23,14 +21,14 @@ class Copied:
     sessions: int = 0
     events: int = 0
     unchanged: int = 0
-    """Sessions that the store had already, with the same content."""
+    """Sessions that the target had already, with the same content."""
     left: list[str] = field(default_factory=list)
-    """The sessions and shared keys that the store has with other content."""
+    """The sessions and shared keys that the target has with other content."""
 
 
 async def copy_sessions(
     source: BaseSessionService,
-    target: SessionService,
+    target: BaseSessionService,
     *,
     app_name: str,
     user_ids: Iterable[str] | None = None,
@@ -38,10 +36,11 @@ async def copy_sessions(
 ) -> Copied:
     """Copies an app's sessions, and the shared state that they show, without changing `source`.
 
-    Running it again finishes an interrupted copy. What the store has with other content is left and
+    Running it again finishes an interrupted copy. What `target` has with other content is left and
     reported, unless `overwrite`. Events come in the order that `source` gives them. Name
     `user_ids` if `source` cannot list all users' sessions.
     """
+    into: Target = OurService(target) if isinstance(target, SessionService) else AnyService(target)
     copied, seen_users = Copied(), set[str]()
     listed: list[Session] = []
     for user_id in [None] if user_ids is None else _wire.keys(user_ids):
@@ -54,49 +53,50 @@ async def copy_sessions(
                 continue
             if session.user_id not in seen_users:
                 seen_users.add(session.user_id)
-                await _copy_shared(session, target, overwrite, copied)
-            await _copy_own(session, target, overwrite, copied)
+                await _copy_shared(session, into, overwrite, copied)
+            _count(session, await into.store(session, overwrite), copied)
 
     entries = iter(listed)
-    workers = [asyncio.ensure_future(work(entries)) for _ in range(_AT_ONCE)]
+    workers = [asyncio.ensure_future(work(entries)) for _ in range(into.sessions_at_once)]
     try:
         await asyncio.gather(*workers)
     finally:
-        for worker in workers:
-            worker.cancel()
+        await _stop(workers)
+    await target.flush()
     copied.left = sorted(set(copied.left))
     return copied
 
 
-async def _copy_shared(session: Session, target: SessionService, overwrite: bool, copied: Copied) -> None:
-    app, user, call = session.app_name, session.user_id, target._connection.call
-    stored = decode_state(await call(_wire.request("shared_state", app=app)))
-    stored |= decode_state(await call(_wire.request("shared_state", app=app, user=user)))
-    shared = storable({key: value for key, value in session.state.items() if key.startswith(_SHARED)})
+async def _stop(workers: list[asyncio.Task[None]]) -> None:
+    """Returns or raises only once the workers have ended, so that none of them writes later."""
+    cancellation = None
+    while running := [worker for worker in workers if not worker.done()]:
+        for worker in running:
+            worker.cancel()
+        try:
+            await asyncio.wait(running)
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is not None:
+        raise cancellation
+
+
+async def _copy_shared(session: Session, into: Target, overwrite: bool, copied: Copied) -> None:
+    stored = await into.read_shared(session.app_name, session.user_id)
+    shared = storable(shared_state(session.state))
     for key in [key for key in shared if key in stored and not overwrite]:
         if shared.pop(key) != stored[key]:
-            copied.left.append(
-                f"key {key!r}" + (f" of user {user!r}" if key.startswith(State.USER_PREFIX) else "")
-            )
-    await call(_wire.request("patch_shared", app=app, user=user, set=shared))
+            owner = f" of user {session.user_id!r}" if key.startswith(State.USER_PREFIX) else ""
+            copied.left.append(f"key {key!r}{owner}")
+    if shared:
+        await into.write_shared(session.app_name, session.user_id, shared)
 
 
-async def _copy_own(session: Session, target: SessionService, overwrite: bool, copied: Copied) -> None:
-    events = [encode_event(event) for event in session.events]
-    try:
-        await target._put(session, events, only_if_missing=True)
-    except errors.AlreadyExistsError:
-        stored = decode_window(await target._read(key_of(session)))
-        if [encode_event(event) for event in stored.events] == events and _own(stored) == _own(session):
-            copied.unchanged += 1
-            return
-        if not overwrite:
-            copied.left.append(f"session {session.id!r} of user {session.user_id!r}")
-            return
-        await target._put(session, events)
-    copied.sessions += 1
-    copied.events += len(events)
-
-
-def _own(session: Session) -> dict[str, object]:
-    return storable({key: value for key, value in session.state.items() if not key.startswith(_SHARED)})
+def _count(session: Session, outcome: Outcome, copied: Copied) -> None:
+    if outcome == "unchanged":
+        copied.unchanged += 1
+    elif outcome == "left":
+        copied.left.append(f"session {session.id!r} of user {session.user_id!r}")
+    else:
+        copied.sessions += 1
+        copied.events += len(session.events)

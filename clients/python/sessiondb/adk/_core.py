@@ -14,9 +14,10 @@ from google.adk.sessions.base_session_service import GetSessionConfig, ListSessi
 
 from .. import _wire, errors
 from .._connection import Connection, Location
+from .._ids import fitted
 from . import _appends
 from ._cache import EventCache
-from ._codec import decode_session, decode_state, decode_window, storable
+from ._codec import decode_session, decode_state, decode_window, storable, stored_key, with_full_ids
 
 
 def parse_ttl(ttl: str | float | timedelta | None) -> object:
@@ -57,18 +58,21 @@ class CoreService(BaseSessionService):
         ):
             cls.append_events = BaseSessionService.append_events  # type: ignore[method-assign]
 
-    async def _key(self, app_name: str, user_id: str, session_id: str) -> _wire.Key:
+    async def _id(self, app_name: str, user_id: str, session_id: str) -> str:
         """ADK strips session ids. A padded one that was imported stays reachable."""
         if not isinstance(session_id, str):
             raise errors.InvalidInputError(f"a session id must be a string, not {type(session_id).__name__}")
-        key, stripped = (app_name, user_id, session_id), session_id.strip()
-        if stripped == session_id or await self._connection.call(_wire.get(key, last=0)):
-            return key
-        return app_name, user_id, stripped
+        stripped = session_id.strip()
+        if stripped == session_id:
+            return session_id
+        padded = _wire.get(stored_key(app_name, user_id, session_id), last=0)
+        return session_id if await self._connection.call(padded) else stripped
 
-    async def _new_key(self, app_name: str, user_id: str, session_id: str | None) -> _wire.Key:
-        key = await self._key(app_name, user_id, session_id or "")
-        return key if key[2] else (app_name, user_id, platform_uuid.new_uuid())
+    async def _new_id(self, app_name: str, user_id: str, session_id: str | None) -> str:
+        return await self._id(app_name, user_id, session_id or "") or platform_uuid.new_uuid()
+
+    async def _key(self, app_name: str, user_id: str, session_id: str) -> _wire.Key:
+        return stored_key(app_name, user_id, await self._id(app_name, user_id, session_id))
 
     async def create_session(
         self,
@@ -80,12 +84,14 @@ class CoreService(BaseSessionService):
         ttl: str | float | timedelta | None = None,
     ) -> Session:
         """With `ttl`, such as "7200s", the session is deleted once it has had no write for that long."""
-        key = await self._new_key(app_name, user_id, session_id)
-        create = _wire.request("create", key=_wire.key(key), state=storable(state or {}), ttl=parse_ttl(ttl))
+        id = await self._new_id(app_name, user_id, session_id)
+        key = _wire.key(stored_key(app_name, user_id, id))
+        state = with_full_ids(storable(state or {}), app_name, user_id, id)
+        create = _wire.request("create", key=key, state=state, ttl=parse_ttl(ttl))
         try:
             return decode_window(await self._connection.call(create))
         except errors.AlreadyExistsError:
-            raise AlreadyExistsError(f"Session with id {key[2]} already exists.") from None
+            raise AlreadyExistsError(f"Session with id {id} already exists.") from None
 
     async def get_session(
         self, *, app_name: str, user_id: str, session_id: str, config: GetSessionConfig | None = None
@@ -97,8 +103,9 @@ class CoreService(BaseSessionService):
         raw = await self._connection.call(_wire.get(key, last=last, since=since))
         return raw and decode_window(raw)
 
-    async def _list(self, **options: object) -> tuple[list[Session], str | None]:
-        raws, following = await self._connection.call(_wire.request("list", **options))
+    async def _list(self, app: str, user: str | None, **options: object) -> tuple[list[Session], str | None]:
+        request = _wire.request("list", app=fitted(app), user=user and fitted(user), **options)
+        raws, following = await self._connection.call(request)
         return [decode_session(raw, [], raw[7]) for raw in raws], following
 
     async def list_sessions(self, *, app_name: str, user_id: str | None = None) -> ListSessionsResponse:
@@ -114,9 +121,8 @@ class CoreService(BaseSessionService):
     async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
         if not isinstance(user_id, str):
             raise errors.InvalidInputError(f"a user id must be a string, not {type(user_id).__name__}")
-        state = decode_state(
-            await self._connection.call(_wire.request("shared_state", app=app_name, user=user_id))
-        )
+        request = _wire.request("shared_state", app=fitted(app_name), user=fitted(user_id))
+        state = decode_state(await self._connection.call(request))
         return {key.removeprefix(State.USER_PREFIX): value for key, value in state.items()}
 
     async def append_event(self, session: Session, event: Event) -> Event:

@@ -13,8 +13,18 @@ from google.adk.events._internal_metadata import is_unstored_event
 from google.adk.sessions import Session
 
 from .. import _wire, errors
+from .._ids import fitted
 from ..values import Deleted, Page, Point, Rewound
-from ._codec import PARTIAL, decode_event, decode_window, encode_event, key_of, marker_of, storable
+from ._codec import (
+    PARTIAL,
+    decode_event,
+    decode_window,
+    encode_event,
+    key_of,
+    marker_of,
+    storable,
+    with_full_ids,
+)
 from ._core import CoreService, parse_ttl
 
 
@@ -63,19 +73,20 @@ class SessionService(CoreService):
             )
         # The stored form of an event that is unchanged may have fields that this ADK leaves out.
         raw = await self._connection.call(
-            _wire.get(key_of(session), ids=[event.id for event in session.events])
+            _wire.get(key_of(session), ids=[fitted(event.id) for event in session.events])
         )
         stored = {event[1]: event for event in (raw[6] if raw else ())}
 
         def parts(event: Event) -> _wire.EventParts:
-            old = stored.get(event.id)
+            old = stored.get(fitted(event.id))
             return (old[2], None, old[3]) if old and decode_event(old) == event else encode_event(event)
 
         await self._put(session, [parts(event) for event in session.events if not is_unstored_event(event)])
         return await self._whole(key_of(session))
 
     async def _put(self, session: Session, events: list[_wire.EventParts], **options: object) -> None:
-        put = _wire.put(key_of(session), storable(session.state), events, session.last_update_time, **options)
+        state = with_full_ids(storable(session.state), session.app_name, session.user_id, session.id)
+        put = _wire.put(key_of(session), state, events, session.last_update_time, **options)
         await self._connection.call(put)
 
     async def fork_session(
@@ -88,12 +99,12 @@ class SessionService(CoreService):
         at: Point | None = None,
     ) -> Session:
         """Branches a session, now or at a point, without copying its events."""
-        key = await self._new_key(app_name, user_id, new_session_id)
+        new_id = await self._new_id(app_name, user_id, new_session_id)
         try:
-            await self._change("fork", await self._key(app_name, user_id, session_id), new_id=key[2], at=at)
+            await self._change("fork", await self._key(app_name, user_id, session_id), new_id=new_id, at=at)
         except errors.AlreadyExistsError:
-            raise AlreadyExistsError(f"Session with id {key[2]} already exists.") from None
-        return await self._whole(key)
+            raise AlreadyExistsError(f"Session with id {new_id} already exists.") from None
+        return await self._whole(await self._key(app_name, user_id, new_id))
 
     async def patch_state(
         self,
@@ -120,9 +131,11 @@ class SessionService(CoreService):
 
     async def erase_user(self, *, app_name: str, user_id: str) -> int:
         """Deletes a user's sessions and user state in one step, and counts the sessions."""
-        count = int(await self._connection.call(_wire.request("erase_user", app=app_name, user=user_id)))
-        self._cache.clear()
-        return count
+        erase = _wire.request("erase_user", app=fitted(app_name), user=fitted(user_id))
+        try:
+            return int(await self._connection.call(erase))
+        finally:
+            self._cache.clear()
 
     async def purge(self) -> None:
         """Removes all that was deleted, rewound or expired from every file now."""
@@ -163,7 +176,7 @@ class SessionService(CoreService):
         After `Rewound`, which has position 0 here, the events that the session still has come again.
         """
         key = await self._key(app_name, user_id, session_id)
-        start = await self._read(key, ids=[after_event_id] if after_event_id else [])
+        start = await self._read(key, ids=[fitted(after_event_id)] if after_event_id else [])
         seen = start[6]
         position = seen[0][0] if seen else 0
         if after_event_id and not seen:
