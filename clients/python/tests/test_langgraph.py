@@ -1,12 +1,16 @@
+import gzip
 import random
 import sys
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.graph import START, MessagesState, StateGraph
-from support import EXAMPLES, run, spawn
+from langgraph.types import Command
+from langgraph_support import checkpoint, office, states, thread
+from support import EXAMPLES, SESSIONDB, run, spawn
 
 from sessiondb import Store
 from sessiondb.langgraph import Saver
@@ -70,3 +74,43 @@ def test_a_list_that_grows_costs_what_was_added_and_every_version_of_it_comes_ba
     store.compact()
     saver.copy_thread("t", "copy")
     assert graph.get_state({"configurable": {"thread_id": "copy"}}).values == states[-1]
+
+
+def test_a_checkpoint_larger_than_an_append_can_be_put_again():
+    saver, rng, values, config = Saver(":memory:"), random.Random(1), {}, thread()
+    for channel in "ab":
+        values[channel] = rng.randbytes(33 << 20)
+        config = saver.put(config, checkpoint(channel, values, dict.fromkeys(values, 1)), {}, {channel: 1})
+    saver.put(config, checkpoint("c", values, dict.fromkeys(values, 1)), {}, {})
+    found = saver.get_tuple(thread()).checkpoint
+    assert found["id"] == "c"
+    assert [found["channel_values"][channel] == values[channel] for channel in "ab"] == [True, True]
+
+
+def test_a_thread_stored_by_0_1_0_opens_whole_and_goes_on(tmp_path):
+    """The file is an export of what the saver of 0.1.0 stored for `begin`. Never write it again."""
+
+    def begin(saver):
+        office(saver, "delta").invoke({"job": "expert note", "turn": 2, "pages": ["page " * 8000]}, thread())
+        graph = office(saver, "mixed")  # Here `notes` is no longer a delta channel.
+        graph.invoke({"job": "expert", "turn": 4}, thread())
+        graph.invoke({"job": "ask", "turn": 5}, thread())
+        graph.invoke(Command(resume="first"), thread())
+        return graph
+
+    def seen(graph):
+        history = states(graph.checkpointer, graph).values()
+        return [
+            (one["values"], one["next"], len(one["pending_writes"]), len(one["interrupts"]))
+            for one in history
+        ]
+
+    exported = Path(__file__).with_name("langgraph_0_1_0.jsonl.gz").read_bytes()
+    (tmp_path / "old.jsonl").write_bytes(gzip.decompress(exported))
+    run(*SESSIONDB, "import", tmp_path / "store", tmp_path / "old.jsonl")
+    old, new = office(Saver(tmp_path / "store"), "mixed"), begin(Saver(":memory:"))
+    assert seen(old) == seen(new)
+    assert [one.value for one in old.get_state(thread()).interrupts] == ["Second?"]
+    for given in Command(resume="second"), {"job": "expert", "turn": 6}, {"job": "note", "turn": 7}:
+        old.checkpointer.prune(["t"])
+        assert old.invoke(given, thread()) == new.invoke(given, thread())

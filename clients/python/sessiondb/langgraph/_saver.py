@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -13,11 +13,12 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    DeltaChannelHistory,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from .._connection import Connection, Location
-from . import _upkeep
+from . import _threads, _upkeep
 from ._checkpoints import Checkpoints
 
 
@@ -89,12 +90,10 @@ class Saver(BaseCheckpointSaver[str]):
         return await self._connection.arun(_upkeep.delete_for_runs(self._steps, run_ids))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        return self._connection.run(_upkeep.copy_thread(self._steps, source_thread_id, target_thread_id))
+        return self._connection.run(_threads.copy(self._steps, source_thread_id, target_thread_id))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        return await self._connection.arun(
-            _upkeep.copy_thread(self._steps, source_thread_id, target_thread_id)
-        )
+        return await self._connection.arun(_threads.copy(self._steps, source_thread_id, target_thread_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         return self._connection.run(_upkeep.prune(self._steps, thread_ids, strategy))
@@ -110,7 +109,7 @@ class Saver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        yield from self._connection.run(self._steps.search(config, filter, before, limit))
+        yield from self._connection.run(_threads.search(self._steps, config, filter, before, limit))
 
     async def alist(
         self,
@@ -120,8 +119,18 @@ class Saver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        for found in await self._connection.arun(self._steps.search(config, filter, before, limit)):
+        for found in await self._connection.arun(_threads.search(self._steps, config, filter, before, limit)):
             yield found
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return self._connection.run(self._steps.delta_history(config, channels))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await self._connection.arun(self._steps.delta_history(config, channels))
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """The random part keeps two branches from giving one version to different values."""

@@ -1,108 +1,127 @@
-"""Copies, prunes and deletes threads."""
+"""Removes checkpoints and threads."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 from .. import _wire
 from .._connection import Steps
 from ..errors import ConflictError, InvalidInputError, NotFoundError
+from . import _layout, _threads
+from ._ancestry import Ancestry, Summary
 from ._checkpoints import Checkpoints
-from ._layout import LATEST, Namespace, is_checkpoint, unpack, writes_key
+from ._layout import GREATEST_REMOVED, LATEST, WRITES_TO_REMOVE, Place, state_of
 
-Choose = Callable[[Namespace], set[str]]
-"""Picks the ids of the checkpoints to keep."""
-
-
-def _parts(events: Iterable[_wire.RawEvent]) -> list[_wire.EventParts]:
-    return [(event[2], None, event[3]) for event in events]
+Choose = Callable[[Mapping[str, Summary]], Iterable[str]]
+"""Picks the ids of the checkpoints to keep, out of those of one namespace."""
 
 
-def delete_thread(store: Checkpoints, thread_id: str) -> Steps[None]:
-    yield _wire.request("erase_user", app=store.app, user=str(thread_id))
-
-
-def copy_thread(store: Checkpoints, source: str, target: str) -> Steps[None]:
-    for key in (yield from store.keys(source)):
-        # The writes go first, so that no checkpoint is ever seen without its own.
-        raws = (yield _wire.get(key)), (yield _wire.get(writes_key(key)))
-        for raw in filter(None, reversed(raws)):
-            yield _wire.put((store.app, str(target), raw[2]), json.loads(raw[5]), _parts(raw[6]), raw[4])
+def delete_thread(store: Checkpoints, thread_id: object) -> Steps[None]:
+    yield _wire.request("erase_user", app=store.app, user=_layout.shortened(str(thread_id)))
 
 
 def prune(store: Checkpoints, thread_ids: Sequence[str], strategy: str) -> Steps[None]:
     if strategy not in ("keep_latest", "delete"):
         raise InvalidInputError(f"the strategy must be 'keep_latest' or 'delete', not {strategy!r}")
-
-    def latest_with_ancestors(namespace: Namespace) -> set[str]:
-        """A delta channel is rebuilt from the writes since the last ancestor that has its value."""
-        checkpoints = namespace.checkpoints
-        stored = checkpoints[max(checkpoints)]
-        kept, needed = (
-            {stored.id},
-            set(store.load(stored.metadata).get("counters_since_delta_snapshot") or ()),
-        )
-        while True:
-            needed -= {value.channel for value in namespace.contents.values_of(stored)}
-            if not needed or stored.parent_id not in checkpoints or stored.parent_id in kept:
-                return kept
-            stored = checkpoints[stored.parent_id]
-            kept.add(stored.id)
-
-    for thread_id in _wire.keys(thread_ids):
+    for thread_id in map(str, _wire.keys(thread_ids)):
         if strategy == "delete":
             yield from delete_thread(store, thread_id)
-        for key in (yield from store.keys(thread_id)):
-            yield from _keep(key, latest_with_ancestors)
+            continue
+        root = Place(store.app, thread_id, "")
+        root_ids = yield from _keep(store, root, partial(_latest, set()))
+        for place in (yield from _threads.places(store.app, thread_id)):
+            if place != root:
+                yield from _keep(store, place, partial(_latest, root_ids))
+
+
+def _latest(root_ids: set[str], checkpoints: Mapping[str, Summary]) -> list[str]:
+    """The latest checkpoint, and the latest before each of `root_ids`.
+
+    A replay from a checkpoint of the root graph starts each subgraph from the latter.
+    """
+    ids = sorted(checkpoints)
+    counts = {len(ids), *(bisect_left(ids, root_id) for root_id in root_ids)}
+    return [ids[count - 1] for count in counts if count]
 
 
 def delete_for_runs(store: Checkpoints, run_ids: Sequence[str]) -> Steps[None]:
     doomed = {str(run_id) for run_id in _wire.keys(run_ids)}
 
-    def of_other_runs(namespace: Namespace) -> set[str]:
-        return {
-            id
-            for id, stored in namespace.checkpoints.items()
-            if str(store.load(stored.metadata).get("run_id")) not in doomed
-        }
+    def of_other_runs(checkpoints: Mapping[str, Summary]) -> Iterable[str]:
+        for id, summary in checkpoints.items():
+            run_id = summary.metadata.get("run_id")
+            if run_id is None or str(run_id) not in doomed:
+                yield id
 
-    for key in (yield from store.keys(None)) if doomed else ():
-        yield from _keep(key, of_other_runs)
+    for place in (yield from _threads.places(store.app, None)) if doomed else ():
+        yield from _keep(store, place, of_other_runs)
 
 
-def _keep(key: _wire.Key, choose: Choose) -> Steps[None]:
-    """Removes the other checkpoints, the values that only they have, and then their writes."""
-    removed: set[str] = set()
+def _keep(store: Checkpoints, place: Place, choose: Choose) -> Steps[set[str]]:
+    """Removes the checkpoints that the chosen do not need, and then their writes. Returns the ids kept.
 
-    def without_checkpoints(raw: _wire.RawSession) -> tuple[dict[str, str], list[_wire.RawEvent]]:
-        namespace = Namespace(raw)
-        checkpoints = namespace.checkpoints
-        kept = choose(namespace) if checkpoints else set()
-        removed.clear()
-        removed.update(checkpoints.keys() - kept)
-        used = {value_id for id in kept for value_id in checkpoints[id].value_ids}
-        for id in kept:
-            used.update(*(value.piece_ids for value in namespace.contents.values_of(checkpoints[id])))
-        events = [e for e in raw[6] if (unpack(e[3])[0] in kept if is_checkpoint(e) else e[1] in used)]
-        return {LATEST: max(kept, default="")}, events if removed else raw[6]
+    The first step notes whose writes are to go, so that the next upkeep finishes one that was cut short.
+    """
+    raw, ancestry = (yield _wire.get(place.checkpoints_key)), Ancestry(store)
+    while raw is not None:
+        ancestry.add(raw)
+        state, kept = state_of(raw), ancestry.with_ancestors(choose(ancestry.checkpoints))
+        removed = {*state.get(WRITES_TO_REMOVE, ()), *ancestry.checkpoints} - kept
+        if len(kept) < len(ancestry.checkpoints):
+            state[LATEST] = max(kept, default="")
+            state[GREATEST_REMOVED] = max(state.get(GREATEST_REMOVED, ""), *removed)
+            state[WRITES_TO_REMOVE] = list(removed)
+            replaced = yield from _replace(raw, state, ancestry.events_of(kept))
+            if replaced is None:
+                if (raw := (yield from _read_newer(raw))) is None:
+                    raw, ancestry = (yield _wire.get(place.checkpoints_key)), Ancestry(store)
+                continue
+            raw = replaced
+        if removed:
+            yield from _remove_writes(place, raw, removed)
+        return kept
+    return set()
 
-    yield from _rewrite(key, without_checkpoints)
-    if removed:
-        yield from _rewrite(
-            writes_key(key), lambda raw: ({}, [e for e in raw[6] if unpack(e[3])[0] not in removed])
+
+def _remove_writes(place: Place, checkpoints: _wire.RawSession, removed: set[str]) -> Steps[None]:
+    """Other writes stay even if they have no checkpoint, since a run may store them before it."""
+    kept: list[_wire.RawEvent] = []
+    raw = None
+    while True:
+        if raw is None:
+            raw, kept = (yield _wire.get(place.writes_key)), []
+            if (yield from _read_newer(checkpoints)) is None:
+                return  # Other upkeep has taken over, or the thread has been deleted and perhaps restored.
+        if raw is None:
+            break
+        kept += (event for event in raw[6] if _layout.batch_in(event).checkpoint_id not in removed)
+        if (yield from _replace(raw, {}, kept)):
+            break
+        raw = yield from _read_newer(raw)
+    with suppress(NotFoundError):
+        yield _wire.request("patch", key=_wire.key(place.checkpoints_key), remove=[WRITES_TO_REMOVE])
+
+
+def _replace(
+    raw: _wire.RawSession, state: object, events: list[_wire.RawEvent]
+) -> Steps[_wire.RawSession | None]:
+    """Replaces a session. Returns the new one, or `None` if the old one has changed since it was read."""
+    try:
+        replaced: _wire.RawSession = yield _wire.put(
+            raw[:3], state, _layout.parts_of(events), raw[4], expected=raw[3]
         )
+    except (ConflictError, NotFoundError):
+        return None
+    return replaced
 
 
-def _rewrite(
-    key: _wire.Key, select: Callable[[_wire.RawSession], tuple[dict[str, str], list[_wire.RawEvent]]]
-) -> Steps[None]:
-    """Replaces a session by some of its events, starting over if somebody writes to it meanwhile."""
-    while (raw := (yield _wire.get(key))) is not None:
-        state, events = select(raw)
-        try:
-            if len(events) < len(raw[6]):
-                yield _wire.put(key, state, _parts(events), raw[4], expected=raw[3])
-            return
-        except (ConflictError, NotFoundError):
-            continue
+def _read_newer(raw: _wire.RawSession) -> Steps[_wire.RawSession | None]:
+    """The session with only the events appended since, or `None` if it has been replaced or deleted.
+
+    Reading no more than that lets upkeep catch up with a run that is writing.
+    """
+    newer: _wire.RawSession | None = yield _wire.get(raw[:3], after=_layout.revision_of(raw))
+    return newer if newer and _wire.incarnation(newer) == _wire.incarnation(raw) else None
