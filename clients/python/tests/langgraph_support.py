@@ -131,6 +131,8 @@ JOBS = ["", "note", "write", "write note", "ask", "ask note", "reset", "expert",
 async def act(graph, rng, turn, thread_id="t"):
     """Takes one random action through a `Caller` of `office`. Its run id is `run TURN`."""
     history = await graph("get_state_history", thread(thread_id))
+    # A first run with durability="exit" may store an empty checkpoint at step -2, which cannot be replayed.
+    history = [state for state in history if state.metadata["step"] > -2]
     past = rng.choice(history).config if history else thread(thread_id)
     action = rng.choice(["run"] * 5 + ["update", "update past", "replay", "branch"]) if history else "run"
     if history and history[0].interrupts and rng.random() < 0.7:
