@@ -53,11 +53,22 @@ type wireEvent struct {
 	Nanos     *instant `json:"sessiondb_nanos,omitempty"`
 	// The store gives every event a state delta.
 	NilDelta bool `json:"sessiondb_nil_delta,omitempty"`
+	// These have the ids that are stored under an alias.
+	OriginalID           []byte `json:"sessiondb_original_id,omitempty"`
+	OriginalInvocationID []byte `json:"sessiondb_original_invocation_id,omitempty"`
 }
 
 func toWire(event *session.Event) wireEvent {
 	seconds := float64(event.Timestamp.Unix()) + float64(event.Timestamp.Nanosecond())/1e9
-	return wireEvent{(*plainEvent)(event), seconds, (*instant)(&event.Timestamp), event.Actions.StateDelta == nil}
+	plain := plainEvent(*event)
+	wire := wireEvent{plainEvent: &plain, Timestamp: seconds, Nanos: (*instant)(&event.Timestamp), NilDelta: event.Actions.StateDelta == nil}
+	if needsAlias(event.ID) {
+		plain.ID, wire.OriginalID = storedID(event.ID), []byte(event.ID)
+	}
+	if needsAlias(event.InvocationID) {
+		plain.InvocationID, wire.OriginalInvocationID = storedID(event.InvocationID), []byte(event.InvocationID)
+	}
+	return wire
 }
 
 func decodeEvent(text []byte) (*session.Event, error) {
@@ -78,6 +89,12 @@ func decodeEvent(text []byte) (*session.Event, error) {
 	event.Timestamp = time.Time(fromSeconds(wire.Timestamp))
 	if wire.Nanos != nil {
 		event.Timestamp = time.Time(*wire.Nanos)
+	}
+	if wire.OriginalID != nil {
+		event.ID = string(wire.OriginalID)
+	}
+	if wire.OriginalInvocationID != nil {
+		event.InvocationID = string(wire.OriginalInvocationID)
 	}
 	if wire.NilDelta {
 		event.Actions.StateDelta = nil

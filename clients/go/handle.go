@@ -15,12 +15,6 @@ import (
 	"google.golang.org/adk/v2/session"
 )
 
-type key struct {
-	App  string `json:"app"`
-	User string `json:"user"`
-	ID   string `json:"id"`
-}
-
 // wireSession is a session in a reply.
 type wireSession struct {
 	Key     key               `json:"key"`
@@ -33,9 +27,11 @@ type wireSession struct {
 // handle is a caller's copy of a session, which appends keep in step with the store.
 type handle struct {
 	key key
-	// turn is held by the one append that is under way, which alone uses version.
+	// turn is held by the one append that is under way, which alone uses version and unsettled.
 	turn    chan struct{}
 	version string
+	// unsettled has the appends at this version whose outcome is unknown. At most one was stored.
+	unsettled []outgoingEvent
 
 	mu      sync.RWMutex
 	updated time.Time
@@ -47,7 +43,7 @@ type handle struct {
 const eventsEach = 64
 
 func newHandle(wire *wireSession) (*handle, error) {
-	h := &handle{key: wire.Key, turn: make(chan struct{}, 1), version: wire.Version, state: wire.State}
+	h := &handle{key: wire.Key.restored(wire.State), turn: make(chan struct{}, 1), version: wire.Version, state: wire.State}
 	h.updated, h.events = time.Time(wire.Updated), make(events, len(wire.Events))
 	decode := func(start int) (err error) {
 		for index := start; index < min(start+eventsEach, len(h.events)); index++ {
@@ -70,15 +66,16 @@ func revision(version string) uint64 {
 	return number
 }
 
-// commit adds an event that has been stored. delta has its temp: keys too.
-func (h *handle) commit(version string, event *session.Event, delta map[string]any) {
+// commit adds an event that has been stored.
+func (h *handle) commit(version string, event outgoingEvent) {
 	if revision(version) <= revision(h.version) {
 		return // It was a retry of an event that the handle has.
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.version, h.updated, h.events = version, event.Timestamp, append(h.events, event)
-	maps.Copy(h.state, delta)
+	h.version, h.updated, h.events = version, event.stored.Timestamp, append(h.events, event.stored)
+	h.unsettled = nil
+	maps.Copy(h.state, event.delta)
 }
 
 func (h *handle) ID() string           { return h.key.ID }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"maps"
 	"strings"
-	"unicode/utf8"
 
 	json "github.com/go-json-experiment/json/v1"
 	"google.golang.org/adk/v2/platform"
@@ -16,6 +15,9 @@ import (
 )
 
 // Service is a [session.Service]. It is safe for concurrent use.
+//
+// If a write's context ends after the write was sent, the call waits up to five seconds for the
+// outcome and returns that. If none comes, the error is both [ErrOutcomeUnknown] and the context's.
 type Service struct{ client *client }
 
 var _ session.Service = (*Service)(nil)
@@ -32,33 +34,27 @@ func New(location string, options Options) (*Service, error) {
 
 // Close drops the idle connections.
 func (s *Service) Close() error {
-	s.client.http.CloseIdleConnections()
+	s.client.transport.CloseIdleConnections()
 	return nil
 }
 
 type fields map[string]any
 
-// encode refuses names that are empty, or that JSON would change.
-func encode(request fields, names ...string) ([]byte, error) {
-	for _, name := range names {
-		if name == "" || !utf8.ValidString(name) {
-			return nil, failure(ErrInvalidInput, "app names, user ids and session ids must be UTF-8 and not empty, got %q", names)
-		}
-	}
+func (s *Service) call(ctx context.Context, operation string, isWrite bool, request fields, reply any) error {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return nil, failure(ErrInvalidInput, "cannot store this as JSON: %v", err)
-	}
-	return body, nil
-}
-
-func (s *Service) about(ctx context.Context, operation string, isWrite bool, key key, request fields, reply any) error {
-	request["key"] = key
-	body, err := encode(request, key.App, key.User, key.ID)
-	if err != nil {
-		return err
+		return failure(ErrInvalidInput, "cannot store this as JSON: %v", err)
 	}
 	return s.client.call(ctx, operation, isWrite, body, reply)
+}
+
+// about makes a call about one session.
+func (s *Service) about(ctx context.Context, operation string, isWrite bool, key key, request fields, reply any) error {
+	if err := key.check(); err != nil {
+		return err
+	}
+	request["key"] = key.stored()
+	return s.call(ctx, operation, isWrite, request, reply)
 }
 
 // withoutTemp copies state without its temp: keys, whose values need not be JSON.
@@ -70,15 +66,20 @@ func withoutTemp(state map[string]any) map[string]any {
 
 // Create implements [session.Service].
 func (s *Service) Create(ctx context.Context, request *session.CreateRequest) (*session.CreateResponse, error) {
-	key, options := key{request.AppName, request.UserID, request.SessionID}, fields{}
+	if request.AppName == "" || request.UserID == "" {
+		return nil, failure(ErrInvalidInput, "app_name and user_id are required, got app_name: %q, user_id: %q", request.AppName, request.UserID)
+	}
+	key := key{request.AppName, request.UserID, request.SessionID}
 	if key.ID == "" {
 		key.ID = platform.NewUUID(ctx)
 	}
-	if request.State != nil {
-		options["state"] = withoutTemp(request.State)
+	state := fields{}
+	maps.Copy(state, withoutTemp(request.State))
+	if originals := key.originals(); originals != nil {
+		state[originalsKey] = originals
 	}
 	var created wireSession
-	if err := s.about(ctx, "create", true, key, options, &created); err != nil {
+	if err := s.about(ctx, "create", true, key, fields{"state": state}, &created); err != nil {
 		return nil, err
 	}
 	handle, err := newHandle(&created)
@@ -99,7 +100,7 @@ func (s *Service) Get(ctx context.Context, request *session.GetRequest) (*sessio
 		return nil, err
 	}
 	if found == nil {
-		return nil, failure(ErrNotFound, "session %q not found", key.ID)
+		return nil, failure(ErrNotFound, "session %q not found (%s)", key.ID, recordNotFound)
 	}
 	handle, err := newHandle(found)
 	if err != nil {
@@ -110,16 +111,16 @@ func (s *Service) Get(ctx context.Context, request *session.GetRequest) (*sessio
 
 // List implements [session.Service]. Sessions come least recently updated first, with no events.
 func (s *Service) List(ctx context.Context, request *session.ListRequest) (*session.ListResponse, error) {
-	options, names := fields{"app": request.AppName}, []string{request.AppName}
-	if request.UserID != "" {
-		options["user"], names = request.UserID, append(names, request.UserID)
+	if request.AppName == "" {
+		return nil, failure(ErrInvalidInput, "app_name is required")
 	}
-	body, err := encode(options, names...)
-	if err != nil {
-		return nil, err
+	options := fields{"app": storedID(request.AppName)}
+	if request.UserID != "" {
+		options["user"] = storedID(request.UserID)
 	}
 	var page struct{ Sessions []*wireSession }
-	if err := s.client.call(ctx, "list", false, body, &page); err != nil {
+	err := s.call(ctx, "list", false, options, &page)
+	if err != nil {
 		return nil, err
 	}
 	sessions := make([]session.Session, len(page.Sessions))
@@ -134,49 +135,4 @@ func (s *Service) List(ctx context.Context, request *session.ListRequest) (*sess
 // Delete implements [session.Service].
 func (s *Service) Delete(ctx context.Context, request *session.DeleteRequest) error {
 	return s.about(ctx, "delete", true, key{request.AppName, request.UserID, request.SessionID}, fields{}, new(bool))
-}
-
-// AppendEvent implements [session.Service]. It fails with [ErrStale] if another handle has appended
-// since this one was read. An event with no id is given one.
-//
-// If ctx ends after the event was sent, the append is still finished and the handle kept in step.
-func (s *Service) AppendEvent(ctx context.Context, current session.Session, event *session.Event) error {
-	handle, isOurs := current.(*handle)
-	if !isOurs || event == nil {
-		return failure(ErrInvalidInput, "an append needs an event, and a session from this service, not a %T", current)
-	}
-	if event.Partial || ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if event.ID == "" {
-		event.ID = platform.NewUUID(ctx)
-	}
-	stored, delta := *event, maps.Clone(event.Actions.StateDelta)
-	stored.Actions.StateDelta = withoutTemp(delta)
-	text, err := json.Marshal([]wireEvent{toWire(&stored)})
-	if err != nil {
-		return failure(ErrInvalidInput, "cannot store event %q as JSON: %v", event.ID, err)
-	}
-	select {
-	case handle.turn <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	done := make(chan error, 1)
-	go func() {
-		var version string
-		request := fields{"events": json.RawMessage(text), "expected": handle.version}
-		err := s.about(context.WithoutCancel(ctx), "append", true, handle.key, request, &version)
-		if err == nil {
-			handle.commit(version, &stored, delta)
-		}
-		<-handle.turn
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

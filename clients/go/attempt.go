@@ -1,0 +1,141 @@
+package sessiondb
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"syscall"
+	"time"
+
+	json "github.com/go-json-experiment/json/v1"
+)
+
+const (
+	// stallTimeout is how long a server may send nothing before the attempt is given up.
+	stallTimeout = 30 * time.Second
+	// A request gets another second for each so many bytes of its body.
+	bytesPerSecond = 256 << 10
+)
+
+// outcome says what an attempt shows about a call.
+type outcome int
+
+const (
+	// answered: the store decided the call, and that covers every earlier attempt too.
+	answered outcome = iota
+	// blocked: this attempt failed before the store could decide it, and another would too.
+	blocked
+	// unreachable: there was no connection, so nothing was sent.
+	unreachable
+	// refused: this attempt stored nothing, and a later one may succeed.
+	refused
+	// lost: the request may have arrived, but no answer did.
+	lost
+	// unreadable: the answer is JSON that this client cannot decode, and it would be again.
+	unreadable
+)
+
+var outcomeOfKind = map[string]outcome{
+	"not_found":       answered,
+	"already_exists":  answered,
+	"conflict":        answered,
+	"event_id_reused": answered,
+	"invalid_input":   answered,
+	"corrupt":         blocked,
+	"denied":          blocked,
+	"io":              blocked,
+	"locked":          blocked,
+	"unknown_format":  blocked,
+	"closed":          refused,
+	"unavailable":     refused,
+	"outcome_unknown": lost,
+}
+
+// attempt sends a request exactly once, and decodes a successful answer into reply.
+func (c *client) attempt(ctx context.Context, url string, header http.Header, body []byte, reply any) (outcome, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	limit := stallTimeout + time.Duration(len(body)/bytesPerSecond)*time.Second
+	stall := time.AfterFunc(limit, func() { cancel(errors.New("the server stalled")) })
+	defer stall.Stop()
+	isConnected := false
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { isConnected = true }})
+
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return blocked, failure(ErrInvalidInput, "%v", err)
+	}
+	// With GetBody, net/http would send a request that has an Idempotency-Key again by itself, and
+	// report only what became of the last try.
+	request.Header, request.GetBody = header, nil
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		err = fmt.Errorf("no answer from %s: %w", request.URL.Redacted(), err)
+		switch {
+		case isConnected:
+			return lost, err
+		case errors.Is(err, syscall.EAGAIN): // The socket's queue of connections is full.
+			return refused, err
+		}
+		return unreachable, err
+	}
+	defer response.Body.Close()
+	var received bytes.Buffer
+	received.Grow(int(min(response.ContentLength, 64<<20)) + bytes.MinRead)
+	if _, err := received.ReadFrom(watchedReader{response.Body, stall}); err != nil {
+		return lost, fmt.Errorf("the answer from %s broke off: %w", request.URL.Redacted(), err)
+	}
+	if response.StatusCode/100 != 2 {
+		return outcomeOfFailure(response, received.Bytes())
+	}
+	if err := unmarshal(received.Bytes(), reply); err != nil {
+		err = fmt.Errorf("cannot read the answer from %s: %w", request.URL.Redacted(), err)
+		if json.Valid(received.Bytes()) {
+			return unreadable, err
+		}
+		return lost, err
+	}
+	return answered, nil
+}
+
+// watchedReader restarts a stall timer at each read.
+type watchedReader struct {
+	reader io.Reader
+	stall  *time.Timer
+}
+
+func (w watchedReader) Read(buffer []byte) (int, error) {
+	w.stall.Reset(stallTimeout)
+	return w.reader.Read(buffer)
+}
+
+func outcomeOfFailure(response *http.Response, body []byte) (outcome, error) {
+	var problem struct {
+		Error struct {
+			Kind, Message string
+			// A proxy's error can be JSON too, but it has no detail.
+			Detail json.RawMessage
+		}
+	}
+	status := response.StatusCode
+	if json.Unmarshal(body, &problem) == nil && problem.Error.Detail != nil {
+		if result, isKnown := outcomeOfKind[problem.Error.Kind]; isKnown {
+			if status == http.StatusRequestEntityTooLarge {
+				result = blocked // An earlier attempt may have met a server with a higher limit.
+			}
+			return result, &Error{Kind: problem.Error.Kind, Message: problem.Error.Message}
+		}
+	}
+	said := fmt.Errorf("%s answered %s", response.Request.URL.Redacted(), response.Status)
+	switch {
+	case status >= http.StatusInternalServerError: // A proxy that failed may have passed the request on.
+		return lost, said
+	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
+		return refused, said
+	}
+	return blocked, failure(ErrInvalidInput, "%v", said)
+}
