@@ -1,15 +1,17 @@
 //! Turns adk-rust's values into the store's, and back.
 //!
-//! Its events are shaped unlike Google ADK's, so they are binary events whose payload is their own
-//! JSON, less the state delta.
+//! Its events are shaped unlike Google ADK's, so they are binary events whose payload has everything
+//! but the state delta.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use adk_core::{AdkError, ErrorCategory, ErrorComponent, Event, Result};
 use adk_session::{Events, Session, State};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
-use sessiondb::{Error, Json, SessionKey, Timestamp};
+use sessiondb::{Error, Json, SessionKey, Timestamp, limits};
+
+use crate::payload;
 
 const NANOS: i128 = 1_000_000_000;
 
@@ -19,7 +21,7 @@ pub fn not_found(message: String) -> AdkError {
 
 pub fn failure(error: Error) -> AdkError {
     let category = match error {
-        Error::NotFound(_) => return not_found(error.to_string()),
+        Error::NotFound(_) => return not_found(format!("session not found: {error}")),
         Error::InvalidInput(_) | Error::AlreadyExists(_) | Error::EventIdReused { .. } => {
             ErrorCategory::InvalidInput
         }
@@ -43,34 +45,33 @@ fn to_state(state: &sessiondb::State) -> Result<HashMap<String, Value>> {
     state.iter().map(|(key, value)| Ok((key.into(), value.to().map_err(failure)?))).collect()
 }
 
+/// The id under which the store knows an event or an invocation. adk-rust takes any text, so an id that
+/// the store would refuse gets an alias. The payload has the id itself.
+pub fn stored_id(id: &str) -> Cow<'_, str> {
+    if (1..=limits::ID_BYTES).contains(&id.len()) {
+        return id.into();
+    }
+    format!("sessiondb-xxh3:{:032x}", xxhash_rust::xxh3::xxh3_128(id.as_bytes())).into()
+}
+
 pub fn from_event(mut event: Event) -> Result<sessiondb::Event> {
     let delta = from_state(&std::mem::take(&mut event.actions.state_delta))?;
-    // Going through a `Value` sorts the keys of its maps, so that a retry has the same bytes.
-    let mut value =
-        serde_json::to_value(&event).map_err(|error| AdkError::session(error.to_string()))?;
-    value.sort_all_objects();
-    let payload = Json::new(&value).map_err(failure)?;
-    let envelope =
-        sessiondb::Event::binary(&[]).with_id(&event.id).with_invocation_id(&event.invocation_id);
-    Ok(envelope
+    let invocation_id = match event.invocation_id.as_str() {
+        "" => "".into(),
+        id => stored_id(id),
+    };
+    let envelope = sessiondb::Event::binary(&[])
+        .with_id(&stored_id(&event.id))
+        .with_invocation_id(&invocation_id)
         .with_timestamp(from_time(event.timestamp))
-        .with_state_delta(&delta)
-        .with_binary_payload(payload.as_str().as_bytes()))
+        .with_state_delta(&delta);
+    Ok(envelope.with_binary_payload(&payload::encode(event).map_err(failure)?))
 }
 
 fn to_event(stored: &sessiondb::Event) -> Result<Event> {
-    let mut reader = serde_json::Deserializer::from_slice(stored.payload());
-    // The depth was checked when it was stored.
-    reader.disable_recursion_limit();
-    let foreign = |error| {
-        AdkError::session(format!("event {:?} was not written by adk-rust: {error}", stored.id()))
-    };
-    let mut event: Event = reader
-        .into_iter()
-        .next()
-        .transpose()
-        .map_err(|e| foreign(e.to_string()))?
-        .ok_or_else(|| foreign("it is empty".into()))?;
+    let mut event = payload::decode(stored.payload()).map_err(|reason| {
+        AdkError::session(format!("event {:?} was not written by adk-rust: {reason}", stored.id()))
+    })?;
     event.actions.state_delta = to_state(&stored.state_delta())?;
     Ok(event)
 }

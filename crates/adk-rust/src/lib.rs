@@ -6,9 +6,11 @@
 //! # Ok::<(), adk_core::AdkError>(())
 //! ```
 
+mod cancelled;
 mod convert;
+mod payload;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use adk_core::{AdkError, ErrorComponent, Event, Result};
 use adk_session::{
@@ -16,14 +18,21 @@ use adk_session::{
     SessionService,
 };
 use async_trait::async_trait;
-use sessiondb::{Point, SessionKey, Store, op};
+use sessiondb::{Call, Error, Point, SessionKey, Store, op};
 
-use crate::convert::{failure, from_event, from_state, from_time, not_found, to_session};
+use crate::{
+    cancelled::CancelledWrites,
+    convert::{failure, from_event, from_state, from_time, not_found, stored_id, to_session},
+};
 
 /// A durable session service.
+///
+/// If a call is dropped in mid-write, the next call through the service or a clone of it either sees
+/// that write, or the write is never stored.
 #[derive(Debug, Clone)]
 pub struct Service {
     store: Store,
+    cancelled: Arc<CancelledWrites>,
 }
 
 impl Service {
@@ -34,20 +43,29 @@ impl Service {
 
     /// A service on a store that is open.
     pub fn new(store: Store) -> Self {
-        Self { store }
+        Self { store, cancelled: Arc::default() }
+    }
+
+    async fn read<O: op::Operation>(&self, call: Call<O>) -> Result<O::Output> {
+        self.cancelled.settle().await;
+        call.await.map_err(failure)
+    }
+
+    async fn write<O: op::Operation>(&self, call: Call<O>) -> sessiondb::Result<O::Output> {
+        self.cancelled.run(call.into_future()).await
     }
 
     /// The one session that has this id.
     async fn find(&self, id: &str) -> Result<SessionKey> {
-        match &self.store.find(id).await.map_err(failure)?[..] {
+        match &self.read(self.store.find(id)).await?[..] {
             [key] => Ok(key.clone()),
-            [] => Err(not_found(format!("session {id:?} does not exist"))),
+            [] => Err(not_found(format!("session not found: no session has the id {id:?}"))),
             keys => Err(AdkError::new(
                 ErrorComponent::Session,
                 adk_core::ErrorCategory::InvalidInput,
                 "session.ambiguous_id",
                 format!(
-                    "{} sessions have the id {id:?}; name the app and the user too",
+                    "ambiguous session_id {id:?}: {} sessions have it; name the app and the user too",
                     keys.len()
                 ),
             )),
@@ -56,18 +74,21 @@ impl Service {
 
     async fn append(&self, key: &SessionKey, event: Event) -> Result<()> {
         if !event.llm_response.partial {
-            self.store.append(key, from_event(event)?).await.map_err(failure)?;
+            self.write(self.store.append(key, from_event(event)?)).await.map_err(failure)?;
         }
         Ok(())
     }
 
-    async fn read(&self, get: op::Get) -> Result<sessiondb::Session> {
-        let missing = not_found(format!("{} does not exist", get.key));
-        self.store.call(get).await.map_err(failure)?.ok_or(missing)
+    async fn session(&self, get: op::Get) -> Result<sessiondb::Session> {
+        let key = get.key.clone();
+        self.read(self.store.call(get)).await?.ok_or_else(|| {
+            let [app, user, id] = [key.app(), key.user(), key.id()].map(str::escape_debug);
+            not_found(format!("session '{id}' was not found for app '{app}' and user '{user}'"))
+        })
     }
 
     async fn whole(&self, key: SessionKey) -> Result<Box<dyn Session>> {
-        to_session(self.read(op::Get::whole(key)).await?)
+        to_session(self.session(op::Get::whole(key)).await?)
     }
 }
 
@@ -80,14 +101,15 @@ impl SessionService for Service {
             || SessionKey::generate(&app, &user),
             |id| SessionKey::new(&app, &user, &id),
         );
-        to_session(self.store.create(&key).state(from_state(&state)?).await.map_err(failure)?)
+        let create = self.store.create(&key).state(from_state(&state)?);
+        to_session(self.write(create).await.map_err(failure)?)
     }
 
     async fn get(&self, request: GetRequest) -> Result<Box<dyn Session>> {
         let key = SessionKey::new(&request.app_name, &request.user_id, &request.session_id);
         let limit = request.num_recent_events.map_or(op::Limit::All, op::Limit::Last);
         to_session(
-            self.read(op::Get {
+            self.session(op::Get {
                 limit,
                 since: request.after.map(from_time),
                 ..op::Get::whole(key)
@@ -99,13 +121,13 @@ impl SessionService for Service {
     async fn list(&self, request: ListRequest) -> Result<Vec<Box<dyn Session>>> {
         let (offset, limit) = (request.offset.unwrap_or(0), request.limit.unwrap_or(usize::MAX));
         let list = self.store.list(&request.app_name).user(&request.user_id).newest_first();
-        let page = list.limit(offset.saturating_add(limit).max(1)).await.map_err(failure)?;
+        let page = self.read(list.limit(offset.saturating_add(limit).max(1))).await?;
         page.sessions.into_iter().skip(offset).take(limit).map(to_session).collect()
     }
 
     async fn delete(&self, request: DeleteRequest) -> Result<()> {
         let key = SessionKey::new(&request.app_name, &request.user_id, &request.session_id);
-        self.store.delete(&key).await.map(drop).map_err(failure)
+        self.write(self.store.delete(&key)).await.map(drop).map_err(failure)
     }
 
     async fn append_event(&self, session_id: &str, event: Event) -> Result<()> {
@@ -123,15 +145,20 @@ impl SessionService for Service {
 
     /// Erases the user's state too.
     async fn delete_all_sessions(&self, app_name: &str, user_id: &str) -> Result<()> {
-        self.store.erase_user(app_name, user_id).await.map(drop).map_err(failure)
+        self.write(self.store.erase_user(app_name, user_id)).await.map(drop).map_err(failure)
     }
 
     async fn rewind(&self, session_id: &str, target_event_id: &str) -> Result<Box<dyn Session>> {
         let key = self.find(session_id).await?;
-        self.store
-            .rewind(&key, Point::AfterEvent(target_event_id.into()))
-            .await
-            .map_err(failure)?;
+        let to = Point::AfterEvent(stored_id(target_event_id).into());
+        match self.write(self.store.rewind(&key, to)).await {
+            // Callers take `is_not_found` to mean that the session is missing.
+            Err(Error::NotFound(what)) if what != key.to_string() => {
+                Err(Error::InvalidInput(format!("target event not found: {target_event_id}")))
+            }
+            result => result,
+        }
+        .map_err(failure)?;
         self.whole(key).await
     }
 
@@ -139,10 +166,10 @@ impl SessionService for Service {
         let key = self.find(session_id).await?;
         let limit = op::Limit::Last(steps.saturating_add(1));
         let sessiondb::Session { events, version, .. } =
-            self.read(op::Get { limit, ..op::Get::whole(key.clone()) }).await?;
+            self.session(op::Get { limit, ..op::Get::whole(key.clone()) }).await?;
         if steps > events.len() {
-            return Err(failure(sessiondb::Error::InvalidInput(format!(
-                "{key} has fewer than {steps} events"
+            return Err(failure(Error::InvalidInput(format!(
+                "rewind steps exceeds event count: {key} has fewer than {steps} events"
             ))));
         }
         if steps > 0 {
@@ -151,7 +178,7 @@ impl SessionService for Service {
             } else {
                 Point::AfterPosition(events[0].position())
             };
-            self.store.rewind(&key, to).if_version(version).await.map_err(failure)?;
+            self.write(self.store.rewind(&key, to).if_version(version)).await.map_err(failure)?;
         }
         self.whole(key).await
     }

@@ -3,11 +3,15 @@
 #![allow(clippy::unwrap_used)]
 
 #[allow(dead_code)]
-#[path = "../examples/chat.rs"]
+#[path = "../../examples/chat.rs"]
 mod chat;
 
+mod cancellation;
+mod differential;
+mod stored_events;
+
 use adk_core::Event;
-use adk_session::{CreateRequest, ListRequest, SessionService};
+use adk_session::{CreateRequest, GetRequest, ListRequest, Session, SessionService};
 use serde_json::json;
 use sessiondb::Store;
 use sessiondb_adk::Service;
@@ -16,6 +20,15 @@ async fn create(service: &Service, user: &str) {
     let (app_name, user_id, session_id) = ("app".into(), user.into(), Some("s".into()));
     let state = [("k".into(), json!("first"))].into();
     service.create(CreateRequest { app_name, user_id, session_id, state }).await.unwrap();
+}
+
+fn request() -> GetRequest {
+    let [app_name, user_id, session_id] = ["app", "user", "s"].map(String::from);
+    GetRequest { app_name, user_id, session_id, num_recent_events: None, after: None }
+}
+
+async fn get(service: &Service) -> Box<dyn Session> {
+    service.get(request()).await.unwrap()
 }
 
 fn event(id: &str) -> Event {
@@ -55,7 +68,10 @@ async fn a_bare_id_must_name_one_session() {
     create(&service, "mei").await;
     create(&service, "tom").await;
     let ambiguous = service.append_event("s", event("a")).await.unwrap_err();
-    assert!(ambiguous.to_string().contains("2 sessions"), "{ambiguous}");
+    assert!(
+        ambiguous.to_string().contains(r#"ambiguous session_id "s": 2 sessions"#),
+        "{ambiguous}"
+    );
 
     service.delete_all_sessions("app", "tom").await.unwrap();
     service.append_event("s", event("a")).await.unwrap();
