@@ -11,7 +11,7 @@ use std::sync::{
 };
 
 pub(crate) use link::{Endpoint, Link};
-pub(crate) use retry::{Attempt, Outgoing};
+pub(crate) use retry::{Attempt, Outgoing, SAME_BYTES_PREFIX};
 pub(crate) use route::{Route, Waiting, start};
 use sessiondb::{
     Error, Result,

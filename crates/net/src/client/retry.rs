@@ -1,4 +1,6 @@
 //! Tries a call again until it has an answer. Its request id keeps a write from applying twice.
+//!
+//! `tests/fixtures/retry-cases.json` has the cases, which the Go client shares.
 
 use std::{
     sync::{
@@ -19,6 +21,10 @@ use crate::process::PerProcess;
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
+/// The top 32 bits of the request ids that this client and the Go client make up. They tell a server
+/// that every attempt has the same bytes, which spares it from comparing them as JSON.
+pub(crate) const SAME_BYTES_PREFIX: u32 = 0x5e55_10db;
+
 /// A call, encoded once for all its attempts.
 pub(crate) struct Outgoing {
     pub request: Request,
@@ -32,7 +38,8 @@ pub(crate) struct Outgoing {
 fn new_request_id() -> u128 {
     static IDS: LazyLock<PerProcess<(u128, AtomicU64)>> = LazyLock::new(PerProcess::default);
     let (first, count) = &*IDS.get(|| (uuid::Uuid::new_v4().as_u128(), AtomicU64::new(0)));
-    first.wrapping_add(count.fetch_add(1, Relaxed).into())
+    let number = first.wrapping_add(count.fetch_add(1, Relaxed).into());
+    u128::from(SAME_BYTES_PREFIX) << 96 | number & (u128::MAX >> 32)
 }
 
 impl Outgoing {
@@ -88,6 +95,15 @@ impl Attempt {
     }
 }
 
+/// Whether the store gave this error on deciding a write, which it does once for all its attempts.
+fn is_decision(error: &Error) -> bool {
+    use Error::{AlreadyExists, Conflict, EventIdReused, InvalidInput, NotFound};
+    matches!(
+        error,
+        NotFound(_) | AlreadyExists(_) | Conflict { .. } | EventIdReused { .. } | InvalidInput(_)
+    )
+}
+
 /// `first` is how the first attempt went, if it has been made.
 pub(super) async fn retry(
     route: Arc<impl Route>,
@@ -102,24 +118,29 @@ pub(super) async fn retry(
             None => route.attempt(std::slice::from_ref(&call)).await.remove(0),
         };
         let error = match attempt {
-            // These say nothing of what became of the attempt that was lost.
-            Attempt::Blocked(error)
-            | Attempt::Done(Err(
-                error @ (Error::Io { .. } | Error::Corrupt { .. } | Error::Denied(_)),
-            )) if is_write && lost.is_some() => {
-                return Err(Error::OutcomeUnknown(error.to_string()));
+            // A reply that makes no sense is as good as none.
+            Attempt::Lost(reason) | Attempt::Done(Err(Error::OutcomeUnknown(reason))) => {
+                Error::Unavailable(lost.insert(reason).clone())
             }
-            Attempt::Blocked(error) => return Err(error),
-            Attempt::Done(result) => return result,
+            Attempt::Done(Ok(reply)) => return Ok(reply),
+            Attempt::Done(Err(error)) if is_decision(&error) => return Err(error),
+            // These say nothing of what became of an attempt that was lost.
+            Attempt::Blocked(error) | Attempt::Done(Err(error)) => {
+                let may_be_stored = is_write && lost.is_some();
+                return Err(if may_be_stored {
+                    Error::OutcomeUnknown(error.to_string())
+                } else {
+                    error
+                });
+            }
             Attempt::Unreachable(error) | Attempt::Refused(error) => error,
-            Attempt::Lost(reason) => Error::Unavailable(lost.insert(reason).clone()),
         };
         if failing_since.get_or_insert_with(Instant::now).elapsed() >= route.settings().patience {
             return Err(lost.filter(|_| is_write).map_or(error, Error::OutcomeUnknown));
         }
         tokio::time::sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
-        if lost.is_some() {
+        if is_write && lost.is_some() {
             call.stamp.first_sent_ago.get_or_insert_default();
         }
     }

@@ -110,7 +110,7 @@ async fn send_all(route: Arc<impl Route>, waiting: Arc<Waiting>) {
         }
         for ((call, reply), attempt) in calls.into_iter().zip(replies).zip(attempts) {
             match attempt {
-                Attempt::Done(result) => drop(reply.send(result)),
+                Attempt::Done(Ok(answer)) => drop(reply.send(Ok(answer))),
                 failed => go_alone((call, reply), Some(failed)),
             }
         }

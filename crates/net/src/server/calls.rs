@@ -6,9 +6,8 @@ use axum::{body::Body, extract};
 use futures_util::{future::maybe_done, poll};
 use http_body_util::BodyExt;
 use hyper::{StatusCode, body::Body as _};
-use serde::Deserialize;
 use sessiondb::{
-    Error, Result, SessionKey,
+    Error, Result,
     adk::Case,
     op::{Effect, Reply, Request, Stamp},
 };
@@ -16,6 +15,7 @@ use tokio::{sync::SemaphorePermit, task::unconstrained, time::timeout};
 
 use super::{
     State, Token,
+    idempotency::KeyedWrite,
     routes::{Refusal, bearer},
 };
 use crate::{process::offload, wire};
@@ -57,9 +57,9 @@ pub(super) async fn serve(
     let age = age.map_err(|_| {
         Error::InvalidInput(format!("{} must be a whole number", wire::RETRY_AGE_HEADER))
     })?;
-    let (request, stamp) =
+    let decoded =
         offload(is_heavy, move || decode(name, &text, key.as_deref(), age, is_owner)).await?;
-    let reply = call(state, token, request, stamp).await?;
+    let reply = call(state, token, decoded).await?;
     let is_heavy = match &reply {
         Reply::Get(Some(session)) => {
             session.events.iter().map(sessiondb::Event::size_bytes).sum::<usize>() > HEAVY_BYTES
@@ -114,8 +114,10 @@ async fn read_body(
     while !body.is_end_stream()
         && let Some(frame) = timeout(limits.stall, body.frame()).await.map_err(stalled)?
     {
+        // `InvalidInput` would tell a client that no attempt at its write can have been stored.
         let frame = frame.map_err(|error| {
-            Error::InvalidInput(format!("the request's body is broken: {error}"))
+            let error = Error::Unavailable(format!("the request's body is broken: {error}"));
+            Refusal(StatusCode::BAD_REQUEST, error)
         })?;
         let data = frame.into_data().unwrap_or_default();
         if bytes.len() + data.len() > limits.body_bytes {
@@ -131,53 +133,28 @@ async fn read_body(
     ))
 }
 
+/// A request that is ready to be served.
+struct Decoded {
+    request: Request,
+    keyed: Option<KeyedWrite>,
+    first_sent_ago: Option<Duration>,
+}
+
 fn decode(
     name: &str,
     text: &str,
     key: Option<&str>,
     age_ms: Option<u64>,
     is_owner: bool,
-) -> Result<(Request, Stamp)> {
-    let mut request = Request::from_json(name, if text.is_empty() { "{}" } else { text })?;
-    if let (Request::Create(create), Some(key)) = (&mut request, key)
-        && lacks_id(text)
-    {
-        // Each attempt must create the same session.
-        let (app, user) = (create.key.app(), create.key.user());
-        let id =
-            uuid::Builder::from_random_bytes(digest(&[app, user, key]).to_le_bytes()).into_uuid();
-        create.key = SessionKey::new(app, user, &id.to_string());
-    }
-    // A guest's request id stays as it is, since the guest may be the holder at its next attempt.
-    let of_guest =
-        |key: &str| u128::from_str_radix(key, 16).ok().filter(|_| is_owner && key.len() == 32);
-    // One key with another body is another request, so callers cannot collide.
-    let request_id = key.map(|key| of_guest(key).unwrap_or_else(|| digest(&[name, text, key])));
-    Ok((
-        request,
-        Stamp { request_id, first_sent_ago: age_ms.map(Duration::from_millis), ..Stamp::default() },
-    ))
+) -> Result<Decoded> {
+    let text = if text.is_empty() { "{}" } else { text };
+    let mut request = Request::from_json(name, text)?;
+    let keyed = key.map_or(Ok(None), |key| KeyedWrite::of(&mut request, text, key, is_owner))?;
+    Ok(Decoded { request, keyed, first_sent_ago: age_ms.map(Duration::from_millis) })
 }
 
-fn lacks_id(create: &str) -> bool {
-    #[derive(Deserialize)]
-    struct Key {
-        id: Option<String>,
-    }
-    #[derive(Deserialize)]
-    struct Create {
-        key: Key,
-    }
-    serde_json::from_str::<Create>(create).is_ok_and(|create| create.key.id.is_none())
-}
-
-fn digest(parts: &[&str]) -> u128 {
-    // No text has this byte.
-    let parts: Vec<_> = parts.iter().map(|part| part.as_bytes()).collect();
-    xxhash_rust::xxh3::xxh3_128(&parts.join(&0xff))
-}
-
-async fn call(state: &State, token: &Token, request: Request, stamp: Stamp) -> Result<Reply> {
+async fn call(state: &State, token: &Token, decoded: Decoded) -> Result<Reply, Refusal> {
+    let Decoded { request, keyed, first_sent_ago } = decoded;
     let backend = state.server.store.backend();
     match (&request, &token.app) {
         (Request::Apps(_), Some(own)) => {
@@ -192,16 +169,22 @@ async fn call(state: &State, token: &Token, request: Request, stamp: Stamp) -> R
         (Request::Flush(_), _) if !token.read_only => {}
         _ => token.allow(request.access())?,
     }
+    if let Some(keyed) = &keyed {
+        let reused = |error| Refusal(StatusCode::UNPROCESSABLE_ENTITY, error);
+        state.recent_keys.claim(token, keyed).map_err(reused)?;
+    }
+    let request_id = keyed.map(|keyed| keyed.request_id);
+    let stamp = Stamp { request_id, first_sent_ago, ..Stamp::default() };
     if matches!(request, Request::Watch(_)) {
         return tokio::select! {
-            Ok(reply) = timeout(WATCH_TIME, backend.call(request, stamp)) => reply,
+            Ok(reply) = timeout(WATCH_TIME, backend.call(request, stamp)) => Ok(reply?),
             _ = timeout(WATCH_TIME, state.must_make_way()) => Ok(Reply::Watch(())),
         };
     }
-    backend.call(request, stamp).await
+    Ok(backend.call(request, stamp).await?)
 }
 
-fn decode_batch(text: &str, is_owner: bool) -> Result<Vec<Result<(Request, Stamp)>>> {
+fn decode_batch(text: &str, is_owner: bool) -> Result<Vec<Result<Decoded>>> {
     let calls: Vec<wire::BatchCall<'_>> = serde_json::from_str(text)
         .map_err(|error| Error::InvalidInput(format!("invalid batch: {error}")))?;
     if calls.len() > wire::BATCH_CALLS {
@@ -218,7 +201,7 @@ fn decode_batch(text: &str, is_owner: bool) -> Result<Vec<Result<(Request, Stamp
             call.retry_age_ms,
             is_owner,
         )?;
-        let is_write = decoded.0.access().effect == Effect::Write;
+        let is_write = decoded.request.access().effect == Effect::Write;
         is_write
             .then_some(decoded)
             .ok_or_else(|| Error::InvalidInput("a batch takes only writes".into()))
@@ -227,11 +210,8 @@ fn decode_batch(text: &str, is_owner: bool) -> Result<Vec<Result<(Request, Stamp
 }
 
 /// Each call succeeds or fails on its own.
-async fn batch(state: &State, token: &Token, calls: Vec<Result<(Request, Stamp)>>) -> Vec<u8> {
-    let serve = async |decoded: Result<(Request, Stamp)>| {
-        let (request, stamp) = decoded?;
-        call(state, token, request, stamp).await
-    };
+async fn batch(state: &State, token: &Token, calls: Vec<Result<Decoded>>) -> Vec<u8> {
+    let serve = async |decoded: Result<Decoded>| call(state, token, decoded?).await;
     // The first poll queues a write. They end in order, so waiting for the last first takes one wake-up.
     let mut calls: Vec<_> = calls
         .into_iter()
@@ -254,7 +234,7 @@ async fn batch(state: &State, token: &Token, calls: Vec<Result<(Request, Stamp)>
                 reply.write_json(&mut body);
                 body.push(b'}');
             }
-            Err(error) => wire::write_error(&error, &mut body),
+            Err(Refusal(_, error)) => wire::write_error(&error, &mut body),
         }
     }
     body.push(b']');

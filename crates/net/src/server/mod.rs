@@ -5,6 +5,8 @@ mod calls;
 mod connections;
 mod follow;
 mod guest_limit;
+mod idempotency;
+mod json_digest;
 mod metrics;
 mod openapi;
 mod routes;
@@ -69,6 +71,7 @@ struct State {
     pending: Semaphore,
     metrics: Option<metrics::Metrics>,
     stop: CancellationToken,
+    recent_keys: idempotency::RecentKeys,
     /// Where the callers are the guests of a directory.
     guest_limit: Option<Arc<GuestLimit>>,
 }
@@ -147,7 +150,14 @@ impl Server {
     ) {
         let pending = Semaphore::new(self.limits.pending_bytes.max(self.limits.body_bytes));
         let guest_limit = matches!(listener, Listener::Unix(..)).then(GuestLimit::of_process);
-        let state = State { server: self, pending, metrics, stop, guest_limit };
+        let state = State {
+            server: self,
+            pending,
+            metrics,
+            stop,
+            recent_keys: Default::default(),
+            guest_limit,
+        };
         connections::accept_all(Arc::new(state), listener).await;
     }
 }

@@ -1,5 +1,9 @@
 //! A lost connection never applies a write twice.
 
+mod keys;
+mod scripted;
+mod table;
+
 use std::{
     io::{Read, Write},
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
