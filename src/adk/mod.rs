@@ -15,11 +15,17 @@ mod case;
 mod content;
 mod event;
 mod fields;
+mod foreign;
 mod session;
+mod time;
 
 pub use case::Case;
 pub(crate) use event::write_placed_event;
-pub use event::{Defaults, event_json, parse_event, parse_event_with, write_envelope, write_event};
+pub use event::{
+    Defaults, event_json, parse_event, parse_event_with, parse_saved_event, write_envelope,
+    write_event,
+};
 pub use session::{
     Document, parse_documents, parse_session, session_json, write_session, write_shared,
 };
+pub use time::saved_time;

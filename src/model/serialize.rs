@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _, se
 use serde_json::value::RawValue;
 
 use super::{Event, Json, Session, SessionKey, State, Timestamp, Ttl, Version};
-use crate::{Cursor, adk};
+use crate::{Cursor, Error, adk};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -122,6 +122,35 @@ impl<'de> Deserialize<'de> for Ttl {
         ttl.ok_or_else(|| {
             D::Error::custom(r#"a ttl is a positive number of seconds, "never" or "default""#)
         })
+    }
+}
+
+/// A session's JSON, as it is read.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a session")]
+pub(super) struct SessionFields {
+    key: SessionKey,
+    version: Option<Version>,
+    updated: Timestamp,
+    state: State,
+    events: Vec<Event>,
+    #[serde(default)]
+    omitted_events: u64,
+    expires: Option<Timestamp>,
+}
+
+impl TryFrom<SessionFields> for Session {
+    type Error = Error;
+
+    fn try_from(fields: SessionFields) -> Result<Self, Error> {
+        let SessionFields { key, version, mut updated, state, events, omitted_events, expires } =
+            fields;
+        // What a store wrote has a version, and its time is kept whatever it is.
+        if version.is_none() && !updated.is_in_calendar() {
+            updated = adk::saved_time("updated", updated.seconds())?;
+        }
+        let version = version.unwrap_or_default();
+        Ok(Self { key, version, updated, state, events, omitted_events, expires })
     }
 }
 

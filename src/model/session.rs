@@ -41,13 +41,12 @@ impl FromStr for Version {
 
 /// A session at one version. It is the caller's copy: changing it changes nothing stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(try_from = "super::serialize::SessionFields")]
 #[non_exhaustive]
 pub struct Session {
     /// Its app, user and id.
     pub key: SessionKey,
     /// The version that was read.
-    #[serde(default)]
     pub version: Version,
     /// The timestamp of the event that was appended last, or else the time of creation.
     pub updated: Timestamp,
@@ -56,7 +55,6 @@ pub struct Session {
     /// The events that were asked for, in the order of appending.
     pub events: Vec<Event>,
     /// How many events the session has that the read left out of `events`.
-    #[serde(default)]
     pub omitted_events: u64,
     /// When the session will expire, by the store's clock, if nothing is written to it.
     pub expires: Option<Timestamp>,

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Ordering,
-    ops::Add,
+    ops::{Add, Range},
     time::{Duration, SystemTime},
 };
 
@@ -12,6 +12,8 @@ use crate::{
 };
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
+/// The years 0 to 9999, in seconds. Go's zero time is in the year 1.
+const CALENDAR_SECONDS: Range<f64> = -62_167_219_200.0..253_402_300_801.0;
 
 /// An instant, counted from the Unix epoch.
 ///
@@ -54,6 +56,11 @@ impl Timestamp {
     /// Seconds since the epoch.
     pub fn seconds(self) -> f64 {
         self.seconds
+    }
+
+    /// Whether the year is one that dates can have. A count of milliseconds taken for seconds is not.
+    pub(crate) fn is_in_calendar(self) -> bool {
+        CALENDAR_SECONDS.contains(&self.seconds)
     }
 
     /// Whether the float seconds alone would lose something.
