@@ -83,6 +83,7 @@ impl Bench {
             !(is_remote && self.buffered),
             "a server syncs every write, so --buffered needs a directory"
         );
+        ensure!(is_remote || !self.no_batching, "--no-batching needs a server's URL");
         let (folder, stop) = scratch(
             &if is_remote { std::env::temp_dir() } else { self.dir.clone() },
             "sessiondb-bench-",
@@ -106,7 +107,7 @@ impl Bench {
         };
         let before = store.stats().wait()?;
         let measured = load.run(&store);
-        let after = store.stats().wait()?;
+        let after = store.stats().wait();
         if is_remote {
             store
                 .users(&load.app)
@@ -115,11 +116,12 @@ impl Bench {
                 .try_for_each(|user| store.erase_user(&load.app, user).wait().map(drop))?;
         }
         drop((store, spinner));
-        let (measured, compactions) =
-            (measured?, after.compactions.saturating_sub(before.compactions));
+        let (measured, after) = (measured?, after?);
+        let compactions = after.compactions.saturating_sub(before.compactions);
         let group_size = after.records.saturating_sub(before.records) as f64
             / after.groups.saturating_sub(before.groups).max(1) as f64;
         ensure!(!load.stop.load(Relaxed), "interrupted");
+        ensure!(measured.appends.count > 0, "--time is too short to time any append");
 
         let json = json!({
             "writers": writers, "event_bytes": event_bytes, "read_percent": self.reads, "synced": !self.buffered,

@@ -5,10 +5,10 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
-use sessiondb::{Json, State, Ttl, adk, op};
+use sessiondb::{Json, Scope, SessionKey, State, Ttl, adk, op};
 
 use crate::{
-    import::text,
+    import::{listed, text},
     output::{Output, count, parse_duration},
     target::{Owner, PointArg, SessionArg, StoreArg},
 };
@@ -26,7 +26,7 @@ pub struct Patch {
     #[arg(long, value_name = "KEY=JSON", required_unless_present = "remove", value_parser = parse_pair)]
     set: Vec<(String, Json)>,
 
-    /// A key to remove
+    /// A key to remove, which must exist
     #[arg(long, value_name = "KEY")]
     remove: Vec<String>,
 }
@@ -40,10 +40,25 @@ fn parse_pair(text: &str) -> Result<(String, Json)> {
 
 impl Patch {
     pub fn run(self, output: &Output) -> Result<()> {
+        for (name, _) in &self.set {
+            ensure!(
+                Scope::of(name) != Scope::Temp,
+                "{name:?} cannot be set, since temp: keys are never stored"
+            );
+            ensure!(!self.remove.contains(name), "{name:?} cannot be both set and removed");
+        }
         let (store, key) = self.session.write()?;
+        let session = store.get(&key).last(0).wait()?.with_context(|| just_deleted(&key))?;
+        if let Some(missing) = self.remove.iter().find(|name| session.state.get(name).is_none()) {
+            bail!("{key} has no key {missing:?} to remove, so nothing was changed");
+        }
         let patch = op::Patch { key, set: State::from_iter(self.set), remove: self.remove };
         output.changed("Patched", &store.call(patch).wait()?)
     }
+}
+
+fn just_deleted(key: &SessionKey) -> String {
+    format!("{key} has just been deleted, or has expired")
 }
 
 /// Cut a session's history back to a point, and restore its own state to what it was there
@@ -115,9 +130,14 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, output: &Output) -> Result<()> {
-        let read = || anyhow::Ok(adk::parse_session(&text::read_all(&self.file)?)?);
-        let session = read().with_context(|| format!("{:?}", self.file))?;
-        output.changed("Restored", &self.store.write()?.put(session).wait()?)
+        let saved = text::read_session(&self.file).with_context(|| format!("{:?}", self.file))?;
+        let store = self.store.write()?;
+        if saved.event_count() == 0
+            && let Some(stored) = store.get(&saved.key).wait()?
+        {
+            listed::check_keeps_history(&saved, &stored)?;
+        }
+        output.changed("Restored", &store.put(saved).wait()?)
     }
 }
 
@@ -164,6 +184,10 @@ impl SetTtl {
             self.owner.app.is_none() && self.owner.user.is_none(),
             "--app and --user need --session: the default is the whole store's"
         );
+        ensure!(
+            self.ttl != Ttl::Default,
+            "`default` needs --session; for the whole store, give a length of time or `never`"
+        );
         let ttl = self.ttl.idle();
         store.set_default_ttl(self.ttl).wait()?;
         output.print(
@@ -188,7 +212,8 @@ pub struct Delete {
 impl Delete {
     pub fn run(self, output: &Output) -> Result<()> {
         let (store, key) = self.session.write()?;
-        output.print(&json!({"deleted": store.delete(&key).wait()?}), || format!("Deleted {key}."))
+        ensure!(store.delete(&key).wait()?, just_deleted(&key));
+        output.print(&json!({"deleted": true}), || format!("Deleted {key}."))
     }
 }
 

@@ -1,8 +1,11 @@
 //! Writes a store out as JSON lines.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::{
+    fs::File,
+    io::{self, BufWriter, IsTerminal, Write},
+};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use sessiondb::{
     Error, State, Store,
@@ -10,9 +13,11 @@ use sessiondb::{
 };
 
 use crate::{
-    output::{count, printable, progress},
+    output::{self, count, progress},
     target::{Owner, StoreArg},
 };
+
+const NOT_WRITTEN: &str = "the export is incomplete, since its output cannot be written";
 
 /// Write every session to standard output, one a line, as ADK saves them
 ///
@@ -31,20 +36,29 @@ pub struct Export {
 }
 
 struct Lines {
-    out: BufWriter<io::StdoutLock<'static>>,
+    out: BufWriter<File>,
     case: Case,
     line: Vec<u8>,
+    written_count: u64,
 }
 
 impl Lines {
-    fn write(&mut self, fill: impl FnOnce(Case, &mut Vec<u8>)) -> io::Result<()> {
+    fn write(&mut self, fill: impl FnOnce(Case, &mut Vec<u8>)) -> Result<()> {
         self.line.clear();
         fill(self.case, &mut self.line);
         self.line.push(b'\n');
-        self.out.write_all(&self.line)
+        self.written_count += 1;
+        self.out.write_all(&self.line).context(NOT_WRITTEN)
     }
 
-    fn write_shared(&mut self, app: &str, user: &str, state: &State) -> io::Result<()> {
+    /// Some file systems report a full disk only when the file is synced.
+    fn finish(&mut self) -> io::Result<()> {
+        self.out.flush()?;
+        let file = self.out.get_ref();
+        if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) }
+    }
+
+    fn write_shared(&mut self, app: &str, user: &str, state: &State) -> Result<()> {
         if state.is_empty() {
             return Ok(());
         }
@@ -57,9 +71,10 @@ impl Export {
         let store = self.store.read()?;
         let case = if self.camel_case { Case::Camel } else { Case::Snake };
         let mut lines = Lines {
-            out: BufWriter::with_capacity(256 << 10, io::stdout().lock()),
+            out: BufWriter::with_capacity(256 << 10, output::standard_output()?),
             case,
             line: Vec::new(),
+            written_count: 0,
         };
         let total = store.stats().wait().ok().map(|stats| stats.sessions);
         let bar = if io::stdout().is_terminal() {
@@ -84,8 +99,13 @@ impl Export {
                 lines.write_shared(&app, "", &store.app_state(&app).wait()?)?;
             }
         }
-        lines.out.flush()?;
+        lines.finish().context(NOT_WRITTEN)?;
         ensure!(damaged_count == 0, "the export lacks {}", count(damaged_count, "damaged session"));
+        if lines.written_count == 0
+            && let Some(filter) = output::owner_filter(&self.owner)
+        {
+            bail!("there is no session or state for {filter}; `sessiondb ls` lists the sessions");
+        }
         Ok(())
     }
 }
@@ -110,7 +130,7 @@ fn export_user(store: &Store, app: &str, user: &str, lines: &mut Lines) -> Resul
             }
             Ok(None) => {}
             Err(error @ Error::Corrupt { .. }) => {
-                eprintln!("sessiondb: {key}: {}", printable(&error.to_string()));
+                output::warn(&format!("{key}: {error}"));
                 damaged += 1;
             }
             Err(error) => return Err(error.into()),

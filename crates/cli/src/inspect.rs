@@ -1,7 +1,5 @@
 //! The commands that look at a store.
 
-use std::io::{self, Write};
-
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
@@ -57,6 +55,13 @@ impl Ls {
             if self.oldest_first { a.updated.cmp(&b.updated) } else { b.updated.cmp(&a.updated) }
         });
         sessions.truncate(self.limit.unwrap_or(usize::MAX));
+        if sessions.is_empty()
+            && self.after.is_none()
+            && self.limit != Some(0)
+            && let Some(filter) = output::owner_filter(&self.owner)
+        {
+            output::warn(&format!("there is no session for {filter}"));
+        }
         let row = |session: &Session| {
             let (key, events) = (&session.key, number(session.event_count()));
             [key.app().into(), key.user().into(), key.id().into(), events, time(session.updated)]
@@ -99,7 +104,7 @@ impl Show {
         let get = op::Get { limit, at, before: self.before, ..op::Get::whole(key) };
         let session = store.call(get).wait()?.context("the session has just been deleted")?;
         if output.json {
-            return Ok(writeln!(io::stdout(), "{}", adk::session_json(&session, Case::Snake))?);
+            return output::print_line(&adk::session_json(&session, Case::Snake)).map(drop);
         }
         let cut = |text: String| if self.full { text } else { shortened(text) };
         let head = [
@@ -177,21 +182,20 @@ impl Tail {
         let seen = recent.first().filter(|_| recent.len() > self.last).map_or(0, Event::position);
         let mut follow = store.follow(&key, seen);
         while let Some(update) = follow.wait()? {
-            match update {
+            let line = match update {
                 Update::Event(event) if output.json => {
                     let (position, event) =
                         (event.position(), adk::event_json(&event, Case::Snake));
-                    writeln!(io::stdout(), r#"{{"position":{position},"event":{event}}}"#)?;
+                    format!(r#"{{"position":{position},"event":{event}}}"#)
                 }
-                Update::Event(event) => {
-                    output.print(&(), || output::printable(&row(&event).join("  ")))?
-                }
-                Update::Rewound(position) => {
-                    output.print(&json!({"rewound": position}), || {
-                        format!("Rewound to position {position}.")
-                    })?;
-                }
-                _ => output.print(&json!({"deleted": true}), || "Deleted.".into())?,
+                Update::Event(event) => output::printable(&row(&event).join("  ")),
+                Update::Rewound(position) => output.line(&json!({"rewound": position}), || {
+                    format!("Rewound to position {position}.")
+                })?,
+                _ => output.line(&json!({"deleted": true}), || "Deleted.".into())?,
+            };
+            if !output::print_line(&line)? {
+                break;
             }
         }
         Ok(())

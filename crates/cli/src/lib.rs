@@ -13,7 +13,7 @@ mod serve;
 mod target;
 mod upkeep;
 
-use std::{ffi::OsString, io};
+use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -72,22 +72,15 @@ enum Command {
 
 /// Runs the command line, and returns its exit code. `program` is how to start it again.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, program: Vec<OsString>) -> u8 {
+    output::reserve_standard_streams();
     let Cli { json, command } = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(error) => return error.print().map_or(2, |()| error.exit_code() as u8),
     };
     match dispatch(command, &Output { json }, &program) {
         Ok(()) => 0,
-        // The reader has all that it wants, as `head` does.
-        Err(error)
-            if error
-                .downcast_ref()
-                .is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            0
-        }
         Err(error) => {
-            eprintln!("sessiondb: {}", output::printable_lines(&format!("{error:#}")));
+            output::warn(&format!("{error:#}"));
             1
         }
     }

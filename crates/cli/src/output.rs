@@ -1,14 +1,18 @@
 //! Tables for people, JSON for programs, and progress on standard error.
 
 use std::{
+    fs::File,
     io::{self, Write},
+    os::fd::{AsFd, AsRawFd, IntoRawFd},
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use sessiondb::{Session, Timestamp};
+
+use crate::target::Owner;
 
 pub struct Output {
     pub json: bool,
@@ -16,9 +20,15 @@ pub struct Output {
 
 impl Output {
     /// Prints `value` as one line of JSON, or else `text`.
+    ///
+    /// A reader that has left, as `head` does, is no failure. The command goes on to its own outcome.
     pub fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        let line = if self.json { serde_json::to_string(value)? } else { printable_lines(&text()) };
-        Ok(writeln!(io::stdout(), "{line}")?)
+        print_line(&self.line(value, text)?).map(drop)
+    }
+
+    /// What [`Output::print`] prints.
+    pub fn line(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<String> {
+        Ok(if self.json { serde_json::to_string(value)? } else { printable_lines(&text()) })
     }
 
     /// Reports a change to a session.
@@ -26,6 +36,36 @@ impl Output {
         let text =
             || format!("{verb} {}: it has {}.", session.key, count(session.event_count(), "event"));
         self.print(&Listed::from(session), text)
+    }
+}
+
+/// Prints a line, and returns whether standard output still has a reader.
+pub fn print_line(line: &str) -> Result<bool> {
+    match standard_output()?.write_all(format!("{line}\n").as_bytes()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(error).context("the command has run, but its output cannot be written"),
+    }
+}
+
+/// Standard output as a file. [`io::stdout`] reports success when it is not open for writing.
+pub fn standard_output() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Prints to standard error. If that fails, there is nowhere left to say so.
+pub fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "sessiondb: {}", printable_lines(message));
+}
+
+/// Gives each standard stream that is closed a file that refuses writes. Otherwise the next file to
+/// be opened, such as one of a store, would get its descriptor and the command's output.
+pub fn reserve_standard_streams() {
+    while let Ok(null) = File::open("/dev/null")
+        && null.as_raw_fd() <= io::stderr().as_raw_fd()
+    {
+        // It stays open until the process ends.
+        let _ = null.into_raw_fd();
     }
 }
 
@@ -95,6 +135,13 @@ pub fn table<const N: usize>(
 /// Names and values, one pair a line.
 pub fn facts<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
     table([""; 2], pairs.into_iter().map(|(name, value)| [name.into(), value]))
+}
+
+/// The `--app` and `--user` that were given, if any.
+pub fn owner_filter(owner: &Owner) -> Option<String> {
+    let app = owner.app.iter().map(|app| format!("--app {app:?}"));
+    let user = owner.user.iter().map(|user| format!("--user {user:?}"));
+    app.chain(user).reduce(|app, user| format!("{app} {user}"))
 }
 
 pub fn number(number: u64) -> String {

@@ -1,12 +1,21 @@
 //! Brings sessions in from ADK's files and from exports.
 
+mod kind;
+pub mod listed;
+mod live;
 mod merge;
+mod report;
+mod schema;
+mod shared;
 mod sqlite;
 pub mod text;
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::ProgressBar;
 use sessiondb::adk::Document;
@@ -14,7 +23,7 @@ use sessiondb_net::Connect;
 
 use self::merge::Merge;
 use crate::{
-    output::{Output, count, progress},
+    output::{Output, progress},
     target::StoreArg,
 };
 
@@ -24,7 +33,8 @@ const DOCUMENTS_AHEAD: usize = 8;
 /// Read ADK's SQLite databases, .session.json files and exports into a store
 ///
 /// The files are not changed. The store is created if need be. Running it again finishes an
-/// interrupted import. What the store has with other content is left as it is, and reported.
+/// interrupted import. What the store has with other content is left as it is and reported, and
+/// the exit code is then 1.
 #[derive(Args)]
 pub struct Import {
     #[command(flatten)]
@@ -45,13 +55,26 @@ type Parse = Box<dyn FnOnce() -> Result<Document> + Send>;
 type Sink<'a> = &'a mut dyn FnMut(Parse) -> Result<()>;
 
 enum Source {
-    Sqlite(sqlite::Database),
+    Sqlite(Box<sqlite::Database>),
     Text,
 }
 
 impl Source {
     fn detect(path: &Path) -> Result<Self> {
-        Ok(sqlite::Database::open(path)?.map_or(Self::Text, Self::Sqlite))
+        if path == "-" {
+            return Ok(Self::Text);
+        }
+        kind::check_not_directory(path)?;
+        // Looking into a pipe would use its bytes up.
+        if !path.is_file() {
+            return Ok(Self::Text);
+        }
+        let head = kind::read_head(&mut File::open(path)?)?;
+        if head.starts_with(kind::SQLITE_MAGIC) {
+            return Ok(Self::Sqlite(Box::new(sqlite::Database::open(path, &head)?)));
+        }
+        kind::check_text(path, &head)?;
+        Ok(Self::Text)
     }
 
     fn read(self, path: &Path, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
@@ -84,15 +107,13 @@ impl Import {
                 documents.into_iter().try_for_each(|parse| {
                     merge.add(parse().with_context(|| format!("{path:?}")))
                 })?;
-                reader.join().expect("the reader does not panic")
+                // What was read before a file failed is still stored in full, and reported.
+                let read = reader.join().expect("the reader does not panic");
+                read.or_else(|error| merge.add(Err(error)))
             })?;
         }
         let report = merge.finish()?;
         output.print(&report, || report.to_string())?;
-        let Some(first) = report.failed.first() else { return Ok(()) };
-        bail!(
-            "{} could not be imported, such as {first}",
-            count(report.failed.len() as u64, "item")
-        )
+        report.check_complete()
     }
 }

@@ -6,20 +6,27 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
-use sessiondb::adk;
+use sessiondb::{
+    Session,
+    adk::{self, Document},
+};
 
-use super::Sink;
+use super::{Sink, kind};
 
 fn open(path: &Path, bar: &ProgressBar) -> Result<impl BufRead> {
-    let source: Box<dyn Read> = if path == "-" {
+    let mut source: Box<dyn Read> = if path == "-" {
         Box::new(io::stdin())
     } else {
+        kind::check_not_directory(path)?;
         let file = File::open(path)?;
         bar.set_length(file.metadata()?.len());
         Box::new(file)
     };
+    let head = kind::read_head(&mut source)?;
+    kind::check_text(path, &head)?;
+    let source = io::Cursor::new(head).chain(source);
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
     let decoded = decoder.utf8_passthru(true).strip_bom(true).build(bar.wrap_read(source));
     Ok(BufReader::with_capacity(256 << 10, decoded))
@@ -29,6 +36,22 @@ pub fn read_all(path: &Path) -> Result<String> {
     Ok(io::read_to_string(open(path, &ProgressBar::hidden())?)?)
 }
 
+/// Reads a file that has one session and nothing else.
+pub fn read_session(path: &Path) -> Result<Session> {
+    let mut found = None;
+    read(path, &ProgressBar::hidden(), &mut |parse| {
+        let Document::Session(session) = parse()? else {
+            bail!("it has shared state with no session, which only `sessiondb import` reads")
+        };
+        ensure!(
+            found.replace(session).is_none(),
+            "it has more than one session; `sessiondb import --overwrite` puts back several"
+        );
+        Ok(())
+    })?;
+    found.context("it has no session")
+}
+
 /// Holds one document at a time. The next begins at a line that opens an object straight after
 /// one has closed, which cannot happen inside any JSON value.
 pub fn read(path: &Path, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
@@ -36,10 +59,12 @@ pub fn read(path: &Path, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
     let (mut text, mut first_line) = (String::new(), 1);
     for line in 1.. {
         let start = text.len();
-        let is_end = reader
-            .read_line(&mut text)
-            .with_context(|| format!("line {line} is not UTF-8 or UTF-16 text"))?
-            == 0;
+        let is_end = match reader.read_line(&mut text) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                bail!("line {line} is not UTF-8 or UTF-16 text")
+            }
+            size_bytes => size_bytes? == 0,
+        };
         let (done, next) = text.split_at(start);
         if is_end || (next.trim_start().starts_with('{') && done.trim_end().ends_with('}')) {
             ensure!(!done.trim().is_empty(), "it is empty");

@@ -86,7 +86,10 @@ fn importing_again_finishes_the_job_and_overwrites_nothing_unasked() {
         r#"key "app:total_queries" (app "weather")"#,
         r#"session "notes" (app "notebook", user "mei")"#
     ]);
-    assert_eq!(shell.json("import a @/sqlite_service.db")["left"], left);
+    let printed = shell.fail("import a @/sqlite_service.db --json");
+    let (report, message) = printed.split_once('\n').unwrap();
+    assert_eq!(serde_json::from_str::<Value>(report).unwrap()["left"], left);
+    assert!(message.contains("2 items could not be imported"), "{message}");
     assert_eq!(shell.json("show a notes")["state"]["mine"], 1);
     shell.run("import a @/sqlite_service.db --overwrite");
     assert_eq!(shell.json("show a notes")["state"].get("mine"), None);
@@ -166,6 +169,7 @@ fn the_newest_saved_session_gives_the_shared_state_in_any_order() {
         ["weather", "weather_resumed"].map(|name| format!("@/saved_sessions/{name}.session.json"));
     for (dir, files) in [("a", format!("{old} {new}")), ("b", format!("{new} {old}"))] {
         shell.run(&format!("import {dir} {files}"));
+        assert_eq!(shell.json(&format!("import {dir} {files}"))["unchanged"], 2);
         assert_eq!(shell.export(dir)[0]["state"]["app:total_queries"], 3);
     }
 }

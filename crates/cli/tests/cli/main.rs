@@ -4,6 +4,10 @@
 
 mod commands;
 mod import;
+mod import_live;
+mod import_refusals;
+mod import_times;
+mod outcomes;
 mod serve;
 
 use std::process::{Command, Output};

@@ -1,0 +1,66 @@
+//! What an import did, and what it did not do.
+
+use std::{collections::BTreeSet, fmt};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use crate::output::count;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    /// Sessions that were stored, and their events.
+    pub sessions: u64,
+    pub events: u64,
+    /// Those of the stored sessions that have no events.
+    pub without_events: u64,
+    pub shared_keys: u64,
+    /// Sessions that the store had already, with the same content.
+    pub unchanged: u64,
+    /// What the store has with other content.
+    pub left: BTreeSet<String>,
+    pub failed: Vec<String>,
+}
+
+impl Report {
+    /// Fails unless the store now has all that the files hold.
+    pub fn check_complete(&self) -> Result<()> {
+        if let Some(first) = self.failed.first() {
+            let items = count(self.failed.len() as u64, "item");
+            bail!("{items} could not be imported, such as {first}");
+        }
+        if let Some(first) = self.left.first() {
+            let items = count(self.left.len() as u64, "item");
+            bail!(
+                "{items} could not be imported, since the store has other content for {first}; --overwrite replaces it"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sessions, events) = (count(self.sessions, "session"), count(self.events, "event"));
+        let shared_keys = count(self.shared_keys, "shared key");
+        write!(f, "Imported {sessions} with {events}, and {shared_keys}.")?;
+        if self.without_events > 0 {
+            write!(
+                f,
+                "\n{} came with no events. A list of sessions leaves events out: if that was the source, import the whole sessions too.",
+                count(self.without_events, "session")
+            )?;
+        }
+        if self.unchanged > 0 {
+            write!(f, "\nThe store had {} already.", count(self.unchanged, "session"))?;
+        }
+        if !self.left.is_empty() {
+            write!(
+                f,
+                "\nLeft as they are, since the store has other content (--overwrite replaces them):"
+            )?;
+        }
+        self.left.iter().try_for_each(|left| write!(f, "\n  {left}"))?;
+        self.failed.iter().try_for_each(|failure| write!(f, "\nFailed: {failure}"))
+    }
+}
