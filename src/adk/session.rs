@@ -47,15 +47,29 @@ pub fn parse_session(text: &str) -> Result<Session> {
     }
 }
 
-/// Reads one document, or an array of them. A bad one does not spoil the others.
+/// Reads one document, an array of them, or several of either in a row. A bad one does not spoil the others.
 ///
 /// An array in which no session has any event is refused, since that is how ADK lists sessions.
 pub fn parse_documents(text: &str) -> Vec<Result<Document>> {
     let text = json::quote_non_finite(text);
-    if !text.trim_start().starts_with('[') {
-        return vec![parse_document(&text)];
+    let documents = parse_value(&text);
+    // Most texts are one value, so they are split only when that fails.
+    if let [Err(_)] = documents[..]
+        && let Ok(values) = serde_json::Deserializer::from_str(&text)
+            .into_iter()
+            .collect::<Result<Vec<&RawValue>, _>>()
+        && values.len() > 1
+    {
+        return values.iter().flat_map(|value| parse_value(value.get())).collect();
     }
-    let documents: Vec<_> = match serde_json::from_str::<Vec<&RawValue>>(&text) {
+    documents
+}
+
+fn parse_value(text: &str) -> Vec<Result<Document>> {
+    if !text.trim_start().starts_with('[') {
+        return vec![parse_document(text)];
+    }
+    let documents: Vec<_> = match serde_json::from_str::<Vec<&RawValue>>(text) {
         Ok(items) => items.iter().map(|item| parse_document(item.get())).collect(),
         Err(error) => return vec![Err(json::invalid(error))],
     };

@@ -65,6 +65,10 @@ pub fn check_text(path: &Path, head: &[u8]) -> Result<()> {
     {
         bail!("it is {name}. {advice}");
     }
+    let is_json = head.trim_ascii_start().starts_with(b"{");
+    if is_store_file(path) && !is_json {
+        bail!("it is one file of a sessiondb store. {USE_EXPORT}");
+    }
     let is_binary = head.contains(&0) && !UTF16_MARKS.iter().any(|mark| head.starts_with(mark));
     if !is_binary && !head.is_empty() {
         return Ok(());
@@ -73,9 +77,6 @@ pub fn check_text(path: &Path, head: &[u8]) -> Result<()> {
     let name = path.to_string_lossy();
     if let Some(suffix) = ["-wal", "-shm", "-journal"].iter().find(|end| name.ends_with(*end)) {
         bail!("it is the {suffix} file of a SQLite database. {USE_DATABASE}");
-    }
-    if is_store_file(path) {
-        bail!("it is one file of a sessiondb store. {USE_EXPORT}");
     }
     if head.get(TAR_MAGIC_OFFSET..).is_some_and(|rest| rest.starts_with(b"ustar")) {
         bail!("it is a tar archive. Unpack it first with `tar -xf FILE`");

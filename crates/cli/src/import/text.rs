@@ -15,25 +15,23 @@ use sessiondb::{
 
 use super::{Sink, kind};
 
-fn open(path: &Path, bar: &ProgressBar) -> Result<impl BufRead> {
-    let mut source: Box<dyn Read> = if path == "-" {
-        Box::new(io::stdin())
-    } else {
-        kind::check_not_directory(path)?;
-        let file = File::open(path)?;
-        bar.set_length(file.metadata()?.len());
-        Box::new(file)
-    };
-    let head = kind::read_head(&mut source)?;
-    kind::check_text(path, &head)?;
-    let source = io::Cursor::new(head).chain(source);
+fn open(path: &Path, bar: &ProgressBar) -> Result<Box<dyn Read>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdin()));
+    }
+    kind::check_not_directory(path)?;
+    let file = File::open(path)?;
+    bar.set_length(file.metadata()?.len());
+    Ok(Box::new(file))
+}
+
+fn decoded(source: impl Read) -> impl BufRead {
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    let decoded = decoder.utf8_passthru(true).strip_bom(true).build(bar.wrap_read(source));
-    Ok(BufReader::with_capacity(256 << 10, decoded))
+    BufReader::with_capacity(256 << 10, decoder.utf8_passthru(true).strip_bom(true).build(source))
 }
 
 pub fn read_all(path: &Path) -> Result<String> {
-    Ok(io::read_to_string(open(path, &ProgressBar::hidden())?)?)
+    Ok(io::read_to_string(decoded(open(path, &ProgressBar::hidden())?))?)
 }
 
 /// Reads a file that has one session and nothing else.
@@ -55,7 +53,10 @@ pub fn read_session(path: &Path) -> Result<Session> {
 /// Holds one document at a time. The next begins at a line that opens an object straight after
 /// one has closed, which cannot happen inside any JSON value.
 pub fn read(path: &Path, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
-    let mut reader = open(path, bar)?;
+    let mut source = bar.wrap_read(open(path, bar)?);
+    let head = kind::read_head(&mut source)?;
+    kind::check_text(path, &head)?;
+    let mut reader = decoded(head.chain(source));
     let (mut text, mut first_line) = (String::new(), 1);
     for line in 1.. {
         let start = text.len();

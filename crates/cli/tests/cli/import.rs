@@ -156,6 +156,17 @@ fn a_bad_line_does_not_keep_the_others_out() {
 }
 
 #[test]
+fn saved_sessions_that_were_joined_without_line_feeds_all_import() {
+    let sessions = expected("sqlite_service");
+    for separator in ["", "\r"] {
+        let shell = Shell::new();
+        let texts: Vec<_> = sessions.iter().map(Value::to_string).collect();
+        shell.write("joined.json", texts.join(separator));
+        assert_eq!(shell.json("import a joined.json")["events"], 223);
+    }
+}
+
+#[test]
 fn an_empty_file_is_not_taken_for_a_finished_export() {
     let shell = Shell::new();
     shell.write("empty.jsonl", "\n");

@@ -122,6 +122,7 @@ fn a_file_of_another_kind_is_named_from_a_path_or_a_pipe() {
     shell.write("adk.db-wal", "");
     shell.write("export.jsonl", shell.run("export a"));
     assert_refused(&shell, "import b adk.db-wal", "-wal file of a SQLite database");
+    assert_refused(&shell, "import b a/lock.sdb", "one file of a sessiondb store");
     assert_refused(&shell, "import b a", "directory of a sessiondb store");
     assert_refused(&shell, "restore a @/sqlite_service.db", "sessiondb import");
     assert_refused(&shell, "restore a export.jsonl", "more than one session");
