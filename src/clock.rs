@@ -64,10 +64,3 @@ impl SteadyClock {
         self.step.filter(has_lasted).map(|step| step.size_seconds)
     }
 }
-
-impl Timestamp {
-    /// This many seconds later, or earlier if they are negative.
-    pub(crate) fn shifted(self, seconds: f64) -> Self {
-        Self::from_seconds(self.seconds() + seconds).unwrap_or(self)
-    }
-}

@@ -120,6 +120,9 @@ impl Command {
                 let steps = [push(&self.entries, &mut head).or(Some(touch)), share(shared)];
                 self.decision(steps, Known(Some(head)), Summary(Reply::Patch))
             }
+            (Action::PatchShared { shared }, Found::Nothing) if shared.only_removes_user_keys() => {
+                self.decision([], Unchanged, Ready(Reply::PatchShared(())))
+            }
             (Action::PatchShared { shared }, _) => {
                 self.decision([share(shared)], Unchanged, Ready(Reply::PatchShared(())))
             }

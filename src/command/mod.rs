@@ -14,7 +14,7 @@ use std::time::Duration;
 pub(crate) use decide::{After, Answer, Context, Decision, Found};
 
 use crate::{
-    Event, Point, SessionKey, State, Timestamp, Ttl, Version,
+    Event, Point, Scope, SessionKey, State, Timestamp, Ttl, Version,
     files::Purpose,
     model::{Change, Entry, Kind, id_hash},
     op::Stamp,
@@ -116,6 +116,10 @@ pub(crate) struct Delta {
 impl Delta {
     fn changes(&self) -> impl Iterator<Item = Change<'_>> {
         self.remove.iter().map(|key| Change { key, value: None }).chain(self.set.changes())
+    }
+
+    pub fn only_removes_user_keys(&self) -> bool {
+        self.changes().all(|change| change.value.is_none() && change.scope() == Scope::User)
     }
 
     fn size_bytes(&self) -> usize {

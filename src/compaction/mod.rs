@@ -57,6 +57,8 @@ pub(crate) struct Compactor {
     highest_pack: u64,
     /// The size of the newest snapshot before compression.
     pub snapshot_bytes: u64,
+    /// Whether the last compaction or purge failed.
+    pub has_failed: bool,
     /// When a purge last failed, unless one has succeeded since.
     pub purge_failed: Option<Timestamp>,
     /// False once a compaction has left only the files that the newest snapshot needs.
@@ -83,6 +85,7 @@ impl Compactor {
             older: None,
             highest_pack: 0,
             snapshot_bytes,
+            has_failed: false,
             purge_failed: None,
             may_keep_older_files: true,
             unshelved: Vec::new(),

@@ -1,6 +1,6 @@
 //! Routes each request to the part of the engine that serves it, for async and blocking callers.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use tokio::sync::oneshot;
 
@@ -10,7 +10,7 @@ use crate::{
     command::Command,
     compaction::Depth,
     files::Dir,
-    op::{Backend, Pending, Reply, Request, Stamp, Watch},
+    op::{Backend, Effect, Pending, Reply, Request, Stamp, Watch},
 };
 
 /// An async list of more sessions than this goes to another thread.
@@ -117,6 +117,42 @@ impl Engine {
         })
     }
 
+    fn serve_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
+        match self.route(request, stamp)? {
+            Route::Done(reply) => Ok(reply),
+            Route::Commit(command) => self.commit_blocking(command),
+            Route::Watch(woken) => pollster::block_on(woken).or(Ok(())).map(Reply::Watch),
+            Route::Slow(work) => work(self),
+        }
+    }
+
+    /// What to do if a write is refused for lack of space. It may only have come faster than
+    /// compaction, so it waits for that, and is refused for good once none is left to run.
+    fn second_attempt(&self, request: &Request, stamp: Stamp) -> Option<Work> {
+        let may_wait = !self.options.is_driven && !self.options.is_replica;
+        if self.room.had_plenty() || !may_wait || request.access().effect != Effect::Write {
+            return None;
+        }
+        let request = request.clone();
+        Some(Box::new(move |engine| {
+            loop {
+                let compaction_count = engine.counters.compactions.load(Relaxed);
+                let reply = engine.serve_blocking(request.clone(), stamp);
+                if !reply.as_ref().is_err_and(Error::is_lack_of_space) {
+                    return reply;
+                }
+                // Taking the lock waits for a compaction that is running.
+                let has_failed = engine.compactor.lock().has_failed;
+                if !has_failed {
+                    warn("compaction", engine.compact_if_due().map(drop));
+                }
+                if has_failed || engine.counters.compactions.load(Relaxed) == compaction_count {
+                    return reply;
+                }
+            }
+        }))
+    }
+
     fn watch(&self, Watch { key, version }: Watch) -> Result<Route> {
         // Holding the read lock keeps a change from falling between the look and the listing.
         let live = self.read()?;
@@ -185,6 +221,29 @@ fn abandoned() -> Error {
     Error::OutcomeUnknown("the store stopped while it was working".into())
 }
 
+impl Embedded {
+    async fn serve(&self, route: Route) -> Result<Reply> {
+        match route {
+            Route::Done(reply) => Ok(reply),
+            Route::Commit(command) => self.0.enqueue(command).await,
+            Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
+            Route::Slow(work) => {
+                let (engine, (sender, receiver)) = (self.0.clone(), oneshot::channel());
+                let run = move || drop(sender.send(work(&engine)));
+                match tokio::runtime::Handle::try_current() {
+                    Ok(runtime) => drop(runtime.spawn_blocking(run)),
+                    Err(_) => drop(
+                        std::thread::Builder::new()
+                            .spawn(run)
+                            .map_err(Error::io("start a thread for", self.0.dir.path()))?,
+                    ),
+                }
+                receiver.await.unwrap_or(Err(Error::Closed))
+            }
+        }
+    }
+}
+
 impl Backend for Embedded {
     fn runs_engine(&self) -> bool {
         true
@@ -192,33 +251,21 @@ impl Backend for Embedded {
 
     fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
         Box::pin(async move {
-            match self.0.route(request, stamp)? {
-                Route::Done(reply) => Ok(reply),
-                Route::Commit(command) => self.0.enqueue(command).await,
-                Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
-                Route::Slow(work) => {
-                    let (engine, (sender, receiver)) = (self.0.clone(), oneshot::channel());
-                    let run = move || drop(sender.send(work(&engine)));
-                    match tokio::runtime::Handle::try_current() {
-                        Ok(runtime) => drop(runtime.spawn_blocking(run)),
-                        Err(_) => drop(
-                            std::thread::Builder::new()
-                                .spawn(run)
-                                .map_err(Error::io("start a thread for", self.0.dir.path()))?,
-                        ),
-                    }
-                    receiver.await.unwrap_or(Err(Error::Closed))
+            let again = self.0.second_attempt(&request, stamp);
+            match (self.serve(self.0.route(request, stamp)?).await, again) {
+                (Err(error), Some(again)) if error.is_lack_of_space() => {
+                    self.serve(Route::Slow(again)).await
                 }
+                (reply, _) => reply,
             }
         })
     }
 
     fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
-        match self.0.route(request, stamp)? {
-            Route::Done(reply) => Ok(reply),
-            Route::Commit(command) => self.0.commit_blocking(command),
-            Route::Watch(woken) => pollster::block_on(woken).or(Ok(())).map(Reply::Watch),
-            Route::Slow(work) => work(&self.0),
+        let again = self.0.second_attempt(&request, stamp);
+        match (self.0.serve_blocking(request, stamp), again) {
+            (Err(error), Some(again)) if error.is_lack_of_space() => again(&self.0),
+            (reply, _) => reply,
         }
     }
 }

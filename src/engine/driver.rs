@@ -13,7 +13,7 @@ impl Options {
     /// Opens a store that starts no thread. Blocking calls work as ever. Async writes wait in the
     /// queue, and all upkeep waits, until the [`Driver`] is told to do them.
     pub fn open_driven(self, disk: impl Disk) -> Result<(Store, Driver)> {
-        let engine = Engine::open(Dir::new(disk), self)?;
+        let engine = Engine::open(Dir::new(disk), Self { is_driven: true, ..self })?;
         Ok((Store::from_backend(Embedded(engine.clone())), Driver(engine)))
     }
 }

@@ -156,7 +156,7 @@ impl Engine {
     pub(super) fn close(&self) -> Result<()> {
         let mut holdings = self.holdings.lock();
         let Some(Holdings { threads, _lock }) = holdings.take() else { return Ok(()) };
-        if !threads.is_empty() {
+        if !self.options.is_driven && !self.options.read_only {
             warn("compaction", self.compact_after_short_run());
         }
         self.queue.close();

@@ -31,6 +31,8 @@ pub struct Options {
     pub(super) create: bool,
     pub(super) read_only: bool,
     pub(super) is_replica: bool,
+    /// Whether a [`Driver`](super::Driver) does all upkeep.
+    pub(super) is_driven: bool,
     pub(super) expires_sessions: bool,
     pub(super) compact_after_bytes: u64,
     pub(super) compact_after: Duration,
@@ -46,6 +48,7 @@ impl Default for Options {
             create: true,
             read_only: false,
             is_replica: false,
+            is_driven: false,
             expires_sessions: true,
             compact_after_bytes: 128 << 20,
             compact_after: Duration::from_secs(600),

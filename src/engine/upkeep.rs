@@ -24,6 +24,7 @@ impl Engine {
             self.room.declare_full();
             compacted = self.compact_in_passes(&mut compactor, depth, true);
         }
+        compactor.has_failed = compacted.is_err();
         if depth == Depth::Purge {
             compactor.purge_failed = compacted.is_err().then(|| self.now());
         }

@@ -44,6 +44,7 @@ pub(crate) struct Room {
     /// The records that the next compaction will have to copy.
     unfolded_bytes: AtomicU64,
     is_full: AtomicBool,
+    had_plenty: AtomicBool,
 }
 
 /// While this lives, the reserve's space is free for a compaction to use.
@@ -53,9 +54,9 @@ impl Room {
     pub fn new(dir: Dir) -> Self {
         let reserve = dir.open_named(RESERVE_NAME, false).ok().flatten();
         let reserve_bytes = reserve.and_then(|file| file.size_bytes().ok()).unwrap_or(0);
-        let (is_lent, folded_bytes, unfolded_bytes, is_full) = Default::default();
+        let (is_lent, folded_bytes, unfolded_bytes, is_full, had_plenty) = Default::default();
         let reserve_bytes = reserve_bytes.into();
-        Self { dir, is_lent, reserve_bytes, folded_bytes, unfolded_bytes, is_full }
+        Self { dir, is_lent, reserve_bytes, folded_bytes, unfolded_bytes, is_full, had_plenty }
     }
 
     /// Takes the store's size from its files, and from the records that no snapshot covers.
@@ -143,7 +144,14 @@ impl Room {
 
     /// Whether the disk is far from full.
     pub fn has_plenty(&self) -> bool {
-        self.available_bytes() >= PLENTY_BYTES.max(4 * self.needed_bytes())
+        let has_plenty = self.available_bytes() >= PLENTY_BYTES.max(4 * self.needed_bytes());
+        self.had_plenty.store(has_plenty, Relaxed);
+        has_plenty
+    }
+
+    /// What [`Room::has_plenty`] last said, which was within about a second. It costs nothing.
+    pub fn had_plenty(&self) -> bool {
+        self.had_plenty.load(Relaxed)
     }
 
     fn target_bytes(&self) -> u64 {

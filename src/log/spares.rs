@@ -31,6 +31,13 @@ pub(super) struct Spare {
     pub size_bytes: u32,
 }
 
+impl Spare {
+    /// Whether it holds old records.
+    pub fn is_recycled(&self) -> bool {
+        self.name.number >= FIRST_RECYCLED
+    }
+}
+
 pub(crate) struct Spares {
     dir: Dir,
     pub room: Arc<Room>,

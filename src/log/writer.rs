@@ -31,6 +31,7 @@ struct Active {
     next_sequence: u64,
     sync_count: u32,
     has_asked_for_spare: bool,
+    is_recycled: bool,
 }
 
 impl Active {
@@ -137,6 +138,7 @@ impl Log {
             next_sequence: end.next_sequence,
             sync_count: 0,
             has_asked_for_spare: true,
+            is_recycled: false,
         };
         active.write(&tail)?;
         active.sync()?;
@@ -270,8 +272,12 @@ impl Log {
         })
     }
 
-    /// Ends the active segment, and returns the number of the new one.
+    /// Makes the active segment an empty one, and returns its number.
     pub fn seal(&mut self) -> Result<u64> {
+        // On a full disk, a compaction that fails again and again must not use the reserve up.
+        if self.active.end == FRAMES_OFFSET && !self.active.is_recycled {
+            return self.check_in_place().map(|()| self.active.number);
+        }
         let size_bytes = self.active.end.next_power_of_two();
         self.roll(0, size_bytes.clamp(SMALLEST_BYTES, self.spares.full_bytes), Purpose::Upkeep)?;
         Ok(self.active.number)
@@ -289,7 +295,12 @@ impl Log {
             let (active, segment) = start(&log.dir, file, &spare, head)?;
             log.started.push(segment);
             log.is_unvouched = false;
-            std::mem::replace(&mut log.active, active).write_marker(FrameKind::Continued)
+            let mut ended = std::mem::replace(&mut log.active, active);
+            ended.write_marker(FrameKind::Continued)?;
+            match log.spares.room.is_tight() {
+                true => ended.file.resize(ended.end.into()),
+                false => Ok(()),
+            }
         })
     }
 }
@@ -324,6 +335,7 @@ fn start(
         next_sequence: head.first_sequence,
         sync_count: 0,
         has_asked_for_spare: false,
+        is_recycled: spare.is_recycled(),
     };
     Ok((active, segment))
 }

@@ -63,6 +63,11 @@ impl Timestamp {
         CALENDAR_SECONDS.contains(&self.seconds)
     }
 
+    /// This many seconds later, or earlier if they are negative.
+    pub(crate) fn shifted(self, seconds: f64) -> Self {
+        Self { seconds: self.seconds + seconds, ..self }
+    }
+
     /// Whether the float seconds alone would lose something.
     pub(crate) fn needs_nanos(self) -> bool {
         self.correction_nanos != 0

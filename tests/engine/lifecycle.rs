@@ -9,7 +9,7 @@ use sessiondb::{
 use sessiondb_sim::Clock;
 use sessiondb_workload::conversation;
 
-use crate::{at, key, read, say};
+use crate::{at, has_text, key, open, read, say};
 
 const MARKER: &str = "a-secret-that-must-go";
 
@@ -149,4 +149,32 @@ fn under_churn_the_disk_stays_within_twice_the_live_data() {
         let stats = store.stats().wait().unwrap();
         assert!(stats.disk_bytes() <= 2 * live_bytes + 4 * LOG_BYTES, "{stats:?}");
     }
+}
+
+#[test]
+fn a_session_that_has_expired_can_still_be_kept() {
+    let (disk, clock) = (FaultyDisk::new(1), Clock::default());
+    let own = clock.clone();
+    disk.set_true_time(move || own.now());
+    open(&disk).create(&key("s")).ttl(Duration::from_secs(1)).wait().unwrap();
+    clock.advance(10);
+    let store = Options::new().keep_expired().open_on(disk.clone()).unwrap();
+    store.set_ttl(&key("s"), sessiondb::Ttl::Never).wait().unwrap();
+    drop(store);
+    assert_eq!(read(&open(&disk), "s").expires, None);
+}
+
+#[test]
+fn a_write_that_finds_an_erased_user_gone_does_not_store_their_id_again() {
+    let (disk, erased) = (FaultyDisk::new(1), SessionKey::new("app", "mei@example.com", "s"));
+    let store = open(&disk);
+    store.create(&erased).wait().unwrap();
+    store.erase_user("app", erased.user()).wait().unwrap();
+    store.purge().wait().unwrap();
+    let age = Duration::from_secs(1);
+    assert_eq!(store.erase_user("app", erased.user()).wait().unwrap(), 0);
+    store.erase_user("app", erased.user()).request_id(1).first_sent_ago(age).wait().unwrap();
+    store.delete(&erased).request_id(2).first_sent_ago(age).wait().unwrap();
+    store.patch_shared("app", erased.user()).remove("user:k").wait().unwrap();
+    assert!(!has_text(&disk, erased.user()));
 }

@@ -4,21 +4,25 @@
 #![allow(clippy::unwrap_used)]
 
 mod adk_json;
+mod clocks;
 mod damage;
 mod directory;
+mod displaced;
 mod follow;
 mod format;
+mod full_disk;
 mod fuzzed;
 mod history;
 mod lifecycle;
 mod reads;
 mod salvage;
+mod short_runs;
 mod values;
 mod writers;
 
 use sessiondb::{
     Event, Options, Session, SessionKey, Store, Timestamp,
-    disk::{Disk, MemoryDisk},
+    disk::{Disk, FaultyDisk, MemoryDisk},
 };
 
 fn key(id: &str) -> SessionKey {
@@ -43,6 +47,11 @@ fn say(store: &Store, id: &str, text: &str) {
 
 fn ids(session: &Session) -> Vec<&str> {
     session.events.iter().map(Event::id).collect()
+}
+
+/// Whether any file has `text`, uncompressed.
+fn has_text(disk: &FaultyDisk, text: &str) -> bool {
+    disk.files().iter().any(|(_, bytes)| memchr::memmem::find(bytes, text.as_bytes()).is_some())
 }
 
 /// Checks a store as it is, reopened from its log, and reopened from a snapshot.

@@ -68,7 +68,10 @@ impl Committer {
     ) -> Result<Found> {
         let key = match (&command.action, &head) {
             (Action::Append { .. }, Some(head)) => return self.repeats(engine, command, head),
-            (Action::EraseUser, _) => {
+            (Action::PatchShared { shared }, _) if !shared.only_removes_user_keys() => {
+                return Ok(Found::Nothing);
+            }
+            (Action::EraseUser | Action::PatchShared { .. }, _) => {
                 self.finish(engine);
                 let (app, user) = (command.key.app(), command.key.user());
                 let projections = &engine.read()?.projections;

@@ -289,7 +289,7 @@ impl Committer {
         }
     }
 
-    /// Ends the active segment, and returns the number of the new one.
+    /// Makes the active segment an empty one, and returns its number.
     pub fn seal(&mut self, engine: &Engine) -> Result<u64> {
         let sealed = self.log.seal().inspect_err(|_| self.publish_failure(engine))?;
         engine.change(|live| Ok(shelve(&mut self.log, live)))?;

@@ -3,7 +3,10 @@
 use sessiondb::{Event, Result, Store};
 use sessiondb_replica::{ConnectOptions, Settings};
 
-use crate::{Nats, key, rig::eventually};
+use crate::{
+    Nats, key,
+    rig::{ADMIN_PASSWORD, Process, eventually},
+};
 
 fn assert_refused<T: std::fmt::Debug>(result: Result<T>, reason: &str) {
     assert!(result.as_ref().is_err_and(|error| error.to_string().contains(reason)), "{result:?}");
@@ -81,4 +84,56 @@ fn what_belongs_to_another_cluster_or_release_is_refused() {
     });
     assert_refused(named("c", "foreign"), "not made by sessiondb");
     assert_refused(second.get(&key("s")).wait(), r#"command version "99""#);
+}
+
+#[test]
+fn a_stream_that_would_drop_commands_is_refused() {
+    let nats = Nats::start();
+    leave(nats.member("a"));
+    nats.runtime.block_on(async {
+        let jetstream = nats.jetstream().await;
+        let stream = jetstream.get_stream("sessiondb-default").await.unwrap();
+        let mut config = stream.cached_info().config.clone();
+        config.retention = async_nats::jetstream::stream::RetentionPolicy::Interest;
+        jetstream.update_stream(config).await.unwrap();
+    });
+    assert_refused(nats.join("a", |_| ()), "retention");
+}
+
+#[test]
+fn the_shipped_configuration_lets_an_admin_remove_a_dead_server() {
+    let mut nats = Nats::start();
+    leave(nats.member("a"));
+    nats.rig.servers[2].kill();
+    let login = ConnectOptions::with_user_and_password("admin".into(), ADMIN_PASSWORD.into());
+    let login = login.add_root_certificates(nats.path("cert.pem"));
+    let admin = nats.runtime.block_on(login.connect(Vec::from_iter(nats.urls.split(',')))).unwrap();
+    eventually("the server is removed", || {
+        let request = admin.request("$JS.API.SERVER.REMOVE", r#"{"peer":"nats-2"}"#.into());
+        let answer = nats.runtime.block_on(request);
+        answer.is_ok_and(|answer| {
+            String::from_utf8_lossy(&answer.payload).contains(r#""success":true"#)
+        })
+    });
+}
+
+#[test]
+fn readiness_publishes_nothing_and_follows_the_quorum() {
+    let mut nats = Nats::start();
+    let node = nats.member("a");
+    let is_ready = || node.call(sessiondb::op::Ready {}).wait().is_ok();
+    eventually("the node is ready", is_ready);
+    let stream = nats
+        .runtime
+        .block_on(async { nats.jetstream().await.get_stream("sessiondb-default").await });
+    let stream = stream.unwrap();
+    let end = || nats.runtime.block_on(stream.get_info()).unwrap().state.last_sequence;
+    let before = end();
+    (0..100).for_each(|_| _ = is_ready());
+    // The node's own check of its health may have sent one.
+    assert!(end() <= before + 1);
+    nats.rig.servers[1..].iter_mut().for_each(Process::kill);
+    eventually("the node is not ready", || !is_ready());
+    nats.rig.servers[1..].iter_mut().for_each(Process::start);
+    eventually("the node is ready again", is_ready);
 }

@@ -1,0 +1,29 @@
+// Loaded into a process with LD_PRELOAD, to give it the faults of some real machines.
+//
+// With NO_LOCKS set, every flock succeeds. With CLOCK_ERROR_FILE set, the wall clock is ahead by
+// as many seconds as that file says.
+
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+int flock(int file, int operation) {
+    return getenv("NO_LOCKS") ? 0 : syscall(SYS_flock, file, operation);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    int result = syscall(SYS_clock_gettime, clock, time);
+    const char *path = getenv("CLOCK_ERROR_FILE");
+    if (clock == CLOCK_REALTIME && path) {
+        char text[32] = {0};
+        int file = open(path, O_RDONLY);
+        if (read(file, text, sizeof text - 1) > 0) {
+            time->tv_sec += atol(text);
+        }
+        close(file);
+    }
+    return result;
+}
