@@ -15,7 +15,7 @@ pub const APPEND_BYTES: usize = 64 << 20;
 /// The deepest nesting of arrays and objects in a state value or an event.
 pub const JSON_DEPTH: usize = 128;
 
-/// How long the result of a write with a request id is remembered.
+/// How long the result of a write with a request id is remembered, at the least.
 pub const RETRY_WINDOW: Duration = Duration::from_secs(600);
 
 /// The most such results that are remembered at a time.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Action, Command};
 use crate::{
-    Error, Result, Session, State, limits,
+    Error, Result, Session, State,
     model::KeyRef,
     op::Reply,
     projection::{Projections, Receipt, Record, Step},
@@ -80,7 +80,7 @@ impl Command {
         })
     }
 
-    /// Refuses a retry whose first attempt is past the window, or may have lost its receipt.
+    /// Refuses a retry that has no receipt, if its first attempt is old enough to have lost one.
     pub fn check_retry(&self, projections: &Projections) -> Result<()> {
         let Some(age) = self.stamp.first_sent_ago else { return Ok(()) };
         let has_receipt =
@@ -88,7 +88,7 @@ impl Command {
         let may_be_forgotten = projections.globals.receipts_forgotten.is_some_and(|forgotten| {
             projections.receipts.time_since(forgotten, self.now) <= age.saturating_add(TRANSIT)
         });
-        if age > limits::RETRY_WINDOW || (may_be_forgotten && !has_receipt) {
+        if may_be_forgotten && !has_receipt {
             return Err(Error::OutcomeUnknown(
                 "the first attempt is too old to be remembered".into(),
             ));

@@ -88,7 +88,10 @@ fn a_retry_older_than_the_window_has_an_unknown_outcome() {
         store.backend().call_blocking(request.into(), stamp)
     };
     create("old", 1, crate::at(0.0), None).unwrap();
-    create("new", 2, crate::at(0.0) + age, None).unwrap();
+    for count in 1..=100 {
+        let now = crate::at(0.0) + age / 100 * count;
+        create(&count.to_string(), u128::from(count) + 1, now, None).unwrap();
+    }
     assert!(matches!(
         create("old", 1, crate::at(0.0) + age, Some(age)),
         Err(Error::OutcomeUnknown(_))
