@@ -1,54 +1,24 @@
 //! Routes each request to the part of the engine that serves it, for async and blocking callers.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::oneshot;
 
-use super::{Committer, Engine, Options, background::warn, queue::Job};
+use super::{Committer, Engine, background::warn, queue::Job};
 use crate::{
     Error, Result,
     command::Command,
     compaction::Depth,
-    files::Dir,
-    op::{Backend, Effect, Pending, Reply, Request, Stamp, Watch},
+    op::{Effect, Reply, Request, Stamp, Watch},
 };
 
 /// An async list of more sessions than this goes to another thread.
 const QUICK_SESSIONS: usize = 256;
 
-/// The callers' hold on an engine. The engine closes when the last of them lets go.
-pub(crate) struct Embedded(pub(super) Arc<Engine>);
-
-impl Embedded {
-    pub fn open(dir: Dir, options: Options) -> Result<Self> {
-        let embedded = Self(Engine::open(dir, options)?);
-        let engine = &embedded.0;
-        if !engine.options.read_only {
-            // None of these may keep a store on a full disk from being read.
-            warn("starting the log", engine.resume());
-            // What expired while the store was closed is gone before anybody can read it.
-            warn("expiry", engine.expire_all());
-            warn("compaction", engine.compact_if_overdue());
-            engine.start_threads()?;
-        }
-        Ok(embedded)
-    }
-}
-
-impl Drop for Embedded {
-    fn drop(&mut self) {
-        if self.0.check_process().is_err() {
-            std::mem::forget(self.0.clone());
-        } else if let Err(error) = self.0.close() {
-            tracing::error!(%error, "the store did not close cleanly");
-        }
-    }
-}
-
-type Work = Box<dyn FnOnce(&Engine) -> Result<Reply> + Send>;
+pub(super) type Work = Box<dyn FnOnce(&Engine) -> Result<Reply> + Send>;
 
 /// How a request is served.
-enum Route {
+pub(super) enum Route {
     Done(Reply),
     Commit(Command),
     /// Work that may wait for the disk, or take long.
@@ -64,7 +34,7 @@ fn slow<T: 'static>(
 }
 
 impl Engine {
-    fn route(&self, request: Request, stamp: Stamp) -> Result<Route> {
+    pub(super) fn route(&self, request: Request, stamp: Stamp) -> Result<Route> {
         self.check_process()?;
         if matches!(request, Request::Close(_)) {
             return Ok(Route::Slow(Box::new(|engine| engine.close().map(Reply::Close))));
@@ -117,7 +87,7 @@ impl Engine {
         })
     }
 
-    fn serve_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
+    pub(super) fn serve_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
         match self.route(request, stamp)? {
             Route::Done(reply) => Ok(reply),
             Route::Commit(command) => self.commit_blocking(command),
@@ -128,7 +98,7 @@ impl Engine {
 
     /// What to do if a write is refused for lack of space. It may only have come faster than
     /// compaction, so it waits for that, and is refused for good once none is left to run.
-    fn second_attempt(&self, request: &Request, stamp: Stamp) -> Option<Work> {
+    pub(super) fn second_attempt(&self, request: &Request, stamp: Stamp) -> Option<Work> {
         let may_wait = !self.options.is_driven && !self.options.is_replica;
         if self.room.had_plenty() || !may_wait || request.access().effect != Effect::Write {
             return None;
@@ -165,7 +135,7 @@ impl Engine {
         })
     }
 
-    async fn enqueue(&self, command: Command) -> Result<Reply> {
+    pub(super) async fn enqueue(&self, command: Command) -> Result<Reply> {
         self.queue.push(command).await?.await.unwrap_or_else(|_| Err(abandoned()))
     }
 
@@ -219,53 +189,4 @@ fn received(mut receiver: oneshot::Receiver<Result<Reply>>) -> Result<Reply> {
 
 fn abandoned() -> Error {
     Error::OutcomeUnknown("the store stopped while it was working".into())
-}
-
-impl Embedded {
-    async fn serve(&self, route: Route) -> Result<Reply> {
-        match route {
-            Route::Done(reply) => Ok(reply),
-            Route::Commit(command) => self.0.enqueue(command).await,
-            Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
-            Route::Slow(work) => {
-                let (engine, (sender, receiver)) = (self.0.clone(), oneshot::channel());
-                let run = move || drop(sender.send(work(&engine)));
-                match tokio::runtime::Handle::try_current() {
-                    Ok(runtime) => drop(runtime.spawn_blocking(run)),
-                    Err(_) => drop(
-                        std::thread::Builder::new()
-                            .spawn(run)
-                            .map_err(Error::io("start a thread for", self.0.dir.path()))?,
-                    ),
-                }
-                receiver.await.unwrap_or(Err(Error::Closed))
-            }
-        }
-    }
-}
-
-impl Backend for Embedded {
-    fn runs_engine(&self) -> bool {
-        true
-    }
-
-    fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
-        Box::pin(async move {
-            let again = self.0.second_attempt(&request, stamp);
-            match (self.serve(self.0.route(request, stamp)?).await, again) {
-                (Err(error), Some(again)) if error.is_lack_of_space() => {
-                    self.serve(Route::Slow(again)).await
-                }
-                (reply, _) => reply,
-            }
-        })
-    }
-
-    fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
-        let again = self.0.second_attempt(&request, stamp);
-        match (self.0.serve_blocking(request, stamp), again) {
-            (Err(error), Some(again)) if error.is_lack_of_space() => again(&self.0),
-            (reply, _) => reply,
-        }
-    }
 }

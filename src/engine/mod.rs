@@ -8,6 +8,7 @@ mod committer;
 mod dispatch;
 mod driver;
 mod due;
+mod embedded;
 mod expiry;
 mod ids;
 mod open;
@@ -21,8 +22,8 @@ mod watchers;
 
 use std::sync::{Arc, atomic::AtomicU64};
 
-pub(crate) use dispatch::Embedded;
 pub use driver::Driver;
+pub(crate) use embedded::Embedded;
 pub use options::{Durability, Options};
 
 use self::{committer::Committer, queue::Queue, time::StoreClock, watchers::Watchers};

@@ -97,7 +97,7 @@ impl Engine {
         let mut live = Live { projections, shelf, is_whole: true, write_failure: None };
         let committer = log.map(|log| Committer::new(log, &options, &mut live));
         Ok(Self {
-            clock: StoreClock::load(dir.clone())?,
+            clock: StoreClock::load(dir.clone()),
             opened: Timestamp::MIN,
             live: RwLock::new(live),
             queue: Default::default(),

@@ -20,15 +20,13 @@ pub(super) struct StoreClock {
 
 impl StoreClock {
     /// Goes on from the saved clock. After a restart of the machine, only the wall clock is left.
-    pub fn load(dir: Dir) -> Result<Self> {
-        let saved = match dir.open_named(CLOCK_NAME, false)?.map(|file| file.read_value(0)) {
-            None | Some(Err(Error::Corrupt { .. })) => None,
-            Some(read) => Some(read?.0),
-        };
+    pub fn load(dir: Dir) -> Self {
         let time = dir.time();
-        let saved = saved.filter(|saved: &SteadyClock| saved.is_valid_at(time));
+        let file = dir.open_named(CLOCK_NAME, false).ok().flatten();
+        let saved = file.and_then(|file| Some(file.read_value::<SteadyClock>(0).ok()?.0));
+        let saved = saved.filter(|saved| saved.is_valid_at(time));
         let steady = RwLock::new(saved.unwrap_or(SteadyClock::new(time)));
-        Ok(Self { dir, steady, saved: Mutex::new(saved) })
+        Self { dir, steady, saved: Mutex::new(saved) }
     }
 
     fn save(&self, clock: SteadyClock) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The write-ahead log: numbered segments of checksummed frames. It knows nothing of sessions.
 
+mod active;
 mod frame;
 mod group;
 mod replay;

@@ -4,76 +4,16 @@ use std::sync::Arc;
 
 use super::{
     FIRST_SEGMENT, Group, LogEnd, Place, Segment, Spares,
+    active::{Active, MARKERS_BYTES, new_head, stamp, start},
     frame::{FrameKind, HEADER_BYTES, Header},
-    segment::{FRAMES_OFFSET, SegmentHead},
-    spares::{SMALLEST_BYTES, Spare},
+    segment::FRAMES_OFFSET,
+    spares::SMALLEST_BYTES,
 };
 use crate::{
     Error, Result,
     disk::ClaimLost,
-    error::Malformed,
-    files::{Dir, FileKind, OpenFile, Purpose},
+    files::{Dir, Purpose},
 };
-
-/// Room that each segment keeps for one marker of each kind.
-const MARKERS_BYTES: u32 = 3 * HEADER_BYTES as u32;
-/// Zeros cost the disk as much as records do. For syncs this large, that is more than they save.
-const LARGE_SYNC_BYTES: u32 = 16 << 10;
-
-/// The segment that is being written.
-struct Active {
-    file: OpenFile,
-    number: u64,
-    salt: u64,
-    size_bytes: u32,
-    end: u32,
-    synced: u32,
-    next_sequence: u64,
-    sync_count: u32,
-    has_asked_for_spare: bool,
-    is_recycled: bool,
-}
-
-impl Active {
-    fn room_bytes(&self) -> usize {
-        self.size_bytes.saturating_sub(self.end + MARKERS_BYTES) as usize
-    }
-
-    fn has_large_syncs(&self) -> bool {
-        self.end / self.sync_count.max(1) >= LARGE_SYNC_BYTES
-    }
-
-    fn write_marker(&mut self, kind: FrameKind) -> Result<()> {
-        let header = Header::new(kind, self.next_sequence, self.synced, &[]);
-        self.next_sequence += 1;
-        self.write(&header.encode(self.salt))
-    }
-
-    fn write(&mut self, frames: &[u8]) -> Result<()> {
-        self.file.write_at(self.end.into(), frames)?;
-        self.end += frames.len() as u32;
-        Ok(())
-    }
-
-    fn sync(&mut self) -> Result<()> {
-        if self.synced < self.end {
-            self.file.sync()?;
-            self.synced = self.end;
-            self.sync_count += 1;
-        }
-        Ok(())
-    }
-
-    /// The head of the segment that follows this one as it is now.
-    fn next_head(&self) -> SegmentHead {
-        new_head(self.number + 1, self.next_sequence, self.end)
-    }
-}
-
-fn new_head(number: u64, first_sequence: u64, previous_end: u32) -> SegmentHead {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    SegmentHead { number, salt: (high ^ low) | 1, first_sequence, previous_end }
-}
 
 pub(crate) struct Log {
     dir: Dir,
@@ -96,7 +36,7 @@ impl Log {
     /// If the disk has no space for that segment, the log is stopped, and the store can be read.
     pub fn open(dir: Dir, spares: Arc<Spares>, end: Option<&LogEnd>) -> Result<Self> {
         // On a file system that never writes in place, even writing the tail again takes space.
-        let secure = |end| spares.room.with_reserve(u64::MAX, || Self::secure_tail(&dir, end));
+        let secure = |end| spares.room.with_reserve(u64::MAX, || Active::secure_tail(&dir, end));
         let previous = end.map(secure).transpose()?;
         let head = previous.as_ref().map_or(new_head(FIRST_SEGMENT, 1, 0), Active::next_head);
         let (active, failure, started) =
@@ -115,34 +55,6 @@ impl Log {
             };
         let has_begun = failure.is_none();
         Ok(Self { dir, spares, active, is_unvouched: false, failure, has_begun, started })
-    }
-
-    /// Writes the unvouched frames again and syncs them. After a kill they may be in the page
-    /// cache alone, and after a failed sync the kernel may take those pages for clean.
-    fn secure_tail(dir: &Dir, end: &LogEnd) -> Result<Active> {
-        // The segment's name may be as fresh as its frames, and the next one must not outlive it.
-        dir.sync()?;
-        let file = dir.open(FileKind::Segment.numbered(end.segment), true)?;
-        let tail = file.read(end.vouched.into(), (end.offset - end.vouched) as usize)?;
-        if !Header::are_intact(&tail, end.salt) {
-            return Err(Malformed("the last frames changed while they were being recovered")
-                .at(&file.path, end.vouched.into()));
-        }
-        let mut active = Active {
-            file,
-            number: end.segment,
-            salt: end.salt,
-            size_bytes: end.offset,
-            end: end.vouched,
-            synced: end.vouched,
-            next_sequence: end.next_sequence,
-            sync_count: 0,
-            has_asked_for_spare: true,
-            is_recycled: false,
-        };
-        active.write(&tail)?;
-        active.sync()?;
-        Ok(active)
     }
 
     /// The error that has stopped the log, if any.
@@ -303,39 +215,4 @@ impl Log {
             }
         })
     }
-}
-
-/// Makes `head` durable in a spare.
-fn stamp(dir: &Dir, spare: &Spare, head: SegmentHead) -> Result<OpenFile> {
-    let file = dir.open(spare.name, true)?;
-    head.write(&file)?;
-    file.sync()?;
-    Ok(file)
-}
-
-/// Gives a stamped spare its segment's name, durably.
-fn start(
-    dir: &Dir,
-    mut file: OpenFile,
-    spare: &Spare,
-    head: SegmentHead,
-) -> Result<(Active, Arc<Segment>)> {
-    let name = FileKind::Segment.numbered(head.number);
-    dir.rename(spare.name, name)?;
-    dir.sync()?;
-    file.path = dir.path_of(name);
-    let segment = Arc::new(Segment::map(&file, head.number)?);
-    let active = Active {
-        file,
-        number: head.number,
-        salt: head.salt,
-        size_bytes: spare.size_bytes,
-        end: FRAMES_OFFSET,
-        synced: FRAMES_OFFSET,
-        next_sequence: head.first_sequence,
-        sync_count: 0,
-        has_asked_for_spare: false,
-        is_recycled: spare.is_recycled(),
-    };
-    Ok((active, segment))
 }

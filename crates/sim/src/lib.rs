@@ -7,12 +7,14 @@ mod compare;
 mod crash;
 mod model;
 mod simulation;
+mod tally;
 mod timeline;
 mod trouble;
 mod workload;
 
 pub use compare::{Clock, Comparison};
-pub use simulation::{Tally, simulate, simulate_lying_disk};
+pub use simulation::{simulate, simulate_lying_disk};
+pub use tally::Tally;
 pub use workload::Dice;
 
 /// How the store differed from the model.
