@@ -31,6 +31,7 @@ import ormsgpack
 from langgraph.checkpoint.base import writes_sort_key
 
 from .. import _native, _wire
+from .._ids import fitted
 
 Typed = tuple[str, bytes]
 """What LangGraph's serializer makes of a value."""
@@ -46,19 +47,12 @@ WRITES_TO_REMOVE = "writes_to_remove"
 _THREAD_ID, _NAMESPACE = "thread_id", "namespace"
 """The state keys for a `Place` in full, if the session's key has it shortened."""
 
-_ID_BYTES = 1024
 _VERSION_PREFIX_LENGTH = 33
 _VALUE, _PIECE = "v", "p"
 _PIECE_BYTES = 32 << 10
 _HEAD_BYTES = 16
 """A list's length comes first, so a value's first bytes stay out of its pieces."""
 _UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6")
-
-
-def shortened(id: str) -> str:
-    """The id itself if the store takes one so long, or else its start and a hash of all of it."""
-    data = id.encode()
-    return id if len(data) <= _ID_BYTES else f"{id[:64]}...{hashlib.sha256(data).hexdigest()}"
 
 
 class Place(NamedTuple):
@@ -76,11 +70,11 @@ class Place(NamedTuple):
 
     @property
     def checkpoints_key(self) -> _wire.Key:
-        return self.app, shortened(self.thread_id), shortened(CHECKPOINTS + self.namespace)
+        return self.app, fitted(self.thread_id), fitted(CHECKPOINTS + self.namespace)
 
     @property
     def writes_key(self) -> _wire.Key:
-        return self.app, shortened(self.thread_id), shortened(WRITES + self.namespace)
+        return self.app, fitted(self.thread_id), fitted(WRITES + self.namespace)
 
     def named_in(self, state: Mapping[str, Any]) -> dict[str, Any]:
         """The state, with what `of_session` needs to give this place."""
@@ -190,14 +184,14 @@ def time_of(checkpoint_id: str) -> int:
 
 def _of_checkpoint(checkpoint_id: str, content: object, delta: str | None = None) -> _wire.EventParts:
     fields = b'{"invocation_id":%b,"timestamp":%d}' % (
-        _wire.dumps(shortened(checkpoint_id)).encode(),
+        _wire.dumps(fitted(checkpoint_id)).encode(),
         time_of(checkpoint_id),
     )
     return fields, delta, ormsgpack.packb(content)
 
 
 def read_of_checkpoint(key: _wire.Key, checkpoint_id: str, last: int | None = None) -> _native.Request:
-    return _wire.get(key, last=last, invocation_id=shortened(checkpoint_id), since=time_of(checkpoint_id))
+    return _wire.get(key, last=last, invocation_id=fitted(checkpoint_id), since=time_of(checkpoint_id))
 
 
 def checkpoint_event(place: Place, stored: Stored, state: Mapping[str, Any]) -> _wire.EventParts:
