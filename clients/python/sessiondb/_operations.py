@@ -98,8 +98,16 @@ def put(session: Session, *, if_version: str | None = None, only_if_missing: boo
     if session.omitted_events:
         raise InvalidInputError("the session was read without all its events, and storing it would drop them")
     parts, events = (session.app, session.user, session.id), [_wire.event_parts(e) for e in session.events]
-    options = {"expected": if_version, "only_if_missing": only_if_missing}
-    return _wire.session((yield _wire.put(parts, session.state, events, session.updated, **options)))
+    raw = yield _wire.put(
+        parts,
+        session.state,
+        events,
+        session.updated,
+        is_from_a_store=bool(session.version),
+        expected=if_version,
+        only_if_missing=only_if_missing,
+    )
+    return _wire.session(raw)
 
 
 def delete(app: str, user: str, id: str) -> Steps[bool]:

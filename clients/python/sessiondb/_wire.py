@@ -79,9 +79,18 @@ def append(parts: Key, events: Sequence[EventParts], **options: object) -> _nati
 
 
 def put(
-    parts: Key, state: object, events: Sequence[EventParts], updated: float, **options: object
+    parts: Key,
+    state: object,
+    events: Sequence[EventParts],
+    updated: float,
+    *,
+    is_from_a_store: bool = False,
+    **options: object,
 ) -> _native.Request:
+    """The store converts an `updated` that looks like milliseconds, unless the session came from a store."""
     session = {"key": key(parts), "state": state, "events": (), "updated": updated}
+    if is_from_a_store:
+        session["version"] = "0.0"  # Any version shows that.
     return request("put", events, session=session, **options)
 
 

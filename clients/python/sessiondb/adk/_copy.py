@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from google.adk.sessions import BaseSessionService, Session, State
 
 from .. import _wire
+from ..errors import InvalidInputError
 from ._codec import storable
 from ._copy_targets import AnyService, OurService, Outcome, Target, shared_state
 from ._service import SessionService
@@ -54,7 +55,10 @@ async def copy_sessions(
             if session.user_id not in seen_users:
                 seen_users.add(session.user_id)
                 await _copy_shared(session, into, overwrite, copied)
-            _count(session, await into.store(session, overwrite), copied)
+            try:
+                _count(session, await into.store(session, overwrite), copied)
+            except InvalidInputError as error:
+                raise type(error)(f"cannot copy {_name(session)}: {error}") from error
 
     entries = iter(listed)
     workers = [asyncio.ensure_future(work(entries)) for _ in range(into.sessions_at_once)]
@@ -92,11 +96,15 @@ async def _copy_shared(session: Session, into: Target, overwrite: bool, copied: 
         await into.write_shared(session.app_name, session.user_id, shared)
 
 
+def _name(session: Session) -> str:
+    return f"session {session.id!r} of user {session.user_id!r}"
+
+
 def _count(session: Session, outcome: Outcome, copied: Copied) -> None:
     if outcome == "unchanged":
         copied.unchanged += 1
     elif outcome == "left":
-        copied.left.append(f"session {session.id!r} of user {session.user_id!r}")
+        copied.left.append(_name(session))
     else:
         copied.sessions += 1
         copied.events += len(session.events)

@@ -12,8 +12,9 @@ from google.adk.sessions import BaseSessionService, Session, State
 
 from .. import _wire, errors
 from .._ids import fitted
-from ._codec import decode_state, decode_window, encode_event, key_of, storable
+from ._codec import decode_state, decode_window, key_of, storable
 from ._service import SessionService
+from ._times import encode_in_seconds, encoder_for
 
 Outcome = Literal["copied", "unchanged", "left"]
 
@@ -32,6 +33,11 @@ def _own_state(state: Mapping[str, Any]) -> dict[str, Any]:
 def _is_same(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     """Compares text, since NaN does not equal itself."""
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def _has_same_events(one: Session, other: Session) -> bool:
+    """A copy that release 0.1.0 made has its times in the source's unit."""
+    return list(map(encode_in_seconds, one.events)) == list(map(encode_in_seconds, other.events))
 
 
 class Target(Protocol):
@@ -62,13 +68,14 @@ class OurService:
         await self._call(_wire.request("patch_shared", app=fitted(app_name), user=fitted(user_id), set=state))
 
     async def store(self, session: Session, overwrite: bool) -> Outcome:
-        events = [encode_event(event) for event in session.events]
+        events = list(map(encoder_for(session), session.events))
         try:
             await self._service._put(session, events, only_if_missing=True)
         except errors.AlreadyExistsError:
             stored = decode_window(await self._service._read(key_of(session)))
-            has_same_events = [encode_event(event) for event in stored.events] == events
-            if has_same_events and _is_same(_own_state(stored.state), _own_state(session.state)):
+            if _has_same_events(stored, session) and _is_same(
+                _own_state(stored.state), _own_state(session.state)
+            ):
                 return "unchanged"
             if not overwrite:
                 return "left"

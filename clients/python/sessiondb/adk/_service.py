@@ -19,13 +19,13 @@ from ._codec import (
     PARTIAL,
     decode_event,
     decode_window,
-    encode_event,
     key_of,
     marker_of,
     storable,
     with_full_ids,
 )
 from ._core import CoreService, parse_ttl
+from ._times import encoder_for
 
 
 class SessionService(CoreService):
@@ -76,17 +76,19 @@ class SessionService(CoreService):
             _wire.get(key_of(session), ids=[fitted(event.id) for event in session.events])
         )
         stored = {event[1]: event for event in (raw[6] if raw else ())}
+        encode = encoder_for(session)
 
         def parts(event: Event) -> _wire.EventParts:
             old = stored.get(fitted(event.id))
-            return (old[2], None, old[3]) if old and decode_event(old) == event else encode_event(event)
+            return (old[2], None, old[3]) if old and decode_event(old) == event else encode(event)
 
         await self._put(session, [parts(event) for event in session.events if not is_unstored_event(event)])
         return await self._whole(key_of(session))
 
     async def _put(self, session: Session, events: list[_wire.EventParts], **options: object) -> None:
         state = with_full_ids(storable(session.state), session.app_name, session.user_id, session.id)
-        put = _wire.put(key_of(session), state, events, session.last_update_time, **options)
+        updated, is_ours = session.last_update_time, marker_of(session) is not None
+        put = _wire.put(key_of(session), state, events, updated, is_from_a_store=is_ours, **options)
         await self._connection.call(put)
 
     async def fork_session(
