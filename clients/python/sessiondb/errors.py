@@ -53,7 +53,7 @@ class StorageError(SessiondbError, OSError):
     """The disk failed."""
 
 
-class ClosedError(SessiondbError):
+class ClosedError(SessiondbError, RuntimeError):
     """The store has been closed."""
 
 

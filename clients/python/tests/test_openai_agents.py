@@ -2,6 +2,7 @@ import asyncio
 import sys
 
 import pytest
+from agents import SQLiteSession
 from support import EXAMPLES, run
 
 import sessiondb
@@ -30,3 +31,10 @@ async def test_items_are_added_whole_and_popped_once(location):
     await session.clear_session()
     assert await session.get_items() == []
     session.close()
+
+
+async def test_a_closed_session_raises_what_the_sdks_own_does(tmp_path):
+    for session in SQLiteSession("s"), Session("s", tmp_path):
+        session.close()
+        with pytest.raises(RuntimeError, match="is closed"):
+            await session.get_items()
