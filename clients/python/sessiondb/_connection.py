@@ -7,7 +7,8 @@ never will be by the time that the caller sees the cancellation.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Generator
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from . import _engines, _native, _wire
@@ -140,15 +141,23 @@ class Connection:
         if self._engine is not None and self._engine.has_buffered_writes():
             await self.call(_wire.request("flush"))
 
-    def _release(self) -> _native.Pending | None:
+    @contextmanager
+    def _released(self) -> Iterator[_native.Pending | None]:
+        """Gives up the hold. Yields the call that the caller must wait for, if there is one."""
         with _engines.lock():
             engine, self._engine = self._engine, None
-        return engine.release() if engine else None
+        try:
+            yield engine.release() if engine else None
+        finally:
+            if engine:
+                engine.keep_if_interrupted()
 
     def close(self) -> None:
-        if closing := self._release():
-            block(closing)
+        with self._released() as closing:
+            if closing:
+                block(closing)
 
     async def aclose(self) -> None:
-        if closing := self._release():
-            _result(closing, await settle(closing, must_finish=True))
+        with self._released() as closing:
+            if closing:
+                _result(closing, await settle(closing, must_finish=True))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import signal
 import time
 
@@ -25,6 +26,22 @@ def stops_the_program() -> bool:
     return is_asyncios or handler is signal.default_int_handler
 
 
+def _start_unwinding() -> None:
+    global _unwinding_until
+    _unwinding_until = time.monotonic() + _UNWINDING_SECONDS
+
+
+def is_unwinding() -> bool:
+    """Whether a store has just failed to answer after Ctrl-C."""
+    return time.monotonic() < _unwinding_until
+
+
+def give_grace(pending: _native.Pending) -> None:
+    """For a wait that Python has interrupted. A `close` after it must not wait for the same work."""
+    if not pending.wait(_GRACE_SECONDS):
+        _start_unwinding()
+
+
 class Patience:
     """How long one wait goes on after Ctrl-C."""
 
@@ -35,9 +52,8 @@ class Patience:
         self._deadline: float | None = None
 
     def has_run_out(self) -> bool:
-        global _unwinding_until
         now = time.monotonic()
-        if now < _unwinding_until:
+        if is_unwinding():
             return now - self._began >= CHECK_SECONDS
         if _native.ctrl_c_count() == self._ctrl_c_count:
             return False
@@ -45,7 +61,7 @@ class Patience:
             self._deadline = now + _GRACE_SECONDS
         if now < self._deadline:
             return False
-        _unwinding_until = now + _UNWINDING_SECONDS
+        _start_unwinding()
         return True
 
 
@@ -54,3 +70,18 @@ def error_for(pending: _native.Pending) -> SessiondbError:
     if pending.is_write:
         return OutcomeUnknownError("Ctrl-C ended the wait for the store, and the write may yet be stored")
     return UnavailableError("Ctrl-C ended the wait for the store")
+
+
+def error_for_task(pending: _native.Pending) -> BaseException:
+    """A task that is cleaning up after a cancellation stays cancelled.
+
+    Another error would keep `asyncio.run` from raising `KeyboardInterrupt`.
+    """
+    error = error_for(pending)
+    # Python 3.10 lacks this method, and its `asyncio.run` raises `KeyboardInterrupt` in any case.
+    cancelling = getattr(asyncio.current_task(), "cancelling", None)
+    if cancelling is None or not cancelling():
+        return error
+    cancellation = asyncio.CancelledError()
+    cancellation.__context__ = error
+    return cancellation

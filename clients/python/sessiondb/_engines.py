@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import os
 import threading
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
-from . import _native, _wire
+from . import _ctrl_c, _native, _wire
 from ._location import Settings
+from ._waiting import block
 from .errors import SessiondbError
 
 _LOCK_FILE = "lock.sdb"
@@ -60,6 +62,11 @@ class Engine:
     def has_buffered_writes(self) -> bool:
         """A guest has none, since the holder syncs its guests' writes."""
         return self._settings.buffered and self._is_open and self.native.runs_engine()
+
+    def keep_if_interrupted(self) -> None:
+        """Never frees the native store if Ctrl-C has just ended a wait. Freeing it would wait again."""
+        if self._is_open and _ctrl_c.is_unwinding():
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.native))
 
     def release(self) -> _native.Pending | None:
         """Gives up one hold. Returns the call that the caller must wait for, if there is one."""
@@ -113,5 +120,6 @@ def _sync_all() -> None:
     """Leaves nothing buffered. The engines stay open for the exit handlers that run after this."""
     for engine in list(_by_settings.values()):
         if engine.has_buffered_writes():
-            with suppress(SessiondbError):
-                engine.native.run(_wire.request("flush"))
+            with suppress(SessiondbError, KeyboardInterrupt):
+                block(engine.native.start(_wire.request("flush")))
+        engine.keep_if_interrupted()

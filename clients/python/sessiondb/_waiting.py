@@ -73,18 +73,21 @@ async def settle(
             elif not is_follower:
                 patience = patience or _ctrl_c.Patience(ctrl_c_count)
                 if (cancellation or _ctrl_c.stops_the_program()) and patience.has_run_out():
-                    raise cancellation or _ctrl_c.error_for(pending)
+                    raise cancellation or _ctrl_c.error_for_task(pending)
             waiters.futures[token] = future = loop.create_future()
             try:
                 await future
             except asyncio.CancelledError as error:
-                if not must_finish:
+                # After Ctrl-C the store has a moment to answer, which shows whether to wait for it later.
+                if not must_finish and (is_follower or _native.ctrl_c_count() == ctrl_c_count):
                     raise
                 cancellation = cancellation or error
     finally:
         waiters.futures.pop(token, None)
         if is_follower:
             waiters.followers.discard(token)
+    if cancellation is not None and not must_finish:
+        raise cancellation
     return cancellation
 
 
@@ -94,10 +97,19 @@ def block(pending: _native.Pending, *, is_follower: bool = False) -> Any:
     A follower on another thread goes on after Ctrl-C, as a reader of a queue does.
     """
     patience = _ctrl_c.Patience(_native.ctrl_c_count())
-    # Between two waits, Python raises KeyboardInterrupt by itself, if this is the main thread and
-    # asyncio has not replaced the handler.
-    while not pending.wait(_ctrl_c.CHECK_SECONDS):
+    while not _wait_briefly(pending, is_follower):
         is_main = threading.current_thread() is threading.main_thread()
         if (is_main or not is_follower) and _ctrl_c.stops_the_program() and patience.has_run_out():
             raise KeyboardInterrupt if is_main else _ctrl_c.error_for(pending)
     return pending.result()
+
+
+def _wait_briefly(pending: _native.Pending, is_follower: bool) -> bool:
+    """Returns whether the call is done."""
+    try:
+        return pending.wait(_ctrl_c.CHECK_SECONDS)
+    except KeyboardInterrupt:
+        # Python raises this by itself on the main thread, unless asyncio has replaced the handler.
+        if not is_follower:
+            _ctrl_c.give_grace(pending)
+        raise

@@ -1,8 +1,9 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
-from support import EXAMPLES, TOKEN, holder_of, server_of, serving
+from support import EXAMPLES, TOKEN, holder_of, run, server_of, serving
 
 from sessiondb.adk import SessionService
 
@@ -37,3 +38,11 @@ def peer(request, tmp_path, monkeypatch):
 async def service(location):
     async with SessionService(location) as service:
         yield service
+
+
+@pytest.fixture(scope="session")
+def faulty(tmp_path_factory):
+    """The environment for a process that is to have the faults of faulty_machine.c."""
+    library = tmp_path_factory.mktemp("faulty") / "machine.so"
+    run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("faulty_machine.c"))
+    return os.environ | {"LD_PRELOAD": str(library)}

@@ -1,7 +1,7 @@
 // Loaded into a process with LD_PRELOAD, to give it the faults of some real machines.
 //
 // With NO_LOCKS set, every flock succeeds. With CLOCK_ERROR_FILE set, the wall clock is ahead by
-// as many seconds as that file says.
+// as many seconds as that file says. With STALL_FILE set, no sync returns while that file exists.
 
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -26,4 +26,21 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
         close(file);
     }
     return result;
+}
+
+static void stall(void) {
+    const char *path = getenv("STALL_FILE");
+    while (path && access(path, F_OK) == 0) {
+        usleep(10000);
+    }
+}
+
+int fsync(int file) {
+    stall();
+    return syscall(SYS_fsync, file);
+}
+
+int fdatasync(int file) {
+    stall();
+    return syscall(SYS_fdatasync, file);
 }

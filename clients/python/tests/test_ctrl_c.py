@@ -8,6 +8,8 @@ import time
 import pytest
 from support import spawn
 
+from sessiondb import Store
+
 # Well under the 15 seconds after which a client gives up on an attempt by itself.
 DEADLINE_SECONDS = 8
 
@@ -89,6 +91,34 @@ def test_ctrl_c_ends_the_wait_and_the_program(peer, program, tmp_path):
             let_it_wait(process)
             process.send_signal(signal.SIGINT)
             assert process.wait(DEADLINE_SECONDS) == -signal.SIGINT
+
+
+HOLDER_PROGRAMS = {
+    "compact and close": "with store: store.compact()",
+    "purge and exit": "store.purge()",
+    "close": "asyncio.run(async_store.close()); store.close()",
+    "async purge and close": """
+async def main():
+    async with async_store:
+        await async_store.purge()
+asyncio.run(main())
+""",
+}
+
+
+@pytest.mark.parametrize("program", HOLDER_PROGRAMS.values(), ids=HOLDER_PROGRAMS)
+def test_ctrl_c_ends_a_holders_own_long_work(program, tmp_path, faulty):
+    stall = tmp_path / "stall"
+    source = f"{START}\nstore.append(*KEY, b'x')\nonce_suspended()\n{program}"
+    environment = faulty | {"STALL_FILE": str(stall)}
+    with spawn(sys.executable, "-c", source, tmp_path / "store", env=environment) as process:
+        process.stdout.readline()
+        stall.touch()
+        let_it_wait(process)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(DEADLINE_SECONDS) == -signal.SIGINT
+    with Store(tmp_path / "store") as store:
+        assert len(store.get("app", "user", "s").events) == 1
 
 
 def test_ctrl_c_ends_an_open_that_waits_for_a_file(tmp_path):

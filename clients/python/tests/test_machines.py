@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import httpx
 import pytest
@@ -16,13 +15,6 @@ from sessiondb import SessiondbError, Store
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount and change owners")
-
-
-@pytest.fixture(scope="module")
-def faulty(tmp_path_factory):
-    library = tmp_path_factory.mktemp("faulty") / "machine.so"
-    run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("faulty_machine.c"))
-    return os.environ | {"LD_PRELOAD": str(library)}
 
 
 @contextmanager
