@@ -55,6 +55,12 @@ _HEAD_BYTES = 16
 _UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6")
 
 
+def stored_id(id: str) -> str:
+    """The id that the store knows."""
+    id.encode()  # Raises for half a surrogate pair, which LangGraph's SQLite saver refuses too.
+    return fitted(id)
+
+
 class Place(NamedTuple):
     """One namespace of one thread."""
 
@@ -70,11 +76,11 @@ class Place(NamedTuple):
 
     @property
     def checkpoints_key(self) -> _wire.Key:
-        return self.app, fitted(self.thread_id), fitted(CHECKPOINTS + self.namespace)
+        return self.app, stored_id(self.thread_id), stored_id(CHECKPOINTS + self.namespace)
 
     @property
     def writes_key(self) -> _wire.Key:
-        return self.app, fitted(self.thread_id), fitted(WRITES + self.namespace)
+        return self.app, stored_id(self.thread_id), stored_id(WRITES + self.namespace)
 
     def named_in(self, state: Mapping[str, Any]) -> dict[str, Any]:
         """The state, with what `of_session` needs to give this place."""
@@ -184,14 +190,14 @@ def time_of(checkpoint_id: str) -> int:
 
 def _of_checkpoint(checkpoint_id: str, content: object, delta: str | None = None) -> _wire.EventParts:
     fields = b'{"invocation_id":%b,"timestamp":%d}' % (
-        _wire.dumps(fitted(checkpoint_id)).encode(),
+        _wire.dumps(stored_id(checkpoint_id)).encode(),
         time_of(checkpoint_id),
     )
     return fields, delta, ormsgpack.packb(content)
 
 
 def read_of_checkpoint(key: _wire.Key, checkpoint_id: str, last: int | None = None) -> _native.Request:
-    return _wire.get(key, last=last, invocation_id=fitted(checkpoint_id), since=time_of(checkpoint_id))
+    return _wire.get(key, last=last, invocation_id=stored_id(checkpoint_id), since=time_of(checkpoint_id))
 
 
 def checkpoint_event(place: Place, stored: Stored, state: Mapping[str, Any]) -> _wire.EventParts:

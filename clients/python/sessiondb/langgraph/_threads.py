@@ -11,7 +11,6 @@ from langgraph.checkpoint.base import CheckpointTuple
 
 from .. import _wire
 from .._connection import Steps
-from .._ids import fitted
 from ..errors import AlreadyExistsError
 from . import _layout, _metadata
 from ._checkpoints import Checkpoints, as_text, checkpoint_id_in
@@ -37,7 +36,7 @@ class _Undecoded(NamedTuple):
 
 def _sessions(app: str, thread_id: str | None) -> Steps[dict[_wire.Key, _wire.RawSession]]:
     """The sessions of one thread or of all threads, without their events."""
-    user = None if thread_id is None else fitted(thread_id)
+    user = None if thread_id is None else _layout.stored_id(thread_id)
     raws, _ = yield _wire.request("list", app=app, user=user)
     return {raw[:3]: raw for raw in raws}
 

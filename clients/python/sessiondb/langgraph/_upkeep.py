@@ -9,7 +9,6 @@ from functools import partial
 
 from .. import _wire
 from .._connection import Steps
-from .._ids import fitted
 from ..errors import ConflictError, InvalidInputError, NotFoundError
 from . import _layout, _threads
 from ._ancestry import Ancestry, Summary
@@ -21,7 +20,7 @@ Choose = Callable[[Mapping[str, Summary]], Iterable[str]]
 
 
 def delete_thread(store: Checkpoints, thread_id: object) -> Steps[None]:
-    yield _wire.request("erase_user", app=store.app, user=fitted(str(thread_id)))
+    yield _wire.request("erase_user", app=store.app, user=_layout.stored_id(str(thread_id)))
 
 
 def prune(store: Checkpoints, thread_ids: Sequence[str], strategy: str) -> Steps[None]:
