@@ -84,7 +84,7 @@ impl Plan {
                 Err(_) => self.rewritten.extend((depth == Depth::Purge).then_some(number)),
             }
         }
-        // The other half is for the snapshots, for writes that go on, and for errors in the estimates.
+        // The other half is for writes that go on, and for errors in the estimates.
         let mut left_bytes = (budget.free_bytes / 2).saturating_sub(incoming_bytes);
         let mut fits = |usage: &Usage| {
             let rest = left_bytes.checked_sub(usage.copy_bytes);

@@ -12,7 +12,7 @@ use crate::{
     Error, Result,
     files::{FileKind, FileName, OpenFile},
     history::Shelf,
-    log,
+    log::{self, Segment},
     op::{BackupPart, ReadBackup},
     sync::Mutex,
 };
@@ -25,7 +25,7 @@ const MOST_AT_ONCE: usize = 8;
 /// The files of one backup. They stay readable when compaction removes them, since they are open.
 struct Source {
     files: Vec<(FileName, OpenFile, u64)>,
-    /// Keeps the segments from being recycled.
+    /// Keeps this store from recycling the segments.
     _shelf: Arc<Shelf>,
 }
 
@@ -48,13 +48,17 @@ impl Engine {
         let known = self.backups.0.lock().get(&id).map(|(source, _)| source.clone());
         let source = match known {
             Some(source) => source,
-            None if offset > 0 => return Err(Error::NotFound("the backup that was begun".into())),
+            None if offset > 0 => return Err(must_restart()),
             None if self.backups.0.lock().len() >= MOST_AT_ONCE => {
                 return Err(Error::Unavailable("too many backups are running".into()));
             }
-            None => Arc::new(self.backup_source()?),
+            None => Arc::new(self.confirm(self.backup_source())?),
         };
-        let part = source.part(offset)?;
+        let part = source.part(offset).map_err(|error| match self.dir.lost_claim() {
+            // A writer has come since the backup began, and has recycled or cut a segment.
+            Some(_) => must_restart(),
+            None => error,
+        })?;
         // Once the store is closed, its next opener may write over these files.
         drop(self.read()?);
         if offset + part.bytes.len() as u64 == part.total_bytes {
@@ -70,25 +74,21 @@ impl Engine {
     fn backup_source(&self) -> Result<Source> {
         let compactor = self.compactor.lock();
         let manifest = compactor.newest();
-        let (last, last_bytes) = match self.committer.lock().as_mut() {
-            Some(committer) => {
-                // A full disk may have no room for the next segment. This one is then copied as it is.
-                match committer.seal(self) {
-                    Err(error) if !error.is_lack_of_space() => return Err(error),
-                    _ => {}
-                }
-                let end = committer.log_end();
-                (end.segment, Some(end.offset.into()))
-            }
-            None => (self.dir.numbers(FileKind::Segment)?.pop().unwrap_or_default(), None),
+        let end = match self.committer.lock().as_mut() {
+            // A full disk may have no room for the next segment. This one is then copied as it is.
+            Some(committer) => match committer.seal(self) {
+                Err(error) if !error.is_lack_of_space() => return Err(error),
+                _ => committer.log_end(),
+            },
+            None => self.recovered_end,
         };
-        let mut wanted = vec![(FileKind::Segment.numbered(last), last_bytes)];
+        let mut wanted = vec![(FileKind::Segment.numbered(end.segment), Some(end.offset.into()))];
         wanted.extend(
             (manifest.number > 0).then(|| (FileKind::Snapshot.numbered(manifest.number), None)),
         );
         wanted
             .extend(manifest.packs.iter().map(|pack| (FileKind::Pack.numbered(pack.number), None)));
-        for number in manifest.first_segment..last {
+        for number in manifest.first_segment..end.segment {
             wanted.push((
                 FileKind::Segment.numbered(number),
                 Some(log::sealed_bytes(&self.dir, number)?),
@@ -104,6 +104,11 @@ impl Engine {
     }
 }
 
+/// The error that makes the reader of a backup begin again.
+fn must_restart() -> Error {
+    Error::NotFound("the backup that was begun".into())
+}
+
 impl Source {
     /// The part at `offset` of all the files, one after another.
     fn part(&self, mut offset: u64) -> Result<BackupPart> {
@@ -111,6 +116,9 @@ impl Source {
         for (name, file, size_bytes) in &self.files {
             if offset < *size_bytes {
                 let bytes = file.read(offset, PART_BYTES.min(size_bytes - offset) as usize)?.into();
+                if name.kind == FileKind::Segment {
+                    Segment::check_number(file, name.number)?;
+                }
                 return Ok(BackupPart { file: name.to_string(), bytes, total_bytes });
             }
             offset -= size_bytes;

@@ -36,9 +36,17 @@ fn slow<T: 'static>(
 impl Engine {
     pub(super) fn route(&self, request: Request, stamp: Stamp) -> Result<Route> {
         self.check_process()?;
-        if matches!(request, Request::Close(_)) {
-            return Ok(Route::Slow(Box::new(|engine| engine.close().map(Reply::Close))));
-        }
+        // These two go on when a writer has come to a store that is read-only.
+        let request = match request {
+            Request::Close(_) => {
+                return Ok(Route::Slow(Box::new(|engine| engine.close().map(Reply::Close))));
+            }
+            Request::ReadBackup(read) => {
+                let read = |engine: &Self| engine.read_backup(read).map(Reply::ReadBackup);
+                return Ok(Route::Slow(Box::new(read)));
+            }
+            other => other,
+        };
         self.confirm(self.route_open(request, stamp))
     }
 
@@ -80,7 +88,6 @@ impl Engine {
             Request::Purge(_) => slow(Reply::Purge, |engine| engine.compact(Depth::Purge)),
             Request::Verify(_) => slow(Reply::Verify, Self::verify),
             Request::GetStats(_) => slow(Reply::GetStats, Self::stats),
-            Request::ReadBackup(read) => slow(Reply::ReadBackup, |engine| engine.read_backup(read)),
             Request::Expired(_) => Route::Done(Reply::Expired(self.expired()?)),
             Request::Ready(_) => Route::Done(Reply::Ready(self.check_ready()?)),
             write => unreachable!("{write:?} is a command"),
@@ -100,7 +107,7 @@ impl Engine {
     /// compaction, so it waits for that, and is refused for good once none is left to run.
     pub(super) fn second_attempt(&self, request: &Request, stamp: Stamp) -> Option<Work> {
         let may_wait = !self.options.is_driven && !self.options.is_replica;
-        if self.room.had_plenty() || !may_wait || request.access().effect != Effect::Write {
+        if self.room.was_roomy() || !may_wait || request.access().effect != Effect::Write {
             return None;
         }
         let request = request.clone();

@@ -28,7 +28,7 @@ impl Engine {
     pub(super) fn due_bytes(&self, compactor: &Compactor) -> u64 {
         let by_snapshot = compactor.snapshot_bytes * LOG_PER_SNAPSHOT;
         let due_bytes = self.options.compact_after_bytes.max(by_snapshot);
-        if self.room.has_plenty() { due_bytes } else { due_bytes.min(self.room.step_bytes()) }
+        if self.room.is_roomy() { due_bytes } else { due_bytes.min(self.room.step_bytes()) }
     }
 
     /// How many segments make a compaction due.
@@ -51,7 +51,7 @@ impl Engine {
         let segment_count = live.shelf.segments.len() as u64;
         drop(live);
 
-        let is_full = self.room.is_full();
+        let is_full = self.room.check_growth().is_err();
         // A purge that keeps failing must leave turns for the compactions that can work.
         let may_purge = (compactor.purge_failed)
             .is_none_or(|failed| self.has_passed(options.compact_after, failed));

@@ -66,6 +66,11 @@ impl Backend for Embedded {
         true
     }
 
+    fn directory(&self) -> Option<&std::path::Path> {
+        // A disk in memory has a label for a path.
+        Some(self.0.dir.path()).filter(|path| path.is_absolute())
+    }
+
     fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
         Box::pin(async move {
             let again = self.0.second_attempt(&request, stamp);

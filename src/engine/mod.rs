@@ -32,7 +32,7 @@ use crate::{
     compaction::Compactor,
     files::{Dir, DirLock, Room},
     history::Shelf,
-    log::Spares,
+    log::{Place, Spares},
     projection::Projections,
     signal::Signal,
     sync::{FairMutex, Mutex, RwLock, RwLockReadGuard},
@@ -77,6 +77,8 @@ pub(crate) struct Engine {
     backups: backups::Backups,
     counters: Counters,
     recovery_notes: Vec<String>,
+    /// Where the log ended when the store was opened.
+    recovered_end: Place,
     /// What `close` gives up.
     holdings: Mutex<Option<Holdings>>,
 }

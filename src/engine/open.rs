@@ -47,7 +47,11 @@ impl Recovered {
         }
         for number in manifest.first_segment..=self.end.as_ref().map_or(0, |end| end.segment) {
             let file = dir.open(FileKind::Segment.numbered(number), false)?;
-            shelf.segments.insert(number, Arc::new(Segment::map(&file, number)?));
+            let segment = match options.read_only {
+                true => Segment::unmapped(file, number),
+                false => Segment::map(&file, number)?,
+            };
+            shelf.segments.insert(number, Arc::new(segment));
         }
         Ok(shelf)
     }
@@ -92,6 +96,7 @@ impl Engine {
             recovered.end.as_ref().map(|end| end.trim(&dir)).transpose()?;
         }
         let shelf = Arc::new(recovered.shelf(&dir, &options)?);
+        let recovered_end = recovered.end.as_ref().map(LogEnd::place).unwrap_or_default();
         let Recovered { snapshot: Snapshot { manifest, projections, plain_bytes }, notes, .. } =
             recovered;
         let mut live = Live { projections, shelf, is_whole: true, write_failure: None };
@@ -103,7 +108,11 @@ impl Engine {
             queue: Default::default(),
             opener: (std::process::id(), crate::disk::fork_count()),
             committer: FairMutex::new(committer),
-            compactor: Mutex::new(Compactor::new(dir.clone(), manifest, plain_bytes)),
+            compactor: Mutex::new(Compactor::new(
+                dir.with_reserve(room.clone()),
+                manifest,
+                plain_bytes,
+            )),
             compaction_signal: Default::default(),
             room,
             spares,
@@ -111,6 +120,7 @@ impl Engine {
             backups: Default::default(),
             counters: Default::default(),
             recovery_notes: notes,
+            recovered_end,
             holdings: Mutex::new(Some(Holdings { threads: Vec::new(), _lock: lock })),
             dir,
             options,
@@ -144,7 +154,8 @@ impl Engine {
             *committer = Committer::new(log, &self.options, live);
             Ok(())
         })?;
-        *compactor = Compactor::new(self.dir.clone(), manifest, plain_bytes);
+        *compactor =
+            Compactor::new(self.dir.with_reserve(self.room.clone()), manifest, plain_bytes);
         compactor.unshelved = unshelved;
         self.watchers.wake_all();
         self.read()?.write_failure.clone().map_or(Ok(()), Err)?;

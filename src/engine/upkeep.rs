@@ -17,7 +17,7 @@ impl Engine {
     pub(super) fn compact(&self, depth: Depth) -> Result<()> {
         self.check_writable()?;
         let mut compactor = self.compactor.lock();
-        let is_tight = self.room.is_tight();
+        let is_tight = self.room.check_growth().is_err() || self.room.is_tight();
         let mut compacted = self.compact_in_passes(&mut compactor, depth, is_tight);
         // A quota does not show in the free space, and other programs write too.
         if !is_tight && compacted.as_ref().is_err_and(Error::is_lack_of_space) {
@@ -28,7 +28,9 @@ impl Engine {
         if depth == Depth::Purge {
             compactor.purge_failed = compacted.is_err().then(|| self.now());
         }
+        self.room.refill();
         compacted
+            .map_err(|error| if error.is_lack_of_space() { self.room.shortfall() } else { error })
     }
 
     /// A purge that has no room to rewrite all its packs at once takes several passes, each of which
@@ -40,15 +42,14 @@ impl Engine {
         is_tight: bool,
     ) -> Result<()> {
         let depth = if is_tight { depth.max(Depth::Full) } else { depth };
-        let _loan = is_tight.then(|| self.room.lend_reserve()).transpose()?;
-        if is_tight {
-            self.read()?.write_failure.clone().map_or(Ok(()), Err)?;
-            compactor.drop_older(&self.spares)?;
-        }
         let mut must_rewrite = false;
         loop {
+            if is_tight {
+                self.read()?.write_failure.clone().map_or(Ok(()), Err)?;
+                compactor.drop_older(&self.spares)?;
+            }
             let budget = Budget {
-                free_bytes: self.dir.free_bytes().unwrap_or(u64::MAX),
+                free_bytes: self.room.bytes_for_packs(),
                 pack_bytes: self.room.step_bytes(),
                 is_tight,
                 must_rewrite,

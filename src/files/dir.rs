@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use super::{FileKind, FileName};
+use super::{FileKind, FileName, Room};
 use crate::{
     Error, Result,
     disk::{Claim, ClaimLost, Disk, File, LOCK_NAME, Lock, MachineTime, Mapping},
@@ -21,11 +21,18 @@ pub(crate) type DirLock = Arc<dyn Claim>;
 pub(crate) struct Dir {
     disk: Arc<dyn Disk>,
     claim: Option<Weak<dyn Claim>>,
+    /// Where the files that it creates get space from when the disk has none.
+    room: Option<Arc<Room>>,
 }
 
 impl Dir {
     pub fn new(disk: impl Disk) -> Self {
-        Self { disk: Arc::new(disk), claim: None }
+        Self { disk: Arc::new(disk), claim: None, room: None }
+    }
+
+    /// The same directory for a compaction, whose files may use the reserve.
+    pub fn with_reserve(&self, room: Arc<Room>) -> Self {
+        Self { room: Some(room), ..self.clone() }
     }
 
     pub fn path(&self) -> &Path {
@@ -116,7 +123,8 @@ impl Dir {
     fn create_named(&self, name: &str) -> Result<OpenFile> {
         self.check_claim()?;
         let path = self.path().join(name);
-        Ok(OpenFile { file: self.disk.create(name).map_err(Error::io("create", &path))?, path })
+        let file = self.disk.create(name).map_err(Error::io("create", &path))?;
+        Ok(OpenFile { file, path, room: self.room.clone() })
     }
 
     /// Opens a file that the store needs, so that its absence is corruption.
@@ -131,7 +139,7 @@ impl Dir {
         }
         let path = self.path().join(name);
         match self.disk.open(name, writable) {
-            Ok(file) => Ok(Some(OpenFile { file, path })),
+            Ok(file) => Ok(Some(OpenFile { file, path, room: None })),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(Error::io("open", &path)(error)),
         }
@@ -170,6 +178,7 @@ impl Dir {
 pub(crate) struct OpenFile {
     file: Box<dyn File>,
     pub path: PathBuf,
+    room: Option<Arc<Room>>,
 }
 
 impl OpenFile {
@@ -203,7 +212,11 @@ impl OpenFile {
     }
 
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.file.write_at(offset, bytes).map_err(Error::io("write", &self.path))
+        let write = || self.file.write_at(offset, bytes).map_err(Error::io("write", &self.path));
+        match &self.room {
+            Some(room) => room.spend_on_compaction(bytes.len() as u64, write),
+            None => write(),
+        }
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -214,7 +227,23 @@ impl OpenFile {
         self.file.is_removed()
     }
 
+    /// As [`OpenFile::map`], but each copy is a read. That is slower, and it gives an error where a
+    /// mapping would kill the process: on a bad sector, or when another process cuts the file.
+    pub fn into_unmapped(self) -> Box<dyn Mapping> {
+        Box::new(Unmapped(self.file))
+    }
+
     pub fn map(&self) -> Result<Box<dyn Mapping>> {
         self.file.map().map_err(Error::io("map", &self.path))
+    }
+}
+
+struct Unmapped(Box<dyn File>);
+
+impl Mapping for Unmapped {
+    fn copy(&self, offset: usize, size_bytes: usize, out: &mut Vec<u8>) -> io::Result<()> {
+        let start = out.len();
+        out.resize(start + size_bytes, 0);
+        self.0.read_at(offset as u64, &mut out[start..])
     }
 }

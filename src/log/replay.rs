@@ -45,6 +45,10 @@ pub(crate) struct LogEnd {
 }
 
 impl LogEnd {
+    pub fn place(&self) -> Place {
+        Place { segment: self.segment, offset: self.offset }
+    }
+
     /// Gives back the unused part of the segment. Call it before the segment is mapped.
     pub fn trim(&self, dir: &Dir) -> Result<()> {
         let file = dir.open(FileKind::Segment.numbered(self.segment), true)?;

@@ -61,6 +61,16 @@ impl Segment {
         Ok(Self { number, path: file.path.clone(), mapping: file.map()? })
     }
 
+    /// For an opener that has no lock, and so cannot keep the file from being cut.
+    pub fn unmapped(file: OpenFile, number: u64) -> Self {
+        Self { number, path: file.path.clone(), mapping: file.into_unmapped() }
+    }
+
+    /// Fails if `file` has been recycled since it was opened as this segment.
+    pub fn check_number(file: &OpenFile, number: u64) -> Result<()> {
+        SegmentHead::read(file, number).map(drop)
+    }
+
     /// Appends the bytes at `offset` to `out`.
     pub fn copy(&self, offset: u32, size_bytes: u32, out: &mut Vec<u8>) -> Result<()> {
         self.mapping

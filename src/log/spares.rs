@@ -9,7 +9,7 @@ use std::sync::{
 };
 
 use crate::{
-    Result,
+    Error, Result,
     files::{Dir, FileKind, FileName, Purpose, Room},
     signal::Signal,
     sync::Mutex,
@@ -87,16 +87,14 @@ impl Spares {
     /// Prepares the spare that was asked for. Slow, so it runs off the commit path.
     pub fn prepare(&self) -> Result<()> {
         let size_bytes = self.wanted_bytes.swap(0, Relaxed);
-        if size_bytes > 0 && self.ready.lock().is_empty() && self.has_room_for(size_bytes) {
+        if size_bytes > 0
+            && self.ready.lock().is_empty()
+            && self.room.admits_segment(size_bytes.into())
+        {
             let spare = self.create(size_bytes, size_bytes)?;
             self.ready.lock().push(spare);
         }
         Ok(())
-    }
-
-    /// A segment takes its size once as a file, and again while a compaction copies its records.
-    fn has_room_for(&self, size_bytes: u32) -> bool {
-        self.room.admits(2 * u64::from(size_bytes))
     }
 
     /// A ready spare of `least_bytes` or more, or else a new file of `size_bytes`, at once.
@@ -108,27 +106,27 @@ impl Spares {
     ) -> Result<Spare> {
         let mut ready = self.ready.lock();
         if let Some(index) = ready.iter().position(|spare| spare.size_bytes >= least_bytes) {
-            self.check_room(self.room.admits(ready[index].size_bytes.into()), purpose)?;
+            // Its own space has been taken already.
+            self.check_room(self.room.admits(2 * u64::from(ready[index].size_bytes)), purpose)?;
             return Ok(ready.swap_remove(index));
         }
         drop(ready);
         let least_bytes = least_bytes.max(SMALLEST_BYTES);
         if size_bytes > least_bytes
-            && self.has_room_for(size_bytes)
+            && self.room.admits_segment(size_bytes.into())
             && let Ok(spare) = self.create(size_bytes, SMALLEST_BYTES)
         {
             return Ok(spare);
         }
         // A disk with no room for a large segment may still have room for this frame.
-        self.check_room(self.has_room_for(least_bytes), purpose)?;
+        self.check_room(self.room.admits_segment(least_bytes.into()), purpose)?;
         let create = || self.create(least_bytes, SMALLEST_BYTES);
-        match purpose {
-            Purpose::Upkeep => self.room.with_reserve(2 * u64::from(least_bytes), create),
-            Purpose::Growth => create().map_err(|error| match error.is_lack_of_space() {
-                true => self.room.declare_full(),
-                false => error,
-            }),
+        let created = create();
+        if created.as_ref().is_err_and(Error::is_lack_of_space) {
+            self.check_room(false, purpose)?;
+            return self.room.spend_on_log(least_bytes.into(), create);
         }
+        created
     }
 
     /// With no room, growth is refused. Upkeep goes on, but no growth may use its segment.

@@ -36,7 +36,9 @@ impl Log {
     /// If the disk has no space for that segment, the log is stopped, and the store can be read.
     pub fn open(dir: Dir, spares: Arc<Spares>, end: Option<&LogEnd>) -> Result<Self> {
         // On a file system that never writes in place, even writing the tail again takes space.
-        let secure = |end| spares.room.with_reserve(u64::MAX, || Active::secure_tail(&dir, end));
+        let secure = |end| {
+            spares.room.spend_on_log(SMALLEST_BYTES.into(), || Active::secure_tail(&dir, end))
+        };
         let previous = end.map(secure).transpose()?;
         let head = previous.as_ref().map_or(new_head(FIRST_SEGMENT, 1, 0), Active::next_head);
         let (active, failure, started) =
@@ -98,7 +100,7 @@ impl Log {
             return self.check();
         }
         let room = &self.spares.room;
-        if purpose == Purpose::Growth && !room.admits(2 * group.size_bytes() as u64) {
+        if purpose == Purpose::Growth && !room.admits_segment(group.size_bytes() as u64) {
             return Err(room.declare_full());
         }
         // A large put goes on in further segments.

@@ -43,6 +43,11 @@ pub trait Backend: Send + Sync + 'static {
     fn runs_engine(&self) -> bool {
         false
     }
+
+    /// The store's directory, if it has one on this machine.
+    fn directory(&self) -> Option<&std::path::Path> {
+        None
+    }
 }
 
 /// A request that knows the type of its reply.

@@ -22,9 +22,7 @@ pub(super) fn read(dir: &Dir, losses: &mut Vec<String>) -> Result<(Projections, 
     }
     for number in dir.numbers(FileKind::Segment)? {
         let file = dir.open(FileKind::Segment.numbered(number), false)?;
-        if file.size_bytes()? > 0 {
-            shelf.segments.insert(number, Arc::new(Segment::map(&file, number)?));
-        }
+        shelf.segments.insert(number, Arc::new(Segment::unmapped(file, number)));
     }
     let mut gaps = Vec::new();
     let apply = |record: &[u8], place| mend(&mut projections, &shelf, record, place, &mut gaps);

@@ -29,7 +29,7 @@ impl<D: Disk> Disk for ReadableSectors<D> {
     }
 
     fn open(&self, name: &str, _writable: bool) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(ReadableFile(self.0.open(name, false)?.into())))
+        Ok(Box::new(ReadableFile(self.0.open(name, false)?)))
     }
 
     fn create_dir(&self) -> io::Result<()> {
@@ -57,8 +57,7 @@ impl<D: Disk> Disk for ReadableSectors<D> {
     }
 }
 
-#[derive(Clone)]
-struct ReadableFile(std::sync::Arc<dyn File>);
+struct ReadableFile(Box<dyn File>);
 
 fn is_bad_sector(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::EIO)
@@ -86,9 +85,8 @@ impl File for ReadableFile {
         Ok(())
     }
 
-    /// A bad sector under a real mapping would kill the process.
     fn map(&self) -> io::Result<Box<dyn Mapping>> {
-        Ok(Box::new(self.clone()))
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     fn resize(&self, _size_bytes: u64) -> io::Result<()> {
@@ -101,13 +99,5 @@ impl File for ReadableFile {
 
     fn sync(&self) -> io::Result<()> {
         read_only()
-    }
-}
-
-impl Mapping for ReadableFile {
-    fn copy(&self, offset: usize, size_bytes: usize, out: &mut Vec<u8>) -> io::Result<()> {
-        let start = out.len();
-        out.resize(start + size_bytes, 0);
-        self.read_at(offset as u64, &mut out[start..])
     }
 }

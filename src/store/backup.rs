@@ -5,13 +5,13 @@ use std::path::Path;
 use super::Store;
 use crate::{
     Error, Result,
-    disk::{Disk, OutputDir},
+    disk::{Disk, OsDisk, OutputDir},
     files::{Dir, FileKind, FileName, NewStore, OpenFile},
     op::{BackupPart, ReadBackup},
 };
 
 /// How often a backup begins again before it gives up.
-const RESTARTS: usize = 10;
+const RESTARTS: usize = 1000;
 
 impl Store {
     /// Copies the store, as it is now, into a directory that has no store. Writes go on meanwhile.
@@ -20,6 +20,9 @@ impl Store {
     pub fn backup(&self, dir: impl AsRef<Path>) -> Result<u64> {
         let output = OutputDir::new(dir.as_ref())?;
         let size_bytes = self.backup_on(output.disk(), |_, _| ())?;
+        if let Some(original) = self.backend.directory() {
+            output.give_to_owner_of(&OsDisk::new(original)?)?;
+        }
         output.keep();
         Ok(size_bytes)
     }
@@ -35,6 +38,11 @@ impl Store {
                     writer.clear()?;
                     read = ReadBackup::start();
                     continue;
+                }
+                Err(Error::NotFound(_)) if read.offset > 0 => {
+                    return Err(Error::Unavailable(
+                        "no process has held the store for long enough to back it up".into(),
+                    ));
                 }
                 part => part?,
             };

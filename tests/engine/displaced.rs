@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sessiondb::{Error, Event, Options, Store};
+use sessiondb::{Error, Event, Options, Store, disk::MemoryDisk};
 
-use crate::{ids, key, read, say};
+use crate::{ids, key, open, read, say};
 
 fn files(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let paths = fs::read_dir(dir).unwrap().map(|file| file.unwrap().path());
@@ -101,4 +101,30 @@ fn a_reader_keeps_no_writer_out_and_answers_nothing_once_one_has_come() {
         drop(writer);
         assert!(matches!(readers[1].get(&key("s")).wait(), Err(Error::Locked { .. })));
     }
+}
+
+#[test]
+fn a_reader_survives_a_writer_that_cuts_its_files() {
+    let dir = tempfile::tempdir().unwrap();
+    say(&Store::open(dir.path()).unwrap(), "s", "first");
+    let reader = Options::new().read_only().open(dir.path()).unwrap();
+    fs::write(dir.path().join("segment-0000000001.sdb"), "").unwrap();
+    assert!(reader.get(&key("s")).wait().is_err());
+}
+
+#[test]
+fn a_readers_backup_is_finished_while_writers_come_and_go() {
+    let dir = tempfile::tempdir().unwrap();
+    for text in ["first", "second", "third"] {
+        say(&Store::open(dir.path()).unwrap(), "s", text);
+    }
+    let (reader, copy) =
+        (Options::new().read_only().open(dir.path()).unwrap(), MemoryDisk::default());
+    let write = |done: u64, _| {
+        let writer = Store::open(dir.path()).unwrap();
+        say(&writer, "s", &done.to_string());
+        writer.compact().wait().unwrap();
+    };
+    reader.backup_on(copy.clone(), write).unwrap();
+    assert_eq!(ids(&read(&open(&copy), "s")), ["first", "second", "third"]);
 }

@@ -162,3 +162,35 @@ fn a_backup_or_a_repair_that_fails_leaves_no_file() {
     assert_full(sessiondb::repair_on(disk, copy.clone()));
     assert_eq!(copy.list().unwrap(), [""; 0]);
 }
+
+#[test]
+fn a_store_whose_disk_is_full_of_state_can_erase_one_user() {
+    let (store, mut rng) = (open(&small_disk()), fastrand::Rng::with_seed(1));
+    let mut create = |count: u64| {
+        let text = String::from_iter(std::iter::repeat_with(|| rng.alphanumeric()).take(20_000));
+        let key = SessionKey::new("app", &(count % 50).to_string(), &count.to_string());
+        store.create(&key).state(sessiondb::State::new().with("text", text)).wait()
+    };
+    assert_full((0..).try_for_each(|count| create(count).map(drop)));
+    store.erase_user("app", "7").wait().unwrap();
+    store.purge().wait().unwrap();
+}
+
+#[test]
+fn a_program_that_takes_all_free_space_again_and_again_never_stops_removals() {
+    let disk = small_disk();
+    let (store, driver) = Options::new().open_driven(disk.clone()).unwrap();
+    fill(&store, &driver);
+    for user in 0..USERS {
+        disk.set_free_bytes(Some(0));
+        store.delete(&of_user(user)).wait().unwrap();
+        disk.before_each_step(|disk, step| {
+            if step.kind == StepKind::Sync && step.name.starts_with("pack") {
+                disk.set_free_bytes(Some(0));
+            }
+            None
+        });
+        drop(store.purge().wait());
+    }
+    store.purge().wait().unwrap();
+}

@@ -1,5 +1,6 @@
 """Real processes on machines that misbehave: in their locks, clocks, mounts and limits."""
 
+import asyncio
 import json
 import os
 import signal
@@ -11,7 +12,7 @@ import httpx
 import pytest
 from support import ROOT, SESSIONDB, TOKEN, free_port, holder_of, run, spawn, wait_until
 
-from sessiondb import SessiondbError, Store
+from sessiondb import AsyncStore, SessiondbError, Store
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount and change owners")
@@ -173,7 +174,9 @@ def test_all_that_root_makes_belongs_to_the_stores_owner(tmp_path, directory_own
         run(*SESSIONDB, "purge", directory)
         run(*SESSIONDB, "backup", directory, tmp_path / "backup")
     run(*SESSIONDB, "repair", directory, tmp_path / "repaired")
-    made = [*tmp_path.glob("*/*"), tmp_path / "backup", tmp_path / "repaired"]
+    with Store(directory) as store:
+        store.backup(tmp_path / "from/python")
+    made = [path for path in tmp_path.rglob("*") if path != directory]
     assert directory / "token.sdb" in made
     assert [path for path in made if path.lstat().st_uid != NOBODY] == []
 
@@ -188,3 +191,13 @@ def test_a_backup_to_a_url_or_one_that_is_interrupted_leaves_nothing(tmp_path):
             backup.send_signal(signal.SIGINT)
             assert backup.wait(60) == -signal.SIGINT
     assert os.listdir(tmp_path) == ["store"]
+
+
+async def test_a_cancelled_backup_leaves_nothing_and_can_be_repeated(peer, tmp_path):
+    async with AsyncStore(peer.location) as store:
+        await store.create("a", "u", "s")
+        with peer.suspended():
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(store.backup(tmp_path / "new/copy"), 0.3)
+            assert not (tmp_path / "new").exists()
+        await store.backup(tmp_path / "new/copy")

@@ -26,7 +26,7 @@ pub struct Patch {
     #[arg(long, value_name = "KEY=JSON", required_unless_present = "remove", value_parser = parse_pair)]
     set: Vec<(String, Json)>,
 
-    /// A key to remove, which must exist
+    /// A key to remove
     #[arg(long, value_name = "KEY")]
     remove: Vec<String>,
 }
@@ -48,10 +48,6 @@ impl Patch {
             ensure!(!self.remove.contains(name), "{name:?} cannot be both set and removed");
         }
         let (store, key) = self.session.write()?;
-        let session = store.get(&key).last(0).wait()?.with_context(|| just_deleted(&key))?;
-        if let Some(missing) = self.remove.iter().find(|name| session.state.get(name).is_none()) {
-            bail!("{key} has no key {missing:?} to remove, so nothing was changed");
-        }
         let patch = op::Patch { key, set: State::from_iter(self.set), remove: self.remove };
         output.changed("Patched", &store.call(patch).wait()?)
     }

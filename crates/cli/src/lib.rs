@@ -17,6 +17,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::output::Output;
 
@@ -73,6 +74,7 @@ enum Command {
 /// Runs the command line, and returns its exit code. `program` is how to start it again.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, program: Vec<OsString>) -> u8 {
     output::reserve_standard_streams();
+    raise_descriptor_limit();
     let Cli { json, command } = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(error) => return error.print().map_or(2, |()| error.exit_code() as u8),
@@ -84,6 +86,13 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, program: Vec<OsString>
             1
         }
     }
+}
+
+/// A server needs a descriptor for each connection, and a reader one for each file of its store.
+fn raise_descriptor_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    // Most commands need no more than they have.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 fn dispatch(command: Command, output: &Output, program: &[OsString]) -> Result<()> {

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use sessiondb::{Options, disk::OsDisk};
 use sessiondb_net::{
     Connect,
@@ -102,7 +102,6 @@ impl Serve {
             "tokens and events would cross the network in the clear; give --tls-cert and --tls-key, or --plaintext"
         );
         self.start_log();
-        let descriptors = raise_descriptor_limit();
         // One core is left to the committer.
         let workers = std::thread::available_parallelism()?.get().saturating_sub(1).max(1);
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -121,8 +120,7 @@ impl Serve {
                 .options(Options::new().purge_after(self.purge_after))
                 .open(&self.dir)?,
         };
-        let (body_bytes, connections) =
-            (self.max_body as usize, self.connection_limit(descriptors));
+        let (body_bytes, connections) = (self.max_body as usize, self.connection_limit());
         let limits =
             Limits { body_bytes, connections, stall: self.stall_timeout, ..Limits::default() };
         let mut server = Server::new(store.clone(), self.tokens()?)?.limits(limits);
@@ -145,7 +143,8 @@ impl Serve {
     }
 
     /// Connections must leave descriptors for the store's files and for its guests.
-    fn connection_limit(&self, descriptors: u64) -> usize {
+    fn connection_limit(&self) -> usize {
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let (wanted, possible) = (u64::from(self.max_connections), descriptors / 3 * 2);
         if possible < wanted {
             tracing::warn!(wanted, possible, "the limit on open files lowers --max-connections");
@@ -185,13 +184,6 @@ impl Serve {
         }
         Ok(tokens)
     }
-}
-
-/// Raises the process's limit on open files as far as it may, and returns it.
-fn raise_descriptor_limit() -> u64 {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    if raised.is_ok() { maximum } else { current }.unwrap_or(u64::MAX)
 }
 
 fn stored_token(dir: &Path) -> Result<Token> {

@@ -66,15 +66,11 @@ impl Mapping for memmap2::MmapRaw {
         if offset.checked_add(size_bytes).is_none_or(|end| end > self.len()) {
             return Err(ErrorKind::UnexpectedEof.into());
         }
-        out.reserve(size_bytes);
-        // SAFETY: the range is inside the mapping, no frame is ever cut off a file, and `out` has room.
-        // The bytes are copied without a reference to them, because a store that only reads can see
-        // another process write over them. The caller checks the copy against its checksum.
-        unsafe {
-            let end = out.as_mut_ptr().add(out.len());
-            end.copy_from_nonoverlapping(self.as_ptr().add(offset), size_bytes);
-            out.set_len(out.len() + size_bytes);
-        }
+        // SAFETY: the range is inside the mapping. Only a store that holds the directory's lock maps
+        // files, and it asks only for frames that it has finished writing. It never cuts those off or
+        // changes them while they are mapped. No reference covers the part still being written.
+        let bytes = unsafe { std::slice::from_raw_parts(self.as_ptr().add(offset), size_bytes) };
+        out.extend_from_slice(bytes);
         Ok(())
     }
 }

@@ -41,7 +41,8 @@ impl OutputDir {
     /// If this process is root, gives the copy to the owner of `original`. The copy can then be put
     /// in the original's place without locking that user out.
     pub fn give_to_owner_of(&self, original: &OsDisk) -> Result<()> {
-        self.disk.copy_owner_from(original).map_err(Error::io("set the owner of", &self.disk.path))
+        let given = self.disk.copy_owner_from(original, &self.new_dirs);
+        given.map_err(Error::io("set the owner of", &self.disk.path))
     }
 
     /// Removes a copy that another thread is still writing, for a process that is about to exit.

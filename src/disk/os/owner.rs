@@ -2,7 +2,8 @@
 
 use std::{
     fs, io,
-    os::unix::fs::{MetadataExt, fchown},
+    os::unix::fs::{MetadataExt, fchown, lchown},
+    path::PathBuf,
 };
 
 use rustix::fs::{AtFlags, Gid, Uid};
@@ -44,7 +45,8 @@ impl OsDisk {
         if owner.user == ROOT { Ok(()) } else { fchown(file, Some(owner.user), Some(owner.group)) }
     }
 
-    pub(super) fn copy_owner_from(&self, original: &Self) -> io::Result<()> {
+    /// `new_dirs` were made for this copy, and are given away with it.
+    pub(super) fn copy_owner_from(&self, original: &Self, new_dirs: &[PathBuf]) -> io::Result<()> {
         let owner = original.owner()?;
         if !rustix::process::geteuid().is_root() || owner.user == ROOT {
             return Ok(());
@@ -59,6 +61,6 @@ impl OsDisk {
         if names.iter().all(|name| is_stores(&name)) {
             rustix::fs::fchown(dir, user, group)?;
         }
-        Ok(())
+        new_dirs.iter().try_for_each(|new| lchown(new, Some(owner.user), Some(owner.group)))
     }
 }

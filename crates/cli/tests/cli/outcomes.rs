@@ -24,7 +24,6 @@ fn a_request_that_cannot_take_effect_fails_and_changes_nothing() {
         ("export a --app weather --user nobody", r#"--user "nobody""#),
         ("export a --user nobody", r#"--user "nobody""#),
         ("patch a trip-2 --set k=1 --set temp:k=1", "never stored"),
-        ("patch a trip-2 --set k=1 --remove nothing", r#"no key "nothing""#),
         ("patch a trip-2 --set last_city=1 --remove last_city", "both set and removed"),
         ("ttl a default", "needs --session"),
         ("bench --no-batching", "needs a server's URL"),
@@ -33,7 +32,10 @@ fn a_request_that_cannot_take_effect_fails_and_changes_nothing() {
         assert!(message.contains(cause), "{line}: {message}");
     }
     assert_eq!(shell.export("a"), before);
-    assert_eq!(shell.json("patch a trip-2 --remove last_city")["state"].get("last_city"), None);
+    // A key that is gone already is as it was asked to be, so a script can be run again.
+    for _ in 0..2 {
+        assert_eq!(shell.json("patch a trip-2 --remove last_city")["state"].get("last_city"), None);
+    }
 }
 
 #[test]

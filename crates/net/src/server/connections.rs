@@ -63,7 +63,7 @@ impl Listener {
 
 pub(super) async fn accept_all(state: Arc<State>, listener: Listener) {
     let (router, tasks) = (routes::router(state.clone()), TaskTracker::new());
-    let (seats, refusals) = (
+    let (permits, refusals) = (
         Arc::new(Semaphore::new(state.server.limits.connections)),
         Arc::new(Semaphore::new(REFUSALS)),
     );
@@ -77,16 +77,16 @@ pub(super) async fn accept_all(state: Arc<State>, listener: Listener) {
             }
         };
         let state = state.clone();
-        let seat = match &state.guest_limit {
+        let permit = match &state.guest_limit {
             Some(limit) => state.stop.run_until_cancelled(limit.admit()).await,
-            None => seats.clone().try_acquire_owned().ok(),
+            None => permits.clone().try_acquire_owned().ok(),
         };
-        if let Some(seat) = seat {
+        if let Some(permit) = permit {
             let serving = serve(state, stream, router.clone());
-            tasks.spawn(async { (serving.await, seat) });
-        } else if let Ok(seat) = refusals.clone().try_acquire_owned() {
+            tasks.spawn(async { (serving.await, permit) });
+        } else if let Ok(permit) = refusals.clone().try_acquire_owned() {
             let refusing = timeout(REFUSAL_TIME, serve(state, stream, routes::refusal()));
-            tasks.spawn(async { (refusing.await, seat) });
+            tasks.spawn(async { (refusing.await, permit) });
         }
     }
     drop(listener);

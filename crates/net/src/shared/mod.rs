@@ -59,6 +59,10 @@ impl Backend for Shared {
         self.member().engine().is_some()
     }
 
+    fn directory(&self) -> Option<&Path> {
+        Some(self.place.path())
+    }
+
     fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
         let reply = self.member().start(request, stamp);
         // A call that is under way keeps the store open.

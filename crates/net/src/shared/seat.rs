@@ -3,6 +3,8 @@
 use std::{
     fs, io,
     os::unix::fs::{PermissionsExt, lchown},
+    sync::{Arc, Weak},
+    time::Duration,
 };
 
 use sessiondb::{
@@ -22,7 +24,7 @@ use crate::{
 pub(super) struct Seat {
     place: Place,
     _serving: DropGuard,
-    claim: Box<dyn Claim>,
+    claim: Arc<dyn Claim>,
 }
 
 impl Seat {
@@ -33,17 +35,21 @@ impl Seat {
         if has_listener(place) {
             return Ok(None);
         }
-        let stop = CancellationToken::new();
-        match listen(place) {
-            Ok((listener, owner)) => {
-                let store = Store::from_backend(backend);
-                runtime().spawn(Server::for_owner(store, listener, owner, stop.clone()));
+        let (claim, stop) = (Arc::from(claim), CancellationToken::new());
+        let listener = listen(place).inspect_err(|error| {
+            tracing::warn!(%error, dir = ?place.path(), "other processes cannot share this directory yet");
+        });
+        let (own_place, own_claim) = (place.clone(), Arc::downgrade(&claim));
+        let (store, own_stop) = (Store::from_backend(backend), stop.clone());
+        runtime().spawn(async move {
+            let listener = match listener {
+                Ok(listener) => Some(listener),
+                Err(_) => listen_later(&own_place, &own_claim).await,
+            };
+            if let Some((listener, owner)) = listener {
+                Server::for_owner(store, listener, owner, own_stop).await;
             }
-            // A full disk, or a file system with no sockets, must not keep one process from working.
-            Err(error) => {
-                tracing::warn!(%error, dir = ?place.path(), "other processes cannot share this directory")
-            }
-        }
+        });
         Ok(Some(Self { place: place.clone(), _serving: stop.drop_guard(), claim }))
     }
 
@@ -80,6 +86,21 @@ fn listen(place: &Place) -> io::Result<(ParentOnly<UnixListener>, u32)> {
         lchown(&path, Some(owner), None)?;
     }
     Ok((listener, owner))
+}
+
+/// A full disk, or a file system with no sockets, must not keep one process from working. So it goes on
+/// trying for as long as it has the seat.
+async fn listen_later(
+    place: &Place,
+    seat: &Weak<dyn Claim>,
+) -> Option<(ParentOnly<UnixListener>, u32)> {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let _seat = seat.upgrade().filter(|seat| seat.check().is_ok())?;
+        if let Ok(listener) = listen(place) {
+            return Some(listener);
+        }
+    }
 }
 
 impl Drop for Seat {
