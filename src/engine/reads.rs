@@ -7,6 +7,7 @@ use crate::{
     Error, Result, Session, SessionKey,
     files::FileKind,
     history::Shelf,
+    model::{Row, invocation_hash},
     op::{Cursor, Get, Limit, List, Page, Stats},
     projection::View,
 };
@@ -26,18 +27,19 @@ impl Reading {
         let (history, head) = (&self.view.stored.history, self.view.stored.facts.head);
         let newer = get.after.map_or(u64::MAX, |after| head.position.saturating_sub(after));
         let count = match get.limit {
-            Limit::Last(count)
-                if get.since.is_none()
-                    && get.before.is_none()
-                    && get.ids.is_none()
-                    && get.invocation_id.is_none() =>
-            {
-                count as u64
-            }
+            Limit::Last(count) if get.before.is_none() && get.ids.is_none() => count as u64,
             _ => u64::MAX,
         };
         let count = count.min(newer).min(history.len());
         let logged = history.logged().rev().take(count.min(QUICK_ENTRIES) as usize);
+        // A search by time or invocation ends at once if the newest events are those that it wants.
+        let invocation = get.invocation_id.as_deref().map(invocation_hash);
+        let is_wanted = |row: &Row| {
+            get.since.is_none_or(|since| row.timestamp >= since)
+                && invocation.is_none_or(|hash| hash == row.invocation_hash)
+        };
+        let is_whole_history = count == history.len();
+        let logged = logged.take_while(|entry| is_whole_history || is_wanted(&entry.row));
         let (found, size_bytes) =
             logged.fold((0, 0), |(n, sum), e| (n + 1, sum + u64::from(e.row.size_bytes)));
         get.at.is_none() && found == count && size_bytes <= QUICK_ENTRIES << 10
