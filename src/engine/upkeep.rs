@@ -57,6 +57,8 @@ impl Engine {
             let is_complete = self.compact_once(compactor, depth, budget)?;
             let unfolded_bytes = self.read()?.projections.backlog.size_bytes;
             self.room.measure(unfolded_bytes)?;
+            // What the pass has freed is needed for the next, before another program takes it.
+            self.room.refill();
             if is_complete || depth != Depth::Purge {
                 return Ok(());
             }

@@ -53,7 +53,7 @@ struct Folded {
 
 pub(crate) struct Room {
     dir: Dir,
-    /// Held while the reserve changes size, and until what was freed has been used.
+    /// Held while the reserve changes size.
     resizing: Mutex<()>,
     reserve_bytes: AtomicU64,
     folded: Mutex<Folded>,
@@ -225,13 +225,14 @@ impl Room {
     ) -> Result<T> {
         let mut written = write();
         while written.as_ref().is_err_and(Error::is_lack_of_space) {
-            let _resizing = self.resizing.lock();
+            let resizing = self.resizing.lock();
             let before_bytes = self.reserve_bytes.load(Relaxed);
             if before_bytes <= kept_bytes {
                 break;
             }
             let left_bytes = before_bytes.saturating_sub(size_bytes + OVERHEAD_BYTES);
             self.resize_reserve(left_bytes.max(kept_bytes))?;
+            drop(resizing);
             written = write();
         }
         written
