@@ -26,15 +26,19 @@ impl Compactor {
     }
 
     /// Snapshots go first, and durably, so that none is left without the files that it needs. The
-    /// log's first segment goes with them, since it stands for the snapshot of the empty store.
+    /// log's first segment goes next, since it stands for the snapshot of the empty store.
     pub(super) fn retire_snapshots(&self) -> Result<()> {
+        let mut unneeded = self.dir.list()?;
+        unneeded.retain(|name| !self.needs(*name));
+        let mut snapshots = unneeded.iter().filter(|name| name.kind == FileKind::Snapshot);
+        snapshots.try_for_each(|name| self.dir.remove(*name))?;
+        self.dir.sync()?;
         let first_segment = FileKind::Segment.numbered(FIRST_SEGMENT);
-        let is_unneeded = |name: &FileName| {
-            (name.kind == FileKind::Snapshot || *name == first_segment) && !self.needs(*name)
-        };
-        let unneeded: Vec<_> = self.dir.list()?.into_iter().filter(is_unneeded).collect();
-        unneeded.into_iter().try_for_each(|name| self.dir.remove(name))?;
-        self.dir.sync()
+        if unneeded.contains(&first_segment) {
+            self.dir.remove(first_segment)?;
+            self.dir.sync()?;
+        }
+        Ok(())
     }
 
     /// Frees space without writing any: removes the spares, and the older snapshot with the files
