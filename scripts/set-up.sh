@@ -10,4 +10,4 @@ source .venv/bin/activate
 pip install --quiet --upgrade 'pip>=25.1'
 pip install --quiet --no-compile --group "$1"
 
-[ -x target/tools/nats-server ] || GOBIN="$PWD/target/tools" go install github.com/nats-io/nats-server/v2@v2.15.3
+[ -x target/tools/nats-server ] || GOBIN="$PWD/target/tools" go install github.com/nats-io/nats-server/v2@v2.15.4
