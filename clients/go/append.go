@@ -5,7 +5,7 @@ import (
 	"errors"
 	"maps"
 
-	json "github.com/go-json-experiment/json/v1"
+	"encoding/json"
 	"google.golang.org/adk/v2/platform"
 	"google.golang.org/adk/v2/session"
 )

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	json "github.com/go-json-experiment/json/v1"
+	"encoding/json"
 )
 
 const (

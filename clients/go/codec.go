@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	json "github.com/go-json-experiment/json/v1"
+	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"google.golang.org/adk/v2/session"
 )
 

@@ -1,14 +1,13 @@
 module sessiondb/clients/go
 
-go 1.26.5
+go 1.27
 
 require (
 	github.com/glebarez/sqlite v1.11.0
-	github.com/go-json-experiment/json v1.27.2
 	github.com/google/go-cmp v0.7.0
-	golang.org/x/sync v0.22.0
+	golang.org/x/sync v0.25.0
 	google.golang.org/adk/v2 v2.2.0
-	google.golang.org/genai v1.66.0
+	google.golang.org/genai v1.79.1
 	gorm.io/gorm v1.31.2
 )
 

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	json "github.com/go-json-experiment/json/v1"
+	"encoding/json"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/adk/v2/session"
 )

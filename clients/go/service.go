@@ -9,7 +9,7 @@ import (
 	"maps"
 	"strings"
 
-	json "github.com/go-json-experiment/json/v1"
+	"encoding/json"
 	"google.golang.org/adk/v2/platform"
 	"google.golang.org/adk/v2/session"
 )

@@ -44,5 +44,5 @@ async def service(location):
 def faulty(tmp_path_factory):
     """The environment for a process that is to have the faults of faulty_machine.c."""
     library = tmp_path_factory.mktemp("faulty") / "machine.so"
-    run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("faulty_machine.c"))
+    run("cc", "-std=c23", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("faulty_machine.c"))
     return os.environ | {"LD_PRELOAD": str(library)}

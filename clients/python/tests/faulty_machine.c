@@ -18,7 +18,7 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     int result = syscall(SYS_clock_gettime, clock, time);
     const char *path = getenv("CLOCK_ERROR_FILE");
     if (clock == CLOCK_REALTIME && path) {
-        char text[32] = {0};
+        char text[32] = {};
         int file = open(path, O_RDONLY);
         if (read(file, text, sizeof text - 1) > 0) {
             time->tv_sec += atol(text);
