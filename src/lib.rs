@@ -19,38 +19,43 @@
 //! assert_eq!(session.state.get("user:units"), Some(&"°C".into()));
 //! # Ok(()) }
 //! ```
+//!
+//! # Layers
+//!
+//! Each folder uses only those above it in this table. `./test` checks that, and `docs/design.md`
+//! explains them.
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `src/primitives` | locks, a signal and a cache |
+//! | `src/model` | keys, events, state, sessions, errors and ADK's JSON |
+//! | `src/files` | the disk, the log and the packs |
+//! | `src/storage` | the projections, histories, snapshots, recovery, compaction and repair |
+//! | `src/operations` | every request and reply, and the rules of each write |
+//! | `src/engine` | the queue, group commit and background threads |
+//! | `src/api` | `Store`, and the other modules that programs import |
 
-pub mod adk;
-mod cache;
-mod clock;
-mod codec;
-mod command;
-mod compaction;
-pub mod disk;
+mod api;
 mod engine;
-mod error;
 mod files;
-mod history;
-pub mod limits;
-mod log;
 mod model;
-pub mod op;
-mod pack;
-mod projection;
-mod repair;
-mod signal;
-mod snapshot;
-mod store;
-mod sync;
+mod operations;
+mod primitives;
+mod storage;
 
-#[doc(hidden)]
-pub use clock::SteadyClock;
-pub use engine::{Driver, Durability, Options};
-pub use error::{Error, Result};
-pub use model::{Event, Json, Point, Scope, Session, SessionKey, State, Timestamp, Ttl, Version};
-pub use op::{Cursor, Page, Stats, Verified};
-pub use repair::{Repaired, repair, repair_on};
-pub use store::{Call, Follow, Store, Update};
+#[cfg(feature = "testing")]
+pub use api::testing;
+#[cfg(feature = "transport")]
+pub use api::transport;
+pub use api::{Call, Follow, Store, Update, op};
+pub use engine::{Durability, Options};
+pub use files::disk;
+pub use model::{
+    Cursor, Error, Event, Json, Page, Point, Result, Scope, Session, SessionKey, State, Timestamp,
+    Ttl, Version, adk, limits,
+};
+pub use operations::upkeep::{Stats, Verified};
+pub use storage::repair::{Repaired, repair, repair_on};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -7,14 +7,16 @@ use std::{
 
 use hashbrown::HashMap;
 
-use super::Engine;
+use super::{commit::Writer, compactions::Compactions, live::LiveState};
 use crate::{
     Error, Result,
-    files::{FileKind, FileName, OpenFile},
-    history::Shelf,
-    log::{self, Segment},
-    op::{BackupPart, ReadBackup},
-    sync::Mutex,
+    files::{
+        Dir, FileKind, FileName, OpenFile, SegmentNumber, SnapshotNumber,
+        log::{self, LogAddress, Segment},
+    },
+    operations::upkeep::{BackupPart, ReadBackup},
+    primitives::Mutex,
+    storage::history::FileSet,
 };
 
 const PART_BYTES: u64 = 4 << 20;
@@ -22,37 +24,65 @@ const PART_BYTES: u64 = 4 << 20;
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
 const MOST_AT_ONCE: usize = 8;
 
-/// The files of one backup. They stay readable when compaction removes them, since they are open.
-struct Source {
-    files: Vec<(FileName, OpenFile, u64)>,
-    /// Keeps this store from recycling the segments.
-    _shelf: Arc<Shelf>,
+pub(super) struct Backups {
+    /// By the id that their reader chose.
+    running: Mutex<HashMap<u64, RunningBackup>>,
+    dir: Dir,
+    live: Arc<LiveState>,
+    writer: Arc<Writer>,
+    compactions: Arc<Compactions>,
+    /// Where the log ended when the store was opened. In a read-only store it still does.
+    recovered_end: LogAddress,
 }
 
-#[derive(Default)]
-pub(super) struct Backups(Mutex<HashMap<u64, (Arc<Source>, Instant)>>);
+struct RunningBackup {
+    source: Arc<Source>,
+    last_read: Instant,
+}
+
+/// The files of one backup. They stay readable when compaction removes them, since they are open.
+struct Source {
+    files: Vec<SourceFile>,
+    /// Keeps this store from recycling the segments.
+    _in_use: Arc<FileSet>,
+}
+
+struct SourceFile {
+    name: FileName,
+    file: OpenFile,
+    /// How much of it belongs to the backup.
+    size_bytes: u64,
+}
 
 impl Backups {
+    pub fn new(
+        dir: Dir,
+        live: Arc<LiveState>,
+        writer: Arc<Writer>,
+        compactions: Arc<Compactions>,
+        recovered_end: LogAddress,
+    ) -> Self {
+        Self { running: Mutex::default(), dir, live, writer, compactions, recovered_end }
+    }
+
     pub fn clear(&self) {
-        self.0.lock().clear();
+        self.running.lock().clear();
     }
 
     pub fn drop_idle(&self) {
-        self.0.lock().retain(|_, (_, used)| used.elapsed() < IDLE_LIMIT);
+        self.running.lock().retain(|_, backup| backup.last_read.elapsed() < IDLE_LIMIT);
     }
-}
 
-impl Engine {
-    pub(super) fn read_backup(&self, ReadBackup { id, offset }: ReadBackup) -> Result<BackupPart> {
-        self.backups.drop_idle();
-        let known = self.backups.0.lock().get(&id).map(|(source, _)| source.clone());
+    pub fn read(&self, &ReadBackup { id, offset }: &ReadBackup) -> Result<BackupPart> {
+        self.drop_idle();
+        let known = self.running.lock().get(&id).map(|backup| backup.source.clone());
         let source = match known {
             Some(source) => source,
             None if offset > 0 => return Err(must_restart()),
-            None if self.backups.0.lock().len() >= MOST_AT_ONCE => {
+            None if self.running.lock().len() >= MOST_AT_ONCE => {
                 return Err(Error::Unavailable("too many backups are running".into()));
             }
-            None => Arc::new(self.confirm(self.backup_source())?),
+            None => Arc::new(self.dir.confirm_read(self.open_source())?),
         };
         let part = source.part(offset).map_err(|error| match self.dir.lost_claim() {
             // A writer has come since the backup began, and has recycled or cut a segment.
@@ -60,47 +90,44 @@ impl Engine {
             None => error,
         })?;
         // Once the store is closed, its next opener may write over these files.
-        drop(self.read()?);
+        drop(self.live.read()?);
         if offset + part.bytes.len() as u64 == part.total_bytes {
-            self.backups.0.lock().remove(&id);
+            self.running.lock().remove(&id);
         } else {
-            self.backups.0.lock().insert(id, (source, Instant::now()));
+            self.running.lock().insert(id, RunningBackup { source, last_read: Instant::now() });
         }
         Ok(part)
     }
 
     /// The last segment comes first and the other segments last, so that a copy which stops
     /// half-way is refused as corrupt, and never opens as an older store.
-    fn backup_source(&self) -> Result<Source> {
-        let compactor = self.compactor.lock();
-        let manifest = compactor.newest();
-        let end = match self.committer.lock().as_mut() {
+    fn open_source(&self) -> Result<Source> {
+        let compaction = self.compactions.pause();
+        let manifest = compaction.compactor.snapshots.newest();
+        let end = match self.writer.pause().committer() {
             // A full disk may have no room for the next segment. This one is then copied as it is.
-            Some(committer) => match committer.seal(self) {
+            Some(committer) => match committer.seal() {
                 Err(error) if !error.is_lack_of_space() => return Err(error),
-                _ => committer.log_end(),
+                Ok(_) | Err(_) => committer.log_end(),
             },
             None => self.recovered_end,
         };
-        let mut wanted = vec![(FileKind::Segment.numbered(end.segment), Some(end.offset.into()))];
-        wanted.extend(
-            (manifest.number > 0).then(|| (FileKind::Snapshot.numbered(manifest.number), None)),
-        );
-        wanted
-            .extend(manifest.packs.iter().map(|pack| (FileKind::Pack.numbered(pack.number), None)));
-        for number in manifest.first_segment..end.segment {
-            wanted.push((
-                FileKind::Segment.numbered(number),
-                Some(log::sealed_bytes(&self.dir, number)?),
-            ));
-        }
-        let open = |(name, size_bytes): (FileName, Option<u64>)| {
-            let file = self.dir.open(name, false)?;
+        let open = |name: FileName, size_bytes: Option<u64>| {
+            let file = self.dir.open(name)?;
             let size_bytes = size_bytes.map_or_else(|| file.size_bytes(), Ok)?;
-            Ok((name, file, size_bytes))
+            Ok(SourceFile { name, file, size_bytes })
         };
-        let files = wanted.into_iter().map(open).collect::<Result<_>>()?;
-        Ok(Source { files, _shelf: self.read()?.shelf.clone() })
+        let mut files = vec![open(end.segment.into(), Some(end.offset.into()))?];
+        if manifest.number != SnapshotNumber::EMPTY_STORE {
+            files.push(open(manifest.number.into(), None)?);
+        }
+        for pack in &manifest.packs {
+            files.push(open(pack.number.into(), None)?);
+        }
+        for number in manifest.first_segment.up_to(end.segment) {
+            files.push(open(number.into(), Some(log::sealed_bytes(&self.dir, number)?))?);
+        }
+        Ok(Source { files, _in_use: self.live.read()?.files.clone() })
     }
 }
 
@@ -112,12 +139,12 @@ fn must_restart() -> Error {
 impl Source {
     /// The part at `offset` of all the files, one after another.
     fn part(&self, mut offset: u64) -> Result<BackupPart> {
-        let total_bytes = self.files.iter().map(|(.., size_bytes)| size_bytes).sum();
-        for (name, file, size_bytes) in &self.files {
+        let total_bytes = self.files.iter().map(|file| file.size_bytes).sum();
+        for SourceFile { name, file, size_bytes } in &self.files {
             if offset < *size_bytes {
                 let bytes = file.read(offset, PART_BYTES.min(size_bytes - offset) as usize)?.into();
                 if name.kind == FileKind::Segment {
-                    Segment::check_number(file, name.number)?;
+                    Segment::check_number(file, SegmentNumber(name.number))?;
                 }
                 return Ok(BackupPart { file: name.to_string(), bytes, total_bytes });
             }

@@ -2,31 +2,27 @@
 
 use std::sync::Arc;
 
-use super::{Embedded, Engine, Options};
-use crate::{Result, Store, disk::Disk, files::Dir};
+use super::{Embedded, Options, parts::Engine};
+use crate::{Result, files::Dir};
 
-/// Stands in for the threads of a store that has none. See [`Options::open_driven`].
+/// Does the work of the threads of a store that has none. See [`Options::open_driven`].
 #[derive(Clone)]
 pub struct Driver(Arc<Engine>);
 
-impl Options {
-    /// Opens a store that starts no thread. Blocking calls work as ever. Async writes wait in the
-    /// queue, and all upkeep waits, until the [`Driver`] is told to do them.
-    pub fn open_driven(self, disk: impl Disk) -> Result<(Store, Driver)> {
-        let engine = Engine::open(Dir::new(disk), Self { is_driven: true, ..self })?;
-        Ok((Store::from_backend(Embedded(engine.clone())), Driver(engine)))
-    }
-}
-
 impl Driver {
+    pub(crate) fn open(dir: Dir, options: Options) -> Result<(Embedded, Self)> {
+        let engine = Engine::open(dir, Options { is_driven: true, ..options })?;
+        Ok((Embedded(engine.clone()), Self(engine)))
+    }
+
     /// Commits the queued writes as one group.
     pub fn commit(&self) {
-        self.0.commit_queued();
+        self.0.writer.commit_queued();
     }
 
-    /// Syncs buffered writes. If nothing was written since the last tick, vouches for the log.
+    /// Syncs buffered writes. If nothing was written since the last tick, writes a sync marker.
     pub fn tick(&self) {
-        self.0.tick();
+        self.0.writer.tick();
     }
 
     /// Prepares the next segment, if the log has asked for one.
@@ -41,16 +37,24 @@ impl Driver {
 
     /// Deletes the sessions that have expired.
     pub fn expire(&self) -> Result<()> {
-        self.0.expire_all()
+        self.0.expiry.delete_all()
     }
 
     /// Compacts or purges if that is due, and returns whether it was.
     pub fn compact_if_due(&self) -> Result<bool> {
-        self.0.compact_if_due()
+        self.0.compactions.run_if_due()
     }
 
     /// If a failure has stopped the log, recovers from the files and takes writes again.
     pub fn resume(&self) -> Result<()> {
         self.0.resume()
+    }
+
+    /// Panics if the engine's memory breaks one of the invariants in `docs/design.md`.
+    pub fn assert_invariants(&self) {
+        if let Ok(live) = self.0.live.read() {
+            live.projections.assert_invariants();
+            live.projections.sessions().for_each(|stored| live.files.assert_holds(&stored.history));
+        }
     }
 }

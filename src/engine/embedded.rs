@@ -1,17 +1,21 @@
-//! The engine as a [`Backend`]: it opens with the first caller's hold, and closes with the last.
+//! The engine as a [`Backend`], for async and blocking callers.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use tokio::sync::oneshot;
 
-use super::{Engine, Options, background::warn, dispatch::Route};
+use super::{
+    Options, background,
+    parts::{Engine, warn_on_failure},
+    routes::{self, Route, Work},
+};
 use crate::{
     Error, Result,
     files::Dir,
-    op::{Backend, Pending, Reply, Request, Stamp},
+    operations::{Backend, Effect, Pending, Reply, Request, Stamp},
 };
 
-/// The callers' hold on an engine. The engine closes when the last of them lets go.
+/// The callers' handle on an engine. The engine closes when this is dropped.
 pub(crate) struct Embedded(pub(super) Arc<Engine>);
 
 impl Embedded {
@@ -20,63 +24,81 @@ impl Embedded {
         let engine = &embedded.0;
         if !engine.options.read_only {
             // None of these may keep a store on a full disk from being read.
-            warn("starting the log", engine.resume());
+            warn_on_failure("starting the log", engine.resume());
             // What expired while the store was closed is gone before anybody can read it.
-            warn("expiry", engine.expire_all());
-            warn("compaction", engine.compact_if_overdue());
-            engine.start_threads()?;
+            warn_on_failure("expiry", engine.expiry.delete_all());
+            warn_on_failure("compaction", engine.compactions.run_after_opening());
+            background::start_threads(engine)?;
         }
         Ok(embedded)
     }
 
-    async fn serve(&self, route: Route) -> Result<Reply> {
-        match route {
+    async fn serve(&self, request: Request, stamp: Stamp) -> Result<Reply> {
+        match routes::route(&self.0, request, stamp)? {
             Route::Done(reply) => Ok(reply),
-            Route::Commit(command) => self.0.enqueue(command).await,
+            Route::Commit(command) => self.0.writer.submit(command).await,
             Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
-            Route::Slow(work) => {
-                let (engine, (sender, receiver)) = (self.0.clone(), oneshot::channel());
-                let run = move || drop(sender.send(work(&engine)));
-                match tokio::runtime::Handle::try_current() {
-                    Ok(runtime) => drop(runtime.spawn_blocking(run)),
-                    Err(_) => drop(
-                        std::thread::Builder::new()
-                            .spawn(run)
-                            .map_err(Error::io("start a thread for", self.0.dir.path()))?,
-                    ),
-                }
-                receiver.await.unwrap_or(Err(Error::Closed))
-            }
+            Route::Slow(work) => self.on_another_thread(work).await,
         }
+    }
+
+    async fn on_another_thread(&self, work: Work) -> Result<Reply> {
+        let engine = self.0.clone();
+        let (sender, receiver) = oneshot::channel();
+        let run = move || drop(sender.send(work(&engine)));
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn_blocking(run);
+        } else {
+            let thread = std::thread::Builder::new().spawn(run);
+            thread.map_err(Error::io("start a thread for", self.0.dir.path()))?;
+        }
+        receiver.await.unwrap_or(Err(Error::Closed))
+    }
+
+    /// A copy of a write that may have to be tried again after a compaction. Nothing is copied while
+    /// the disk has plenty of room.
+    fn copy_for_full_disk(&self, request: &Request) -> Option<Request> {
+        let Engine { options, space, .. } = &*self.0;
+        let may_wait = !options.is_driven && !options.is_replica;
+        let may_lack_space = !space.was_roomy() && request.access().effect == Effect::Write;
+        (may_wait && may_lack_space).then(|| request.clone())
     }
 }
 
-impl Drop for Embedded {
-    fn drop(&mut self) {
-        if self.0.check_process().is_err() {
-            std::mem::forget(self.0.clone());
-        } else if let Err(error) = self.0.close() {
-            tracing::error!(%error, "the store did not close cleanly");
+fn serve_blocking(engine: &Engine, request: Request, stamp: Stamp) -> Result<Reply> {
+    match routes::route(engine, request, stamp)? {
+        Route::Done(reply) => Ok(reply),
+        Route::Commit(command) => engine.writer.submit_blocking(command),
+        Route::Watch(woken) => pollster::block_on(woken).or(Ok(())).map(Reply::Watch),
+        Route::Slow(work) => work(engine),
+    }
+}
+
+/// A write that is refused for lack of space may only have come faster than compaction. So it
+/// waits for that, and is refused for good once no compaction is left to run.
+fn write_after_compacting(engine: &Engine, request: &Request, stamp: Stamp) -> Result<Reply> {
+    let compactions = &engine.compactions;
+    loop {
+        let finished_before = compactions.finished_count();
+        let reply = serve_blocking(engine, request.clone(), stamp);
+        if !reply.as_ref().is_err_and(Error::is_lack_of_space) || compactions.pause().has_failed {
+            return reply;
+        }
+        warn_on_failure("compaction", compactions.run_if_due().map(drop));
+        if compactions.finished_count() == finished_before {
+            return reply;
         }
     }
 }
 
 impl Backend for Embedded {
-    fn runs_engine(&self) -> bool {
-        true
-    }
-
-    fn directory(&self) -> Option<&std::path::Path> {
-        // A disk in memory has a label for a path.
-        Some(self.0.dir.path()).filter(|path| path.is_absolute())
-    }
-
     fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
         Box::pin(async move {
-            let again = self.0.second_attempt(&request, stamp);
-            match (self.serve(self.0.route(request, stamp)?).await, again) {
-                (Err(error), Some(again)) if error.is_lack_of_space() => {
-                    self.serve(Route::Slow(again)).await
+            let copy = self.copy_for_full_disk(&request);
+            match (self.serve(request, stamp).await, copy) {
+                (Err(error), Some(copy)) if error.is_lack_of_space() => {
+                    let write = move |engine: &Engine| write_after_compacting(engine, &copy, stamp);
+                    self.on_another_thread(Box::new(write)).await
                 }
                 (reply, _) => reply,
             }
@@ -84,10 +106,33 @@ impl Backend for Embedded {
     }
 
     fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
-        let again = self.0.second_attempt(&request, stamp);
-        match (self.0.serve_blocking(request, stamp), again) {
-            (Err(error), Some(again)) if error.is_lack_of_space() => again(&self.0),
+        let copy = self.copy_for_full_disk(&request);
+        match (serve_blocking(&self.0, request, stamp), copy) {
+            (Err(error), Some(copy)) if error.is_lack_of_space() => {
+                write_after_compacting(&self.0, &copy, stamp)
+            }
             (reply, _) => reply,
+        }
+    }
+
+    #[cfg(feature = "transport")]
+    fn runs_engine(&self) -> bool {
+        true
+    }
+
+    fn directory(&self) -> Option<&Path> {
+        // A disk in memory has a label for a path.
+        Some(self.0.dir.path()).filter(|path| path.is_absolute())
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        if self.0.check_process().is_err() {
+            // In a forked child, the engine belongs to the parent, and must not be closed or freed.
+            std::mem::forget(self.0.clone());
+        } else if let Err(error) = self.0.close() {
+            tracing::error!(%error, "the store did not close cleanly");
         }
     }
 }

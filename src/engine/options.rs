@@ -4,6 +4,14 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use crate::Timestamp;
 
+/// A directory with a file of this name takes writes only as a replica.
+pub const REPLICA_FILE: &str = "replica.sdb";
+/// No segment is larger than this, unless one frame is.
+const LARGEST_SEGMENT_BYTES: u64 = 32 << 20;
+
+/// A test's clock, in place of the store's own.
+pub(super) type ClockOverride = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
 /// What an acknowledged write has survived.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -31,14 +39,14 @@ pub struct Options {
     pub(super) create: bool,
     pub(super) read_only: bool,
     pub(super) is_replica: bool,
-    /// Whether a [`Driver`](super::Driver) does all upkeep.
+    /// Whether a test's `Driver` does all upkeep.
     pub(super) is_driven: bool,
     pub(super) expires_sessions: bool,
     pub(super) compact_after_bytes: u64,
     pub(super) compact_after: Duration,
     pub(super) purge_after: Duration,
     pub(super) cache_bytes: usize,
-    pub(super) clock: Option<Arc<dyn Fn() -> Timestamp + Send + Sync>>,
+    pub(super) clock: Option<ClockOverride>,
 }
 
 impl Default for Options {
@@ -60,10 +68,6 @@ impl Default for Options {
 }
 
 impl Options {
-    /// A directory with a file of this name takes writes only as a [replica](Options::replica).
-    #[doc(hidden)]
-    pub const REPLICA_FILE: &str = "replica.sdb";
-
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
@@ -90,6 +94,7 @@ impl Options {
     /// Opens a store that follows an outside order, and so does nothing by itself that a read would
     /// show. Expired sessions stay until somebody sends [`op::Expire`](crate::op::Expire), and
     /// after a failed write it takes no other until it is opened again.
+    #[cfg(feature = "transport")]
     pub fn replica(self) -> Self {
         Self { is_replica: true, ..self.keep_expired() }
     }
@@ -123,29 +128,41 @@ impl Options {
     }
 
     /// Replaces the store's clock, which times expiry and upkeep. For tests.
+    #[cfg(feature = "testing")]
     pub fn clock(self, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         Self { clock: Some(Arc::new(clock)), ..self }
     }
 
     /// Whether a store that is missing is created.
+    #[cfg(feature = "transport")]
     pub fn creates(&self) -> bool {
         self.create
     }
 
     /// Whether writes are acknowledged before they are synced.
+    #[cfg(feature = "transport")]
     pub fn is_buffered(&self) -> bool {
         self.durability == Durability::Buffered
     }
 
     /// The setting of [`Options::purge_after`].
+    #[cfg(feature = "transport")]
     pub fn purge_delay(&self) -> Duration {
         self.purge_after
     }
 
-    /// The size at which segments stop growing: four of them make a compaction due. `step_bytes` is
+    pub(super) fn block_cache_bytes(&self) -> usize {
+        self.cache_bytes / 2
+    }
+
+    pub(super) fn id_cache_bytes(&self) -> usize {
+        self.cache_bytes / 2
+    }
+
+    /// The size at which segments stop growing: four of them make a compaction due. `file_limit_bytes` is
     /// the most log that the disk has room for.
-    pub(super) fn segment_bytes(&self, step_bytes: u64) -> u32 {
-        (self.compact_after_bytes.min(step_bytes) / 4).min(32 << 20) as u32
+    pub(super) fn segment_bytes(&self, file_limit_bytes: u64) -> u32 {
+        (self.compact_after_bytes.min(file_limit_bytes) / 4).min(LARGEST_SEGMENT_BYTES) as u32
     }
 }
 

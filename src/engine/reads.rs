@@ -1,120 +1,86 @@
 //! Serves reads. Each takes what it needs under the lock in one go, and reads files after that.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 
-use super::Engine;
+use super::live::LiveState;
 use crate::{
-    Error, Result, Session, SessionKey,
-    files::FileKind,
-    history::Shelf,
-    model::{Row, invocation_hash},
-    op::{Cursor, Get, Limit, List, Page, Stats},
-    projection::View,
+    Cursor, Error, Page, Result, Session, SessionKey,
+    operations::reads::{Get, List},
+    storage::{history::FileSet, projection::SessionView},
 };
 
-/// An async read of more entries than this goes to another thread.
-const QUICK_ENTRIES: u64 = 512;
+/// A list of up to this many sessions counts as quick.
+const QUICK_SESSIONS: u64 = 256;
 
 /// A session at one moment, with the files that hold its history.
-pub(super) struct Reading {
-    view: View,
-    shelf: Arc<Shelf>,
+pub(super) struct FoundSession {
+    view: SessionView,
+    files: Arc<FileSet>,
 }
 
-impl Reading {
-    /// Whether `get` reads little, and only from the log, whose pages were written lately.
-    pub fn is_quick(&self, get: &Get) -> bool {
-        let (history, head) = (&self.view.stored.history, self.view.stored.facts.head);
-        let newer = get.after.map_or(u64::MAX, |after| head.position.saturating_sub(after));
-        let count = match get.limit {
-            Limit::Last(count) if get.before.is_none() && get.ids.is_none() => count as u64,
-            _ => u64::MAX,
-        };
-        let count = count.min(newer).min(history.len());
-        let logged = history.logged().rev().take(count.min(QUICK_ENTRIES) as usize);
-        // A search by time or invocation ends at once if the newest events are those that it wants.
-        let invocation = get.invocation_id.as_deref().map(invocation_hash);
-        let is_wanted = |row: &Row| {
-            get.since.is_none_or(|since| row.timestamp >= since)
-                && invocation.is_none_or(|hash| hash == row.invocation_hash)
-        };
-        let is_whole_history = count == history.len();
-        let logged = logged.take_while(|entry| is_whole_history || is_wanted(&entry.row));
-        let (found, size_bytes) =
-            logged.fold((0, 0), |(n, sum), e| (n + 1, sum + u64::from(e.row.size_bytes)));
-        get.at.is_none() && found == count && size_bytes <= QUICK_ENTRIES << 10
+impl FoundSession {
+    pub fn find(live: &LiveState, key: &SessionKey) -> Result<Option<Self>> {
+        let live = live.read()?;
+        Ok(live.projections.view(key).map(|view| Self { view, files: live.files.clone() }))
     }
 
-    pub fn get(&self, get: &Get) -> Result<Session> {
-        let (stored, mut session) = (&self.view.stored, self.view.summary());
+    /// Whether an async caller can be served on its own thread.
+    pub fn is_quick(&self, get: &Get) -> bool {
+        get.at.is_none() && get.filter().is_quick(&self.view.stored)
+    }
+
+    pub fn read(&self, get: &Get) -> Result<Session> {
+        let stored = &self.view.stored;
+        let mut session = self.view.without_events();
         let mut entry_count = stored.history.len();
         if let Some(point) = &get.at {
-            let moment = self.shelf.moment(stored, point)?;
-            if moment.event_count < stored.facts.event_count {
-                (session.version.revision, session.updated) = (moment.position, moment.updated);
+            let past = self.files.past_state(stored, point)?;
+            if past.event_count < stored.meta.event_count {
+                session.version.revision = past.revision.0;
+                session.updated = past.updated;
             }
-            session.state = self.view.with_shared(moment.state);
-            (entry_count, session.omitted_events) = (moment.entry_count, moment.event_count);
+            session.state = self.view.with_shared(past.state);
+            session.omitted_events = past.event_count;
+            entry_count = past.entry_count;
         }
-        session.events = self.shelf.window(stored, get, entry_count)?;
+        session.events = self.files.select(stored, &get.filter(), entry_count)?;
         session.omitted_events = session.omitted_events.saturating_sub(session.events.len() as u64);
         Ok(session)
     }
 }
 
-impl Engine {
-    pub(super) fn reading(&self, key: &SessionKey) -> Result<Option<Reading>> {
-        let live = self.read()?;
-        Ok(live.projections.view(key).map(|view| Reading { view, shelf: live.shelf.clone() }))
-    }
+/// Whether an async caller can be served on its own thread.
+pub(super) fn is_quick_list(live: &LiveState, list: &List) -> Result<bool> {
+    let count = live.read()?.projections.session_count_of(&list.app, list.user.as_deref());
+    let limit = list.limit.map_or(u64::MAX, |limit| limit as u64);
+    Ok(limit.min(count.unwrap_or(0)) <= QUICK_SESSIONS)
+}
 
-    pub(super) fn list(&self, list: &List) -> Result<Page> {
-        let limit = list.limit.unwrap_or(usize::MAX);
-        if limit == 0 {
-            return Err(Error::invalid("a page must have room for at least one session"));
-        }
-        let views: Vec<_> =
-            self.read()?.projections.list(list).take(limit.saturating_add(1)).collect();
-        let sessions: Vec<_> = views.iter().take(limit).map(View::summary).collect();
-        let next = sessions.last().filter(|_| views.len() > limit).map(Cursor::past);
-        Ok(Page { sessions, next })
+pub(super) fn list(live: &LiveState, list: &List) -> Result<Page> {
+    let limit = list.limit.unwrap_or(usize::MAX);
+    if limit == 0 {
+        return Err(Error::invalid("a page must have room for at least one session"));
     }
+    // One more than the limit tells whether there is a next page.
+    let views: Vec<_> =
+        live.read()?.projections.list(list.range()).take(limit.saturating_add(1)).collect();
+    let sessions: Vec<_> = views.iter().take(limit).map(SessionView::without_events).collect();
+    let next = sessions.last().filter(|_| views.len() > limit).map(Cursor::past);
+    Ok(Page { sessions, next })
+}
 
-    /// The apps, or one app's users, in order.
-    pub(super) fn names(&self, app: Option<&str>) -> Result<Vec<String>> {
-        let mut names = self.read()?.projections.names(app);
-        names.sort_unstable();
-        Ok(names)
-    }
+pub(super) fn find(live: &LiveState, id: &str) -> Result<Vec<SessionKey>> {
+    Ok(live.read()?.projections.find(id))
+}
 
-    pub(super) fn stats(&self) -> Result<Stats> {
-        let write_failure = self.check_ready().err().filter(|_| !self.options.read_only);
-        let (now, live) = (self.now(), self.read()?);
-        let projections = &live.projections;
-        let mut stats = Stats {
-            apps: projections.names(None).len() as u64,
-            sessions: projections.session_count(),
-            events: projections.event_count(),
-            replay_bytes: projections.backlog.size_bytes,
-            records: self.counters.records.load(Relaxed),
-            groups: self.counters.groups.load(Relaxed),
-            compactions: self.counters.compactions.load(Relaxed),
-            default_ttl_seconds: projections.globals.default_ttl.map(|(ttl, _)| ttl.as_secs_f64()),
-            order: projections.globals.order,
-            unpurged_seconds: (projections.globals.unpurged_since)
-                .map(|since| (now.seconds() - since.seconds()).max(0.0)),
-            write_failure: write_failure.as_ref().map(Error::to_string),
-            recovery_notes: self.recovery_notes.clone(),
-            ..Stats::default()
-        };
-        drop(live);
-        for name in self.dir.list()? {
-            *match name.kind {
-                FileKind::Segment | FileKind::Spare => &mut stats.log_bytes,
-                FileKind::Pack => &mut stats.pack_bytes,
-                FileKind::Snapshot | FileKind::Draft => &mut stats.snapshot_bytes,
-            } += self.dir.size_bytes(name);
-        }
-        Ok(stats)
-    }
+pub(super) fn apps(live: &LiveState) -> Result<Vec<String>> {
+    let mut apps = live.read()?.projections.apps();
+    apps.sort_unstable();
+    Ok(apps)
+}
+
+pub(super) fn users(live: &LiveState, app: &str) -> Result<Vec<String>> {
+    let mut users = live.read()?.projections.users(app);
+    users.sort_unstable();
+    Ok(users)
 }

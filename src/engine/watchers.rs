@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use tokio::sync::oneshot;
 
-use crate::{SessionKey, sync::Mutex};
+use crate::{SessionKey, primitives::Mutex};
 
 /// Dropping a sender is what wakes its receiver.
 #[derive(Default)]

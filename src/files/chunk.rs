@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use super::{FileKind, OpenFile};
 use crate::{
     Error, Result,
-    codec::{self, Decode, Encode},
-    error::Malformed,
+    model::Malformed,
+    model::codec::{self, Decode, Encode},
 };
 
 const FORMAT_VERSION: u32 = 1;
@@ -38,6 +38,7 @@ pub(crate) fn push_chunk(body: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(body);
 }
 
+/// The little-endian number in the four bytes at `index` times four.
 fn word(bytes: &[u8], index: usize) -> u32 {
     u32::from_le_bytes(bytes.as_chunks().0[index])
 }

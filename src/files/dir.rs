@@ -6,41 +6,55 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use super::{FileKind, FileName, Room};
+use super::{FileKind, FileName, name::FileNumber};
 use crate::{
     Error, Result,
-    disk::{Claim, ClaimLost, Disk, File, LOCK_NAME, Lock, MachineTime, Mapping},
-    error::Malformed,
+    files::disk::{Claim, ClaimLost, Disk, File, LOCK_NAME, Lock, MachineTime, Mapping},
+    model::Malformed,
 };
 
 /// Dropping it releases the directory.
 pub(crate) type DirLock = Arc<dyn Claim>;
+
+/// Space that has been set aside, for a write that finds the disk full.
+pub(crate) trait Reserve: Send + Sync {
+    /// Runs `write`, which takes `size_bytes`, and frees space for it if it needs some.
+    fn write_with(&self, size_bytes: u64, write: &dyn Fn() -> Result<()>) -> Result<()>;
+}
 
 /// A store's directory. Once it has been locked, it changes no name unless the claim still holds.
 #[derive(Clone)]
 pub(crate) struct Dir {
     disk: Arc<dyn Disk>,
     claim: Option<Weak<dyn Claim>>,
+    /// Whether the claim keeps no writer out.
+    is_only_observed: bool,
     /// Where the files that it creates get space from when the disk has none.
-    room: Option<Arc<Room>>,
+    reserve: Option<Arc<dyn Reserve>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Read,
+    Write,
 }
 
 impl Dir {
     pub fn new(disk: impl Disk) -> Self {
-        Self { disk: Arc::new(disk), claim: None, room: None }
+        Self { disk: Arc::new(disk), claim: None, is_only_observed: false, reserve: None }
     }
 
     /// The same directory for a compaction, whose files may use the reserve.
-    pub fn with_reserve(&self, room: Arc<Room>) -> Self {
-        Self { room: Some(room), ..self.clone() }
+    pub fn with_reserve(&self, reserve: Arc<dyn Reserve>) -> Self {
+        Self { reserve: Some(reserve), ..self.clone() }
     }
 
     pub fn path(&self) -> &Path {
         self.disk.path()
     }
 
-    pub fn path_of(&self, name: FileName) -> PathBuf {
-        self.path().join(name.to_string())
+    pub fn path_of(&self, name: impl Into<FileName>) -> PathBuf {
+        self.path().join(name.into().to_string())
     }
 
     pub fn create_dir(&self) -> Result<()> {
@@ -55,8 +69,9 @@ impl Dir {
     }
 
     /// Begins to read a directory that nobody is writing to, without keeping a writer out. What is
-    /// read counts only if [`Dir::check_claim`] passes afterwards.
+    /// read counts only if it passes [`Dir::confirm_read`].
     pub fn observe(&mut self) -> Result<DirLock> {
+        self.is_only_observed = true;
         self.keep(self.granted(self.disk.observe(LOCK_NAME))?)
     }
 
@@ -79,6 +94,15 @@ impl Dir {
             return Err(Error::Closed);
         }
         self.lost_claim().map_or(Ok(()), |lost| Err(lost.to_error(self.path())))
+    }
+
+    pub fn is_only_observed(&self) -> bool {
+        self.is_only_observed
+    }
+
+    /// Passes on the result of a read, unless the directory is only observed and a writer has come.
+    pub fn confirm_read<T>(&self, result: Result<T>) -> Result<T> {
+        if self.is_only_observed { self.check_claim().and(result) } else { result }
     }
 
     /// Why the directory is no longer this opener's, if it is not.
@@ -112,60 +136,73 @@ impl Dir {
     }
 
     /// The numbers of the files of one kind, in order.
-    pub fn numbers(&self, kind: FileKind) -> Result<Vec<u64>> {
-        Ok(self.list()?.iter().filter(|name| name.kind == kind).map(|name| name.number).collect())
+    pub fn numbers<N: FileNumber>(&self) -> Result<Vec<N>> {
+        let names = self.list()?.into_iter().filter(|name| name.kind == N::KIND);
+        Ok(names.map(|name| N::from(name.number)).collect())
     }
 
-    pub fn create(&self, name: FileName) -> Result<OpenFile> {
-        self.create_named(&name.to_string())
+    pub fn create(&self, name: impl Into<FileName>) -> Result<OpenFile> {
+        self.create_named(&name.into().to_string())
     }
 
     fn create_named(&self, name: &str) -> Result<OpenFile> {
         self.check_claim()?;
         let path = self.path().join(name);
         let file = self.disk.create(name).map_err(Error::io("create", &path))?;
-        Ok(OpenFile { file, path, room: self.room.clone() })
+        Ok(OpenFile { file, path, reserve: self.reserve.clone() })
     }
 
     /// Opens a file that the store needs, so that its absence is corruption.
-    pub fn open(&self, name: FileName, writable: bool) -> Result<OpenFile> {
-        self.open_named(&name.to_string(), writable)?.ok_or_else(|| self.missing(name))
+    pub fn open(&self, name: impl Into<FileName>) -> Result<OpenFile> {
+        let name = name.into();
+        self.open_named(&name.to_string(), Mode::Read)?.ok_or_else(|| self.missing(name))
     }
 
-    /// Opens a file that has no number, if it exists.
-    pub fn open_named(&self, name: &str, writable: bool) -> Result<Option<OpenFile>> {
-        if writable {
+    /// As [`Dir::open`], to write to it too.
+    pub fn open_for_writing(&self, name: impl Into<FileName>) -> Result<OpenFile> {
+        let name = name.into();
+        self.open_named(&name.to_string(), Mode::Write)?.ok_or_else(|| self.missing(name))
+    }
+
+    /// Opens a file that has no number, if it exists and can be read.
+    pub fn open_optional(&self, name: &str) -> Option<OpenFile> {
+        self.open_named(name, Mode::Read).ok().flatten()
+    }
+
+    /// Opens a file that has no number for writing, and creates it if need be.
+    pub fn open_or_create(&self, name: &str) -> Result<OpenFile> {
+        self.open_named(name, Mode::Write)?.map_or_else(|| self.create_named(name), Ok)
+    }
+
+    fn open_named(&self, name: &str, mode: Mode) -> Result<Option<OpenFile>> {
+        if mode == Mode::Write {
             self.check_claim()?;
         }
         let path = self.path().join(name);
-        match self.disk.open(name, writable) {
-            Ok(file) => Ok(Some(OpenFile { file, path, room: None })),
+        match self.disk.open(name, mode == Mode::Write) {
+            Ok(file) => Ok(Some(OpenFile { file, path, reserve: None })),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(Error::io("open", &path)(error)),
         }
     }
 
-    /// Opens a file that has no number for writing, and creates it if need be.
-    pub fn open_or_create(&self, name: &str) -> Result<OpenFile> {
-        self.open_named(name, true)?.map_or_else(|| self.create_named(name), Ok)
-    }
-
     /// The size of a file. One that has gone since it was listed takes no room.
     pub fn size_bytes(&self, name: FileName) -> u64 {
-        self.open(name, false).and_then(|file| file.size_bytes()).unwrap_or(0)
+        self.open(name).and_then(|file| file.size_bytes()).unwrap_or(0)
     }
 
-    pub fn missing(&self, name: FileName) -> Error {
+    pub fn missing(&self, name: impl Into<FileName>) -> Error {
         Malformed("the file is missing").at(&self.path_of(name), 0)
     }
 
-    pub fn rename(&self, from: FileName, to: FileName) -> Result<()> {
+    pub fn rename(&self, from: FileName, to: impl Into<FileName>) -> Result<()> {
         self.check_claim()?;
-        let renamed = self.disk.rename(&from.to_string(), &to.to_string());
+        let renamed = self.disk.rename(&from.to_string(), &to.into().to_string());
         renamed.map_err(Error::io("rename", &self.path_of(from)))
     }
 
-    pub fn remove(&self, name: FileName) -> Result<()> {
+    pub fn remove(&self, name: impl Into<FileName>) -> Result<()> {
+        let name = name.into();
         self.check_claim()?;
         self.disk.remove(&name.to_string()).map_err(Error::io("remove", &self.path_of(name)))
     }
@@ -178,7 +215,7 @@ impl Dir {
 pub(crate) struct OpenFile {
     file: Box<dyn File>,
     pub path: PathBuf,
-    room: Option<Arc<Room>>,
+    reserve: Option<Arc<dyn Reserve>>,
 }
 
 impl OpenFile {
@@ -213,8 +250,8 @@ impl OpenFile {
 
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         let write = || self.file.write_at(offset, bytes).map_err(Error::io("write", &self.path));
-        match &self.room {
-            Some(room) => room.spend_on_compaction(bytes.len() as u64, write),
+        match &self.reserve {
+            Some(reserve) => reserve.write_with(bytes.len() as u64, &write),
             None => write(),
         }
     }

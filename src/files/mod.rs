@@ -1,13 +1,20 @@
-//! A store's files: their names, their common layout, and I/O whose errors name them.
+//! A store's files: the disk, their names and common layout, the log and the packs.
+//!
+//! Nothing here knows what a session is. `docs/format.md` gives the bytes.
 
 mod chunk;
 mod dir;
+pub mod disk;
+pub(crate) mod log;
 mod name;
 mod new_store;
-mod room;
+pub(crate) mod pack;
+mod space;
+mod steady_clock;
 
 pub(crate) use chunk::{ChunkWriter, PREAMBLE_BYTES, preamble, push_chunk};
 pub(crate) use dir::{Dir, DirLock, OpenFile};
-pub(crate) use name::{FileKind, FileName};
+pub(crate) use name::{FileKind, FileName, PackNumber, SegmentNumber, SnapshotNumber};
 pub(crate) use new_store::NewStore;
-pub(crate) use room::{Purpose, Room};
+pub(crate) use space::{DiskSpace, Purpose};
+pub use steady_clock::SteadyClock;

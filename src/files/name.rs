@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::model::codec::{Decode, Encode};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FileKind {
     Segment,
@@ -48,5 +50,68 @@ impl FileName {
 impl fmt::Display for FileName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{:010}.sdb", self.kind.label(), self.number)
+    }
+}
+
+/// A number that names one kind of file.
+pub(crate) trait FileNumber: From<u64> {
+    const KIND: FileKind;
+}
+
+macro_rules! file_numbers {
+    ($($(#[$doc:meta])* $name:ident names $kind:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+        pub(crate) struct $name(pub u64);
+
+        impl $name {
+            pub const FIRST: Self = Self(1);
+
+            pub fn next(self) -> Self {
+                Self(self.0 + 1)
+            }
+        }
+
+        impl FileNumber for $name {
+            const KIND: FileKind = FileKind::$kind;
+        }
+
+        impl From<u64> for $name {
+            fn from(number: u64) -> Self {
+                Self(number)
+            }
+        }
+
+        impl From<$name> for FileName {
+            fn from(number: $name) -> Self {
+                FileKind::$kind.numbered(number.0)
+            }
+        }
+    )*};
+}
+
+file_numbers! {
+    /// Segments are numbered in the order of the log, with no gaps.
+    SegmentNumber names Segment;
+    /// Each new pack has a higher number than any before it.
+    PackNumber names Pack;
+    /// The newest snapshot has the highest number.
+    SnapshotNumber names Snapshot;
+}
+
+impl SegmentNumber {
+    /// The numbers from this one up to `end`, without `end`.
+    pub fn up_to(self, end: Self) -> impl Iterator<Item = Self> {
+        (self.0..end.0).map(Self)
+    }
+}
+
+impl SnapshotNumber {
+    /// Stands for the empty store, which has no snapshot file.
+    pub const EMPTY_STORE: Self = Self(0);
+
+    /// The name that the snapshot has while it is being written.
+    pub fn draft(self) -> FileName {
+        FileKind::Draft.numbered(self.0)
     }
 }

@@ -21,6 +21,7 @@ impl NewStore {
     }
 
     /// Locks a directory, and removes the store that it has.
+    #[cfg(feature = "transport")]
     pub fn replacing(mut dir: Dir) -> Result<Self> {
         let lock = dir.lock()?;
         let new = Self { dir, is_whole: false, _lock: lock };

@@ -1,16 +1,16 @@
-//! Entries: the items of a session's history, in the encoding that the log and the packs share.
+//! Entries: the events and state changes that make up a session's history,
+//! in the encoding that the log and the packs share.
 
 use bytes::Bytes;
 
-use super::{Scope, State, Timestamp};
-use crate::{
+use super::{
+    Change, IdHash, InvocationHash, KeyBits, Malformed, Position, Scope, State, Timestamp,
     codec::{self, BorrowDecode, Decode, Encode},
-    error::Malformed,
 };
 
 /// What an entry is, and for an event, the format of its payload.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
-pub(crate) enum Kind {
+pub(crate) enum EntryKind {
     /// The state that the session began with.
     Initial,
     /// A change of state that no event made.
@@ -21,39 +21,37 @@ pub(crate) enum Kind {
     BinaryEvent,
 }
 
-impl Kind {
+impl EntryKind {
     pub fn is_event(self) -> bool {
         matches!(self, Self::AdkEvent | Self::BinaryEvent)
     }
 
     /// The position of an entry of this kind that follows `previous`.
-    pub fn position_after(self, previous: u64) -> u64 {
-        previous + u64::from(self != Self::Initial)
+    pub fn position_after(self, previous: Position) -> Position {
+        if self == Self::Initial { previous } else { previous.next() }
     }
 }
 
-/// Sets a key to JSON text, or removes it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, BorrowDecode)]
-pub(crate) struct Change<'a> {
-    pub key: &'a str,
-    pub value: Option<&'a str>,
+/// The first fields of an [`Envelope`], which decode without allocating.
+#[derive(PartialEq, BorrowDecode)]
+pub(crate) struct EntryHeader<'a> {
+    pub kind: EntryKind,
+    pub timestamp: Timestamp,
+    pub id: &'a str,
+    pub invocation_id: &'a str,
 }
 
-impl Change<'_> {
-    pub fn scope(&self) -> Scope {
-        Scope::of(self.key)
-    }
-
-    /// What it takes in memory, which is more than on the disk.
-    pub fn size_bytes(&self) -> usize {
-        size_of::<Self>() + self.key.len() + self.value.map_or(0, str::len)
+impl<'a> EntryHeader<'a> {
+    /// Reads the header from bytes that are known to be an entry's.
+    pub fn of(entry_bytes: &'a [u8]) -> Self {
+        codec::decode_prefix(entry_bytes).expect("checked when the entry was made").0
     }
 }
 
 /// The part of an entry that the engine reads. The payload follows it.
 #[derive(Debug, Encode, BorrowDecode)]
 pub(crate) struct Envelope<'a> {
-    pub kind: Kind,
+    pub kind: EntryKind,
     pub timestamp: Timestamp,
     pub id: &'a str,
     pub invocation_id: &'a str,
@@ -67,55 +65,39 @@ impl<'a> Envelope<'a> {
     }
 
     /// The changes to the session's own scope.
-    pub fn own(&self) -> impl DoubleEndedIterator<Item = Change<'a>> {
+    pub fn own_changes(&self) -> impl DoubleEndedIterator<Item = Change<'a>> {
         self.delta.iter().copied().filter(|change| change.scope() == Scope::Session)
     }
 
     /// Applies the keys of the delta that belong to the session.
     pub fn apply_own(&self, state: &mut State) {
-        state.apply(self.own());
+        state.apply(self.own_changes());
     }
 
-    pub fn row(&self, position: u64, size_bytes: usize) -> Row {
-        let Self { kind, timestamp, id, invocation_id, .. } = *self;
-        let key_bits = key_bits(self.own().map(|change| change.key));
-        let size_bytes = size_bytes as u32;
-        Row {
-            kind,
-            key_bits,
+    pub fn summary(&self, position: Position, size_bytes: usize) -> EntrySummary {
+        EntrySummary {
+            kind: self.kind,
+            own_keys: KeyBits::of(self.own_changes().map(|change| change.key)),
             position,
-            timestamp,
-            id_hash: id_hash(id),
-            invocation_hash: invocation_hash(invocation_id),
-            size_bytes,
+            timestamp: self.timestamp,
+            id_hash: IdHash::of(self.id),
+            invocation_hash: InvocationHash::of(self.invocation_id),
+            size_bytes: size_bytes as u32,
         }
     }
 }
 
-/// What is known of an entry without reading it.
+/// What is kept about an entry, so that a search need not read the entry itself.
 #[derive(Debug, Clone, Copy, PartialEq, Encode, Decode)]
-pub(crate) struct Row {
-    pub kind: Kind,
-    /// The [`key_bits`] of what the entry changes in the session's own state.
-    pub key_bits: u32,
-    pub position: u64,
+pub(crate) struct EntrySummary {
+    pub kind: EntryKind,
+    /// The keys that the entry changes in the session's own state.
+    pub own_keys: KeyBits,
+    pub position: Position,
     pub timestamp: Timestamp,
-    pub id_hash: u64,
-    pub invocation_hash: u16,
+    pub id_hash: IdHash,
+    pub invocation_hash: InvocationHash,
     pub size_bytes: u32,
-}
-
-pub(crate) fn id_hash(id: &str) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(id.as_bytes())
-}
-
-/// A bit for each key. Entries whose bits do not meet have no key in common.
-pub(crate) fn key_bits<'a>(keys: impl Iterator<Item = &'a str>) -> u32 {
-    keys.fold(0, |bits, key| bits | 1 << (id_hash(key) % 32))
-}
-
-pub(crate) fn invocation_hash(invocation_id: &str) -> u16 {
-    id_hash(invocation_id) as u16
 }
 
 /// An encoded entry, whose envelope is known to decode.
@@ -139,7 +121,7 @@ impl Entry {
     }
 
     /// An entry that changes state and is no event.
-    pub fn of_state(kind: Kind, timestamp: Timestamp, delta: Vec<Change<'_>>) -> Self {
+    pub fn of_state(kind: EntryKind, timestamp: Timestamp, delta: Vec<Change<'_>>) -> Self {
         Self::new(Envelope { kind, timestamp, id: "", invocation_id: "", delta }, &[])
     }
 
@@ -157,12 +139,11 @@ impl Entry {
         Envelope::split(&self.bytes).expect("checked when the entry was made").0
     }
 
-    /// The envelope's fields before the delta, which decode without allocating.
-    pub fn head(&self) -> (Kind, Timestamp, &str, &str) {
-        codec::decode_prefix(&self.bytes).expect("checked when the entry was made").0
+    pub fn header(&self) -> EntryHeader<'_> {
+        EntryHeader::of(&self.bytes)
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> EntryKind {
         codec::decode_prefix(&self.bytes).expect("checked when the entry was made").0
     }
 

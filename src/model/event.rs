@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Change, Entry, Envelope, Json, Kind, State, Timestamp, json};
+use super::{Change, Entry, EntryKind, Envelope, Json, Position, State, Timestamp, json};
 
 /// One step of a session: an id, an invocation id, a timestamp, a state delta and a payload.
 ///
@@ -19,23 +19,23 @@ use super::{Change, Entry, Envelope, Json, Kind, State, Timestamp, json};
 #[derive(Clone)]
 pub struct Event {
     pub(crate) entry: Entry,
-    pub(crate) position: u64,
+    pub(crate) position: Position,
     pub(crate) partial: bool,
 }
 
 impl Event {
     /// An event whose payload the store does not look into.
     pub fn binary(payload: &[u8]) -> Self {
-        Self::fresh(Kind::BinaryEvent, payload)
+        Self::with_new_id(EntryKind::BinaryEvent, payload)
     }
 
-    pub(crate) fn fresh(kind: Kind, payload: &[u8]) -> Self {
+    pub(crate) fn with_new_id(kind: EntryKind, payload: &[u8]) -> Self {
         let (id, timestamp) = (&super::new_id(), Timestamp::now());
         let envelope = Envelope { kind, timestamp, id, invocation_id: "", delta: Vec::new() };
-        Self::stored(Entry::new(envelope, payload), 0)
+        Self::stored(Entry::new(envelope, payload), Position::START)
     }
 
-    pub(crate) fn stored(entry: Entry, position: u64) -> Self {
+    pub(crate) fn stored(entry: Entry, position: Position) -> Self {
         Self { entry, position, partial: false }
     }
 
@@ -74,7 +74,7 @@ impl Event {
     pub fn with_binary_payload(&self, payload: &[u8]) -> Self {
         Self {
             entry: Entry::new(
-                Envelope { kind: Kind::BinaryEvent, ..self.entry.envelope() },
+                Envelope { kind: EntryKind::BinaryEvent, ..self.entry.envelope() },
                 payload,
             ),
             ..*self
@@ -87,17 +87,17 @@ impl Event {
 
     /// The id, which is unique within the session.
     pub fn id(&self) -> &str {
-        self.entry.head().2
+        self.entry.header().id
     }
 
     /// The id of the invocation that the event is part of. It may be empty.
     pub fn invocation_id(&self) -> &str {
-        self.entry.head().3
+        self.entry.header().invocation_id
     }
 
     /// When the event happened, by its writer's clock. It has no effect on the order of events.
     pub fn timestamp(&self) -> Timestamp {
-        self.entry.head().1
+        self.entry.header().timestamp
     }
 
     /// The keys that the event sets.
@@ -114,7 +114,7 @@ impl Event {
 
     /// Whether the event was made by [`Event::binary`].
     pub fn is_binary(&self) -> bool {
-        self.entry.kind() == Kind::BinaryEvent
+        self.entry.kind() == EntryKind::BinaryEvent
     }
 
     /// Whether this is a fragment of a streamed answer. Such events are never stored.
@@ -126,20 +126,20 @@ impl Event {
     ///
     /// Positions rise in the order of appending. They are never renumbered, and may have gaps.
     pub fn position(&self) -> u64 {
-        self.position
+        self.position.0
     }
 
     /// The event as the store's files hold it.
-    #[doc(hidden)]
+    #[cfg(feature = "transport")]
     pub fn stored_bytes(&self) -> &[u8] {
         self.entry.bytes()
     }
 
     /// The reverse of [`Event::stored_bytes`]. It trusts the JSON in them, as reading a file does.
-    #[doc(hidden)]
+    #[cfg(feature = "transport")]
     pub fn from_stored_bytes(bytes: bytes::Bytes) -> Option<Self> {
         let entry = Entry::decode(bytes).ok().filter(|entry| entry.kind().is_event())?;
-        Some(Self::stored(entry, 0))
+        Some(Self::stored(entry, Position::START))
     }
 
     /// The space that the event takes before compression.
@@ -168,7 +168,7 @@ impl PartialEq for Event {
         let same_change = |(a, b): (&Change<'_>, &Change<'_>)| {
             a.key == b.key && json::same_value(a.value.unwrap_or(""), b.value.unwrap_or(""))
         };
-        self.entry.head() == other.entry.head()
+        self.entry.header() == other.entry.header()
             && a.len() == b.len()
             && a.iter().zip(&b).all(same_change)
             && same_payload()
@@ -179,7 +179,7 @@ impl PartialEq for Event {
 impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Event")
-            .field("position", &self.position)
+            .field("position", &self.position.0)
             .field("id", &self.id())
             .field("timestamp", &self.timestamp().seconds())
             .finish_non_exhaustive()

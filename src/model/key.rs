@@ -2,11 +2,12 @@
 
 use std::{cmp::Ordering, fmt, hash, sync::Arc};
 
-use crate::{
-    Result,
-    codec::{BorrowDecode, Encode},
-    limits,
-};
+use super::codec::{BorrowDecode, Encode};
+
+/// A new random id, for a session or an event.
+pub(crate) fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
 
 /// Names a session: an app, a user and an id. Cheap to clone.
 ///
@@ -38,7 +39,7 @@ impl SessionKey {
 
     /// A key whose id is a new UUID.
     pub fn generate(app: &str, user: &str) -> Self {
-        Self::new(app, user, &super::new_id())
+        Self::new(app, user, &new_id())
     }
 
     /// The app's name.
@@ -60,10 +61,14 @@ impl SessionKey {
         KeyRef { app: self.app(), user: self.user(), id: self.id() }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
-        limits::check_id("app name", self.app())?;
-        limits::check_id("user id", self.user())?;
-        limits::check_id("session id", self.id())
+    /// The key in a command that is about a user and no session.
+    pub(crate) fn of_user(app: &str, user: &str) -> Self {
+        Self::new(app, user, "")
+    }
+
+    /// The key in a command that is about the whole store. It sorts before every other.
+    pub(crate) fn empty() -> Self {
+        Self::new("", "", "")
     }
 }
 

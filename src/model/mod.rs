@@ -1,25 +1,36 @@
-//! The values that callers give and get: keys, timestamps, state, events and sessions.
+//! The values that callers give and get, their errors and limits, and their forms as bytes and JSON.
 
+pub mod adk;
+pub(crate) mod codec;
 mod entry;
+mod error;
 mod event;
 pub(crate) mod json;
 mod key;
+pub mod limits;
+mod numbers;
+mod paging;
+#[cfg(feature = "transport")]
+pub(crate) mod schema;
 pub(crate) mod serialize;
 mod session;
 mod state;
 mod timestamp;
+mod version;
 
-pub(crate) use entry::{Change, Entry, Envelope, Kind, Row, id_hash, invocation_hash, key_bits};
+pub(crate) use codec::Malformed;
+pub(crate) use entry::{Entry, EntryHeader, EntryKind, EntrySummary, Envelope};
+pub use error::{Error, Result};
 pub use event::Event;
 pub use json::Json;
-pub(crate) use key::KeyRef;
 pub use key::SessionKey;
-pub use session::{Point, Session, Ttl, Version};
-pub(crate) use state::write_object;
+pub(crate) use key::{KeyRef, new_id};
+pub(crate) use numbers::{
+    IdHash, Incarnation, InvocationHash, KeyBits, Position, ReplicaOrder, RequestId,
+};
+pub use paging::{Cursor, Limit, Page};
+pub use session::{Point, Session, Ttl};
+pub(crate) use state::{Change, write_object};
 pub use state::{Scope, State};
 pub use timestamp::Timestamp;
-
-/// A new random id, for a session or an event.
-pub(crate) fn new_id() -> String {
-    uuid::Uuid::new_v4().to_string()
-}
+pub use version::Version;

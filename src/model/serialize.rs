@@ -1,6 +1,6 @@
 //! How the model's values look in the JSON of requests and replies. They need serde_json.
 
-use std::time::Duration;
+use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _, ser::Error as _};
 use serde_json::value::RawValue;
@@ -8,9 +8,21 @@ use serde_json::value::RawValue;
 use super::{Event, Json, Session, SessionKey, State, Timestamp, Ttl, Version};
 use crate::{Cursor, Error, adk};
 
+impl FromStr for Version {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = |(incarnation, revision): (&str, &str)| {
+            Some(Self { incarnation: incarnation.parse().ok()?, revision: revision.parse().ok()? })
+        };
+        let version = text.split_once('.').and_then(parse);
+        version.ok_or_else(|| Error::invalid(format!("{text:?} is not a session version")))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Parts<T, I> {
+struct KeyFields<T, I> {
     app: T,
     user: T,
     id: I,
@@ -18,20 +30,21 @@ struct Parts<T, I> {
 
 impl Serialize for SessionKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Parts { app: self.app(), user: self.user(), id: self.id() }.serialize(serializer)
+        KeyFields { app: self.app(), user: self.user(), id: self.id() }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for SessionKey {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Parts::<String, String> { app, user, id } = Parts::deserialize(deserializer)?;
+        let KeyFields::<String, String> { app, user, id } = KeyFields::deserialize(deserializer)?;
         Ok(Self::new(&app, &user, &id))
     }
 }
 
 /// A key whose id, if it is missing, is a new UUID.
 pub(crate) fn new_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SessionKey, D::Error> {
-    let Parts::<String, Option<String>> { app, user, id } = Parts::deserialize(deserializer)?;
+    let KeyFields::<String, Option<String>> { app, user, id } =
+        KeyFields::deserialize(deserializer)?;
     Ok(SessionKey::new(&app, &user, &id.unwrap_or_else(super::new_id)))
 }
 
@@ -125,10 +138,11 @@ impl<'de> Deserialize<'de> for Ttl {
     }
 }
 
-/// A session's JSON, as it is read.
+/// A session to store. What a read returns is one too.
 #[derive(Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema), schemars(rename = "SessionInput"))]
 #[serde(deny_unknown_fields, expecting = "a session")]
-pub(super) struct SessionFields {
+pub(crate) struct SessionFields {
     key: SessionKey,
     version: Option<Version>,
     updated: Timestamp,
@@ -139,15 +153,13 @@ pub(super) struct SessionFields {
     expires: Option<Timestamp>,
 }
 
-impl TryFrom<SessionFields> for Session {
-    type Error = Error;
-
-    fn try_from(fields: SessionFields) -> Result<Self, Error> {
+impl<'de> Deserialize<'de> for Session {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let SessionFields { key, version, mut updated, state, events, omitted_events, expires } =
-            fields;
+            SessionFields::deserialize(deserializer)?;
         // What a store wrote has a version, and its time is kept whatever it is.
         if version.is_none() && !updated.is_in_calendar() {
-            updated = adk::saved_time("updated", updated.seconds())?;
+            updated = adk::saved_time("updated", updated.seconds()).map_err(D::Error::custom)?;
         }
         let version = version.unwrap_or_default();
         Ok(Self { key, version, updated, state, events, omitted_events, expires })
@@ -158,7 +170,7 @@ impl Session {
     /// Appends the session's JSON, as in a reply, with ADK's fields in its events spelled in `case`.
     pub fn write_json(&self, case: adk::Case, out: &mut Vec<u8>) {
         #[derive(Serialize)]
-        struct Head<'a> {
+        struct WithoutEvents<'a> {
             key: &'a SessionKey,
             version: Version,
             updated: Timestamp,
@@ -167,7 +179,7 @@ impl Session {
             expires: Option<Timestamp>,
         }
         let Self { key, version, updated, state, omitted_events, expires, .. } = self;
-        let head = Head {
+        let without_events = WithoutEvents {
             key,
             version: *version,
             updated: *updated,
@@ -175,12 +187,13 @@ impl Session {
             omitted_events: *omitted_events,
             expires: *expires,
         };
-        super::json::write_value(&head, out);
+        super::json::write_value(&without_events, out);
+        // The events go in before the closing brace.
         out.pop();
         out.extend_from_slice(br#","events":["#);
         for (index, event) in self.events.iter().enumerate() {
             out.extend((index > 0).then_some(b','));
-            adk::write_placed_event(event, case, out);
+            adk::write_event_with_position(event, case, out);
         }
         out.extend_from_slice(b"]}");
     }
@@ -188,6 +201,6 @@ impl Session {
 
 fn event_text(event: &Event) -> String {
     let mut json = Vec::with_capacity(event.size_bytes() + 160);
-    adk::write_placed_event(event, adk::Case::Snake, &mut json);
+    adk::write_event_with_position(event, adk::Case::Snake, &mut json);
     super::json::into_text(json)
 }

@@ -1,47 +1,17 @@
 //! Sessions, as callers see them.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, SessionKey, State, Timestamp};
-use crate::{
-    Error,
+use super::{
+    Error, Event, Result, SessionKey, State, Timestamp, Version,
     codec::{Decode, Encode},
 };
 
-/// One moment in the life of a session, for detecting writes by others.
-///
-/// As text it is `incarnation.revision`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Encode, Decode)]
-pub struct Version {
-    /// Changes when the session is deleted and created again, or replaced by a put.
-    pub incarnation: u64,
-    /// Rises with each change to the events. It is never reused, and does not count them.
-    pub revision: u64,
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.incarnation, self.revision)
-    }
-}
-
-impl FromStr for Version {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let parse = |(a, b): (&str, &str)| {
-            Some(Self { incarnation: a.parse().ok()?, revision: b.parse().ok()? })
-        };
-        let version = text.split_once('.').and_then(parse);
-        version.ok_or_else(|| Error::invalid(format!("{text:?} is not a session version")))
-    }
-}
-
 /// A session at one version. It is the caller's copy: changing it changes nothing stored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "super::serialize::SessionFields")]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Session {
     /// Its app, user and id.
@@ -76,12 +46,13 @@ impl Session {
 
 /// A point in a session's history.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Point {
     /// Before the first event, when the session had its initial state.
     Start,
-    /// Just after the event at this [position](Event::position).
+    /// Just after the event at this position.
     #[serde(rename = "position")]
     AfterPosition(u64),
     /// Just after the event with this id.
@@ -107,6 +78,13 @@ impl Ttl {
     /// The idle time, if this is one.
     pub fn idle(self) -> Option<Duration> {
         if let Self::Idle(idle) = self { Some(idle) } else { None }
+    }
+
+    pub(crate) fn check(self) -> Result<()> {
+        if self == Self::Idle(Duration::ZERO) {
+            return Err(Error::invalid("a time to live must be longer than zero"));
+        }
+        Ok(())
     }
 }
 

@@ -4,8 +4,11 @@ use std::{fmt, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{Change, Json, json};
-use crate::Result;
+use super::{
+    Json, Result,
+    codec::{BorrowDecode, Encode},
+    json,
+};
 
 /// Who shares a state key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +43,24 @@ impl Scope {
     /// Whether the scope outlives any one session.
     pub fn is_shared(self) -> bool {
         matches!(self, Self::App | Self::User)
+    }
+}
+
+/// Sets a key to JSON text, or removes it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, BorrowDecode)]
+pub(crate) struct Change<'a> {
+    pub key: &'a str,
+    pub value: Option<&'a str>,
+}
+
+impl Change<'_> {
+    pub fn scope(&self) -> Scope {
+        Scope::of(self.key)
+    }
+
+    /// What it takes in memory, which is more than on the disk.
+    pub fn size_bytes(&self) -> usize {
+        size_of::<Self>() + self.key.len() + self.value.map_or(0, str::len)
     }
 }
 

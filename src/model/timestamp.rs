@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Error, Result,
-    codec::{Decode, Encode},
+    model::codec::{Decode, Encode},
 };
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;

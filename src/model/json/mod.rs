@@ -1,16 +1,20 @@
 //! JSON values, kept as text so that key order, big integers and exact floats survive.
 
+mod convert;
 mod object;
 mod text;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
+#[cfg(feature = "transport")]
+pub(crate) use convert::read_fields;
+pub(crate) use convert::{deserialize, into_text, invalid, write_value};
 pub(crate) use object::{Members, members, same_value};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-pub(crate) use text::{compact, quote_non_finite};
+pub(crate) use text::{compact, quote_non_finite, unquote_non_finite};
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// One JSON value, as valid text with no white space between tokens. Cheap to clone.
 ///
@@ -38,13 +42,7 @@ impl Json {
 
     /// The value's text as Python reads it, with bare `NaN`, `Infinity` and `-Infinity`.
     pub fn to_python_text(&self) -> Cow<'_, str> {
-        Self::python_text(&self.0)
-    }
-
-    /// As [`Json::to_python_text`], for any JSON that the store wrote.
-    #[doc(hidden)]
-    pub fn python_text(text: &str) -> Cow<'_, str> {
-        text::unquote_non_finite(text)
+        unquote_non_finite(&self.0)
     }
 
     /// Deserializes the value.
@@ -65,27 +63,6 @@ impl Json {
     pub(crate) fn trusted(text: &str) -> Self {
         Self(text.into())
     }
-}
-
-/// Deserializes text whose depth has been checked.
-pub(crate) fn deserialize<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
-    let mut deserializer = serde_json::Deserializer::from_str(text);
-    deserializer.disable_recursion_limit();
-    T::deserialize(&mut deserializer).map_err(invalid)
-}
-
-/// JSON that was put together from text. Only a forged file, with its checksums mended, has other bytes.
-pub(crate) fn into_text(json: Vec<u8>) -> String {
-    String::from_utf8(json).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
-}
-
-/// Appends a value to `out`. Only one from a forged file fails, and its reader refuses the stump.
-pub(crate) fn write_value(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
-    let _ = serde_json::to_writer(out, value);
-}
-
-pub(crate) fn invalid(error: serde_json::Error) -> Error {
-    Error::invalid(format!("invalid JSON: {error}"))
 }
 
 macro_rules! from_scalar {

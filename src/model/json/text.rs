@@ -70,7 +70,7 @@ pub(crate) fn quote_non_finite(text: &str) -> Cow<'_, str> {
 }
 
 /// The reverse of [`quote_non_finite`].
-pub(super) fn unquote_non_finite(text: &str) -> Cow<'_, str> {
+pub(crate) fn unquote_non_finite(text: &str) -> Cow<'_, str> {
     if !text.contains(r"\u004") {
         return text.into();
     }

@@ -1,0 +1,38 @@
+//! For code that carries operations somewhere else: a server, its client, a replica, or a module
+//! for another language. It needs the feature `transport`, and may change in any release.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::Store;
+pub use super::backup::BackupWriter;
+pub use crate::{
+    engine::{GroupWindow, REPLICA_FILE},
+    files::{
+        SteadyClock,
+        disk::{
+            fork::{ParentOnly, fork_count},
+            os::{Landmark, OpenDirectory, OutputDir, Owner, Ownership, check_directory},
+        },
+    },
+    operations::{
+        Access, Backend, Effect, OperationSchema, Reply, Request, Stamp,
+        upkeep::{BackupPart, ReadBackup},
+    },
+};
+
+/// As [`Json::to_python_text`](crate::Json::to_python_text), for any JSON that the store wrote.
+pub fn python_text(json: &str) -> Cow<'_, str> {
+    crate::model::json::unquote_non_finite(json)
+}
+
+impl Store {
+    /// A store whose operations something else serves.
+    pub fn from_backend(backend: impl Backend) -> Self {
+        Self::new(backend)
+    }
+
+    /// What serves this store, for code that passes on [requests](Request) of any kind.
+    pub fn backend(&self) -> Arc<dyn Backend> {
+        self.backend.clone()
+    }
+}

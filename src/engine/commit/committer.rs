@@ -1,0 +1,188 @@
+//! Decides commands, one at a time, into the open group.
+
+use std::sync::Arc;
+
+use super::{
+    event_ids::EventIds,
+    group::GroupWriter,
+    group_window::GroupWindow,
+    queue::{Job, Queue},
+};
+use crate::{
+    Error, Event, Result, SessionKey, Timestamp,
+    files::{Purpose, SegmentNumber, log::LogAddress},
+    model::Incarnation,
+    operations::{Answer, Command, Forecast, NewEntry, Reply, SessionHistory, StoreAccess},
+    storage::projection::{Record, SessionHead, StoreMeta},
+};
+
+pub(in crate::engine) struct Committer {
+    pub(super) group: GroupWriter,
+    queue: Arc<Queue>,
+    event_ids: EventIds,
+    /// How many commands were last seen in flight at once.
+    concurrency: usize,
+    /// When the store's clock was last reset. A command that read it just before gets this time.
+    pub not_before: Timestamp,
+}
+
+impl Committer {
+    pub(super) fn new(group: GroupWriter, queue: Arc<Queue>, id_cache_bytes: usize) -> Self {
+        let event_ids = EventIds::new(id_cache_bytes);
+        Self { group, queue, event_ids, concurrency: 0, not_before: Timestamp::MIN }
+    }
+
+    /// Commits the engine's own commands, ahead of any that are queued.
+    pub fn commit(&mut self, commands: Vec<Command>) -> Result<()> {
+        let (jobs, receivers): (Vec<_>, Vec<_>) = commands.into_iter().map(Job::new).unzip();
+        jobs.into_iter().for_each(|job| self.add(job));
+        self.group.finish();
+        receivers.into_iter().try_for_each(|receiver| receiver.sent_reply().map(drop))
+    }
+
+    /// Commits `own` and the queued commands. If more callers were seen last time, it first waits a
+    /// moment for them, so that they share this sync.
+    pub fn commit_queued(&mut self, own: Option<Job>) {
+        let mut window = GroupWindow::new(self.concurrency, self.group.last_sync().duration);
+        let mut count = usize::from(own.is_some());
+        own.into_iter().for_each(|job| self.add(job));
+        let queue = self.queue.clone();
+        loop {
+            count += queue.drain(|job| self.add(job));
+            if count == 0 || !window.stays_open(count) {
+                break;
+            }
+        }
+        if count > 0 {
+            self.group.finish();
+            self.concurrency = count + self.group.last_sync().queued_count;
+        }
+    }
+
+    /// Makes the active segment an empty one, and returns its number.
+    pub fn seal(&mut self) -> Result<SegmentNumber> {
+        self.group.seal()
+    }
+
+    pub fn log_end(&self) -> LogAddress {
+        self.group.log_end()
+    }
+
+    fn add(&mut self, Job { mut command, reply }: Job) {
+        if self.group.is_empty() {
+            self.event_ids.evict();
+        }
+        command.now = command.now.max(self.not_before);
+        let mut turn =
+            Turn { group: &mut self.group, event_ids: &mut self.event_ids, has_records: false };
+        let answer = turn.answer(&command);
+        let has_records = turn.has_records;
+        if let Err(error @ (Error::Io { .. } | Error::Corrupt { .. })) = &answer
+            && command.stamp.order.is_some()
+        {
+            // Other replicas will apply the write that has failed here, so no later one may be stored.
+            self.group.stop(error);
+        }
+        self.group.add_waiter(command.key, has_records, answer, reply);
+    }
+}
+
+/// One command's access to the store.
+struct Turn<'a> {
+    group: &'a mut GroupWriter,
+    event_ids: &'a mut EventIds,
+    /// Whether the command has changed anything.
+    has_records: bool,
+}
+
+impl Turn<'_> {
+    fn answer(&mut self, command: &Command) -> Result<Answer<Reply>> {
+        if let Some(reply) = self.earlier_reply(command)? {
+            return Ok(Answer::Ready(reply));
+        }
+        let answer = self.group.check_takes_writes().and_then(|()| command.decide(self));
+        // These two errors make no promise about a retry's earlier attempts. Any other answer that
+        // comes with no records promises that the write is not stored, and has to stay true.
+        let makes_no_promise = matches!(answer, Err(Error::OutcomeUnknown(_) | Error::Io { .. }));
+        if !self.has_records
+            && !makes_no_promise
+            && let Some(record) = command.declined_record()
+        {
+            self.group.push(&[record], Purpose::Upkeep)?;
+        }
+        self.group.note_request(command.stamp.request_id());
+        answer
+    }
+
+    /// The reply that this request got before, if it was applied.
+    fn earlier_reply(&mut self, command: &Command) -> Result<Option<Reply>> {
+        let Some(request_id) = command.stamp.request_id() else { return Ok(None) };
+        let may_be_known = self.group.has_request(request_id)
+            || command.stamp.first_sent_ago.is_some()
+            || self.group.live().read()?.projections.receipts.get(request_id).is_some();
+        if !may_be_known {
+            return Ok(None);
+        }
+        // The open group may add this receipt or push it out, and the answer must not depend on
+        // where groups happen to end.
+        self.group.finish();
+        command.earlier_reply(&self.group.live().read()?.projections)
+    }
+}
+
+impl StoreAccess for Turn<'_> {
+    fn store_meta(&self) -> StoreMeta {
+        self.group.store_meta()
+    }
+
+    fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>> {
+        self.group.head(key)
+    }
+
+    fn history(&mut self, key: &SessionKey) -> Result<Option<SessionHistory>> {
+        self.group.history(key)
+    }
+
+    fn events_with_same_ids(
+        &mut self,
+        key: &SessionKey,
+        incarnation: Incarnation,
+        entries: &[NewEntry],
+    ) -> Result<Vec<Event>> {
+        // Nearly every append ends here, without reading the history or ending the group.
+        if self.event_ids.possible_repeats(incarnation, entries).is_some_and(|ids| ids.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let Some(history) = self.group.history(key)? else { return Ok(Vec::new()) };
+        self.event_ids.load(&history)?;
+        let ids =
+            self.event_ids.possible_repeats(incarnation, entries).expect("it was just loaded");
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        history.files.events_with_ids(&history.stored, ids)
+    }
+
+    fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>> {
+        self.group.apply_open_group()?;
+        Ok(self.group.live().read()?.projections.session_count_of(app, Some(user)))
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.group.sync()
+    }
+
+    fn push(
+        &mut self,
+        key: &SessionKey,
+        records: &[Record<'_>],
+        purpose: Purpose,
+        forecast: &Forecast,
+    ) -> Result<()> {
+        self.group.push(records, purpose)?;
+        self.has_records = true;
+        self.group.note_forecast(key, forecast);
+        self.event_ids.note(forecast.head_before.map(|head| head.incarnation), records);
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! What readers see: only what is durable, or in a buffered store, written.
+
+use std::sync::Arc;
+
+use crate::{
+    Error, Result,
+    primitives::{RwLock, RwLockReadGuard},
+    storage::{history::FileSet, projection::Projections},
+};
+
+pub(super) struct Live {
+    pub projections: Projections,
+    /// Every file that the projections refer to.
+    pub files: Arc<FileSet>,
+    /// Why writes are refused at present.
+    pub write_failure: Option<Error>,
+    /// False once the store is closed, and while it is being changed. The locks do not poison,
+    /// so this is what keeps readers from a change that a panic left half done.
+    is_readable: bool,
+}
+
+pub(super) struct LiveState(RwLock<Live>);
+
+impl LiveState {
+    pub fn new(projections: Projections, files: Arc<FileSet>) -> Self {
+        Self(RwLock::new(Live { projections, files, write_failure: None, is_readable: true }))
+    }
+
+    pub fn read(&self) -> Result<RwLockReadGuard<'_, Live>> {
+        let live = self.0.read();
+        if !live.is_readable {
+            return Err(live.write_failure.clone().unwrap_or(Error::Closed));
+        }
+        Ok(live)
+    }
+
+    /// Changes the live state. If `change` fails or panics, the store serves nothing more.
+    pub fn change<T>(&self, change: impl FnOnce(&mut Live) -> Result<T>) -> Result<T> {
+        let mut live = self.0.write();
+        if !live.is_readable {
+            return Err(Error::Closed);
+        }
+        live.is_readable = false;
+        let result = change(&mut live)?;
+        live.is_readable = true;
+        Ok(result)
+    }
+
+    /// Fails, with the cause, if the log has stopped.
+    pub fn check_takes_writes(&self) -> Result<()> {
+        match &self.read()?.write_failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(()),
+        }
+    }
+
+    pub fn set_write_failure(&self, failure: Option<Error>) {
+        self.0.write().write_failure = failure;
+    }
+
+    /// Makes every later read fail, with the write failure if there is one.
+    pub fn stop_reads(&self) {
+        self.0.write().is_readable = false;
+    }
+
+    /// Frees the memory and the files. Every later read fails with [`Error::Closed`].
+    pub fn close(&self) {
+        *self.0.write() = Live {
+            projections: Projections::default(),
+            files: FileSet::new(0).into(),
+            write_failure: None,
+            is_readable: false,
+        };
+    }
+}

@@ -1,0 +1,36 @@
+//! Turns disk structs into bytes and back. The only module that calls bincode.
+
+use bincode::config::{Configuration, Limit, LittleEndian, Varint};
+pub(crate) use bincode::{BorrowDecode, Decode, Encode};
+
+/// Says why stored bytes make no sense. Code that knows their file and offset makes an error of it.
+#[derive(Debug)]
+pub(crate) struct Malformed(pub &'static str);
+
+/// Bounds what a damaged length can make the decoder allocate.
+const LIMIT_BYTES: usize = 1 << 30;
+
+const CONFIG: Configuration<LittleEndian, Varint, Limit<LIMIT_BYTES>> =
+    bincode::config::standard().with_limit();
+
+/// Appends `value` to `out`.
+pub(crate) fn encode(value: &impl Encode, out: &mut Vec<u8>) {
+    bincode::encode_into_std_write(value, out, CONFIG).expect("writing to a Vec cannot fail");
+}
+
+/// Decodes the value at the start of `bytes`, and returns it with the bytes after it.
+pub(crate) fn decode_prefix<'a, T: BorrowDecode<'a, ()>>(
+    bytes: &'a [u8],
+) -> Result<(T, &'a [u8]), Malformed> {
+    let (value, used) = bincode::borrow_decode_from_slice(bytes, CONFIG)
+        .map_err(|_| Malformed("the bytes cannot be decoded"))?;
+    Ok((value, &bytes[used..]))
+}
+
+/// Decodes the value that fills `bytes`.
+pub(crate) fn decode<'a, T: BorrowDecode<'a, ()>>(bytes: &'a [u8]) -> Result<T, Malformed> {
+    match decode_prefix(bytes)? {
+        (value, []) => Ok(value),
+        _ => Err(Malformed("bytes are left over after decoding")),
+    }
+}

@@ -1,0 +1,69 @@
+//! JSON schemas for the values whose JSON `serialize.rs` writes by hand. The others are derived.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+use super::{Cursor, Event, SessionKey, State, Timestamp, Ttl, Version, adk::EventSchema};
+
+/// Names a session. Each part is any text of up to 1 KiB.
+#[derive(JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Key {
+    app: String,
+    user: String,
+    id: String,
+}
+
+/// Names a session that is to be created. Without an id, it gets a new UUID.
+#[derive(JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(crate) struct NewKey {
+    app: String,
+    user: String,
+    id: Option<String>,
+}
+
+macro_rules! schemas {
+    ($($value:ty as $name:literal: $schema:expr;)*) => {$(
+        impl JsonSchema for $value {
+            fn schema_name() -> Cow<'static, str> {
+                $name.into()
+            }
+
+            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+                let make: fn(&mut SchemaGenerator) -> Schema = $schema;
+                make(generator)
+            }
+        }
+    )*};
+}
+
+schemas! {
+    SessionKey as "Key": Key::json_schema;
+    Event as "Event": EventSchema::json_schema;
+    State as "State": |_| json_schema!({
+        "description": "JSON values by key. The prefixes app:, user: and temp: pick a key's scope.",
+        "type": "object",
+        "additionalProperties": true,
+    });
+    Version as "Version": |_| json_schema!({
+        "description": "A session's incarnation and revision, joined by a dot.",
+        "type": "string",
+        "pattern": "^[0-9]+\\.[0-9]+$",
+    });
+    Cursor as "Cursor": |_| json_schema!({
+        "description": "Where a page of a list ended.",
+        "type": "string",
+    });
+    Timestamp as "Timestamp": |_| json_schema!({
+        "description": "Seconds since the epoch, or a string of nanoseconds.",
+        "anyOf": [{"type": "number"}, {"type": "string", "pattern": "^-?[0-9]+$"}],
+    });
+    Ttl as "Ttl": |_| json_schema!({
+        "description": "How many seconds a session may go without a write.",
+        "anyOf": [{"type": "number", "exclusiveMinimum": 0}, {"type": "string", "enum": ["never", "default"]}],
+    });
+}

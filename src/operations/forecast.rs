@@ -1,0 +1,89 @@
+//! Works out what records will do before they are applied.
+//!
+//! Records are applied only once they are durable. So that the next command can be decided without
+//! waiting for that, the committer keeps a forecast of each session that the open group changes.
+
+use crate::{
+    model::{EntryHeader, Incarnation, Position},
+    storage::projection::{Record, SessionHead, Step},
+};
+
+/// A session's head after some records.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum HeadAfter {
+    Missing,
+    Known(SessionHead),
+    /// Only applying the records tells. The next command on the session has to wait for that.
+    Unknown,
+}
+
+impl From<Option<SessionHead>> for HeadAfter {
+    fn from(head: Option<SessionHead>) -> Self {
+        head.map_or(Self::Missing, Self::Known)
+    }
+}
+
+pub(crate) struct Forecast {
+    pub head_before: Option<SessionHead>,
+    pub head_after: HeadAfter,
+    /// The incarnation that the records take, if they begin a session.
+    pub new_incarnation: Option<Incarnation>,
+    /// Whether they change sessions other than their own, so that every next command has to wait.
+    pub changes_other_sessions: bool,
+}
+
+impl Forecast {
+    pub(super) fn of(head: Option<SessionHead>, records: &[Record<'_>]) -> Self {
+        let mut forecast = Self {
+            head_before: head,
+            head_after: head.into(),
+            new_incarnation: None,
+            changes_other_sessions: false,
+        };
+        records.iter().for_each(|record| forecast.add(record));
+        forecast
+    }
+
+    fn add(&mut self, record: &Record<'_>) {
+        for step in &record.steps {
+            match *step {
+                Step::Start { incarnation, ttl } => {
+                    self.new_incarnation = Some(incarnation);
+                    let head = SessionHead::new(incarnation, Position::START, record.time, ttl);
+                    self.head_after = HeadAfter::Known(head);
+                }
+                Step::Push { ref entries } => {
+                    if let HeadAfter::Known(head) = &mut self.head_after {
+                        head.touched = record.time;
+                        entries
+                            .iter()
+                            .for_each(|entry| head.push(EntryHeader::of(entry.bytes).kind));
+                    }
+                }
+                Step::SetTtl { ttl } => {
+                    if let HeadAfter::Known(head) = &mut self.head_after {
+                        head.touched = record.time;
+                        head.ttl = ttl;
+                    }
+                }
+                Step::Delete => self.head_after = HeadAfter::Missing,
+                Step::Stage { incarnation, .. } | Step::Fork { incarnation, .. } => {
+                    self.new_incarnation = Some(incarnation);
+                    self.head_after = HeadAfter::Unknown;
+                }
+                Step::PushStaged { .. } | Step::Publish { .. } | Step::Cut { .. } => {
+                    self.head_after = HeadAfter::Unknown;
+                }
+                Step::SetDefaultTtl { .. } | Step::EraseUser => {
+                    self.changes_other_sessions = true;
+                    self.head_after = HeadAfter::Unknown;
+                }
+                Step::Share { .. }
+                | Step::Purged { .. }
+                | Step::Receipt { .. }
+                | Step::Ordered { .. }
+                | Step::Declined { .. } => {}
+            }
+        }
+    }
+}

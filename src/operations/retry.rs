@@ -1,0 +1,76 @@
+//! Recognizes a write whose request id has been seen before.
+
+use std::time::Duration;
+
+use super::Stamp;
+use crate::{
+    Error, Event, Result, Session, SessionKey, State, Timestamp, Version,
+    storage::projection::{Projections, Receipt},
+};
+
+/// Allows for the time that a retry spends on its way here.
+const TRANSIT: Duration = Duration::from_secs(1);
+
+/// What the store remembers of a write that it has applied.
+pub(crate) struct FirstAttempt<'a> {
+    key: &'a SessionKey,
+    receipt: Receipt,
+    projections: &'a Projections,
+}
+
+/// The applied write that has this stamp's request id, if there is one.
+pub(super) fn first_attempt<'a>(
+    key: &'a SessionKey,
+    now: Timestamp,
+    stamp: Stamp,
+    projections: &'a Projections,
+) -> Result<Option<FirstAttempt<'a>>> {
+    let Some(receipt) = stamp.request_id().and_then(|id| projections.receipts.get(id)) else {
+        return match stamp.first_sent_ago {
+            Some(age) if may_be_forgotten(age, now, projections) => {
+                Err(Error::OutcomeUnknown("the first attempt is too old to be remembered".into()))
+            }
+            Some(_) | None => Ok(None),
+        };
+    };
+    match receipt.declined {
+        None => Ok(Some(FirstAttempt { key, receipt, projections })),
+        // An attempt was told that nothing was stored. Only a later one may still store something.
+        Some(age) if stamp.first_sent_ago >= Some(age) => Ok(None),
+        Some(_) => Err(Error::invalid("a later attempt at this write has been answered")),
+    }
+}
+
+/// Whether a receipt that was made `age` ago could have been dropped since.
+fn may_be_forgotten(age: Duration, now: Timestamp, projections: &Projections) -> bool {
+    projections.store_meta.receipts_forgotten.is_some_and(|forgotten| {
+        projections.receipts.time_since(forgotten, now) <= age.saturating_add(TRANSIT)
+    })
+}
+
+impl FirstAttempt<'_> {
+    /// The version that the write left its session at.
+    pub fn version(&self) -> Version {
+        self.receipt.version
+    }
+
+    /// The session as it is now, without its events, but with the version that the write left it
+    /// at. So a handle that has since gone stale stays stale.
+    pub fn session(&self) -> Session {
+        let present = self.projections.session_without_events(self.key);
+        let session = present.unwrap_or_else(|| Session {
+            updated: self.receipt.time,
+            ..Session::new(self.key.clone(), State::new(), Vec::new())
+        });
+        Session { version: self.version(), ..session }
+    }
+
+    pub fn erased_count(&self) -> u64 {
+        self.receipt.erased_count
+    }
+
+    /// The event that the write popped, unless that has been dropped from memory.
+    pub fn popped_event(&self) -> Option<Event> {
+        self.projections.receipts.popped(self.receipt.request_id).cloned()
+    }
+}

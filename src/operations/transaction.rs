@@ -1,0 +1,225 @@
+//! What a write can see of the store while it is decided, and how it records its steps.
+
+use std::sync::Arc;
+
+use super::{Forecast, HeadAfter, NewEntry, Stamp};
+use crate::{
+    Error, Event, Point, Result, SessionKey, Timestamp, Version,
+    files::Purpose,
+    model::Incarnation,
+    storage::{
+        history::{FileSet, PastState},
+        projection::{PoppedEvent, Record, SessionHead, Step, StoreMeta, StoredSession},
+    },
+};
+
+/// The store as the committer has it: with every earlier command applied, durable yet or not.
+pub(crate) trait StoreAccess {
+    fn store_meta(&self) -> StoreMeta;
+
+    fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>>;
+
+    fn history(&mut self, key: &SessionKey) -> Result<Option<SessionHistory>>;
+
+    /// The session's events that have the id of one of `entries`.
+    fn events_with_same_ids(
+        &mut self,
+        key: &SessionKey,
+        incarnation: Incarnation,
+        entries: &[NewEntry],
+    ) -> Result<Vec<Event>>;
+
+    /// `None` if the user has neither sessions nor state.
+    fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>>;
+
+    /// Makes every earlier command durable.
+    fn sync(&mut self) -> Result<()>;
+
+    /// Adds a command's records to the open group.
+    fn push(
+        &mut self,
+        key: &SessionKey,
+        records: &[Record<'_>],
+        purpose: Purpose,
+        forecast: &Forecast,
+    ) -> Result<()>;
+}
+
+/// A session, and the files to read its history from.
+pub(crate) struct SessionHistory {
+    pub stored: Arc<StoredSession>,
+    pub files: Arc<FileSet>,
+}
+
+/// The parts of a reply that only a receipt can give to a retry.
+#[derive(Default)]
+pub(crate) struct Remembered<'a> {
+    pub erased_count: u64,
+    pub popped: Option<&'a Event>,
+}
+
+/// One command's turn. It may look at the store, and may then call one `record` method, once.
+pub(crate) struct Transaction<'a> {
+    store: &'a mut dyn StoreAccess,
+    key: &'a SessionKey,
+    now: Timestamp,
+    stamp: Stamp,
+    purpose: Purpose,
+    head: Option<SessionHead>,
+    /// The session that a new one is made from.
+    source: Option<SessionHead>,
+    has_recorded: bool,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn begin(
+        store: &'a mut dyn StoreAccess,
+        key: &'a SessionKey,
+        now: Timestamp,
+        stamp: Stamp,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        let head = store.head(key)?;
+        Ok(Self { store, key, now, stamp, purpose, head, source: None, has_recorded: false })
+    }
+
+    /// The key that [`Write::check`](super::write::Write::check) gave.
+    pub fn key(&self) -> &'a SessionKey {
+        self.key
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Whether the command has a number in the order that all replicas follow.
+    pub fn is_ordered(&self) -> bool {
+        self.stamp.order.is_some()
+    }
+
+    pub fn store_meta(&self) -> StoreMeta {
+        self.store.store_meta()
+    }
+
+    /// The incarnation for a session that this command begins.
+    pub fn next_incarnation(&self) -> Incarnation {
+        self.store_meta().last_incarnation.next()
+    }
+
+    /// The head of the command's session, if that exists.
+    pub fn head(&self) -> Option<SessionHead> {
+        self.head
+    }
+
+    /// Fails unless the session exists.
+    pub fn check_exists(&self) -> Result<SessionHead> {
+        self.head.ok_or_else(|| Error::no_session(self.key))
+    }
+
+    /// Fails if the session exists.
+    pub fn check_is_missing(&self) -> Result<()> {
+        match self.head {
+            Some(_) => Err(Error::AlreadyExists(self.key.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// If a version is expected, fails unless the session exists and has it.
+    pub fn check_version(&self, expected: Option<Version>) -> Result<()> {
+        let Some(expected) = expected else { return Ok(()) };
+        let found = self.check_exists()?.version();
+        if found != expected {
+            return Err(Error::Conflict { key: self.key.clone(), expected, found });
+        }
+        Ok(())
+    }
+
+    /// Names the session that the command's new one is a copy of, and fails unless it exists.
+    pub fn set_source(&mut self, source: &SessionKey) -> Result<()> {
+        self.source = Some(self.store.head(source)?.ok_or_else(|| Error::no_session(source))?);
+        Ok(())
+    }
+
+    /// A session as it was at a point. It reads files, and other writes wait meanwhile.
+    pub fn past_state(&mut self, key: &SessionKey, point: &Point) -> Result<PastState> {
+        let SessionHistory { stored, files } = self.history(key)?;
+        files.past_state(&stored, point)
+    }
+
+    /// The last event of the command's session, and the session as it was just before that.
+    pub fn last_event(&mut self) -> Result<Option<(Event, PastState)>> {
+        let SessionHistory { stored, files } = self.history(self.key)?;
+        files.last_event(&stored)
+    }
+
+    fn history(&mut self, key: &SessionKey) -> Result<SessionHistory> {
+        self.store.history(key)?.ok_or_else(|| Error::no_session(key))
+    }
+
+    /// The events of the command's session that have the id of one of `entries`.
+    pub fn events_with_same_ids(&mut self, entries: &[NewEntry]) -> Result<Vec<Event>> {
+        let Some(head) = self.head else { return Ok(Vec::new()) };
+        self.store.events_with_same_ids(self.key, head.incarnation, entries)
+    }
+
+    /// How many sessions the key's user has. `None` if the user has neither sessions nor state.
+    pub fn session_count_of_user(&mut self) -> Result<Option<u64>> {
+        self.store.session_count_of_user(self.key.app(), self.key.user())
+    }
+
+    /// Makes every earlier command durable.
+    pub fn sync(&mut self) -> Result<()> {
+        self.store.sync()
+    }
+
+    /// Stores the steps as one record, which is applied whole or not at all. Returns the session's
+    /// head after them.
+    pub fn record(&mut self, steps: Vec<Step<'_>>) -> Result<HeadAfter> {
+        self.record_and_remember(steps, Remembered::default())
+    }
+
+    /// As [`Transaction::record`], for a write whose reply cannot be worked out again later.
+    pub fn record_and_remember(
+        &mut self,
+        steps: Vec<Step<'_>>,
+        remembered: Remembered<'_>,
+    ) -> Result<HeadAfter> {
+        self.push(&mut [self.new_record(steps)], remembered)
+    }
+
+    /// Stores several records. A crash may keep only the first few, so nothing may show before the last.
+    pub fn record_in_parts(&mut self, parts: Vec<Vec<Step<'_>>>) -> Result<HeadAfter> {
+        let mut records: Vec<_> = parts.into_iter().map(|steps| self.new_record(steps)).collect();
+        self.push(&mut records, Remembered::default())
+    }
+
+    fn new_record<'r>(&self, steps: Vec<Step<'r>>) -> Record<'r>
+    where
+        'a: 'r,
+    {
+        Record { time: self.now, key: self.key.parts(), basis: None, steps }
+    }
+
+    fn push<'r>(
+        &mut self,
+        records: &mut [Record<'r>],
+        remembered: Remembered<'r>,
+    ) -> Result<HeadAfter> {
+        assert!(!std::mem::replace(&mut self.has_recorded, true), "a write records only once");
+        let forecast = Forecast::of(self.head, records);
+        let last = records.last_mut().expect("a write has at least one record");
+        let basis = if forecast.new_incarnation.is_some() { self.source } else { self.head };
+        last.basis = basis.map(|head| head.basis());
+        if let Some(request_id) = self.stamp.request_id() {
+            let Remembered { erased_count, popped } = remembered;
+            let popped = popped.map(|event| PoppedEvent {
+                entry_bytes: event.entry.bytes(),
+                position: event.position,
+            });
+            last.steps.push(Step::Receipt { request_id, erased_count, popped });
+        }
+        last.steps.extend(self.stamp.order().map(|order| Step::Ordered { order }));
+        self.store.push(self.key, records, self.purpose, &forecast)?;
+        Ok(forecast.head_after)
+    }
+}

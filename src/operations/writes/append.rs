@@ -1,0 +1,139 @@
+//! Appends events to a session.
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Event, Result, SessionKey, Timestamp, Ttl, Version,
+    files::Purpose,
+    model::limits,
+    operations::{
+        HeadAfter, NewEntry, new_entry,
+        retry::FirstAttempt,
+        transaction::Transaction,
+        write::{Answer, Checked, Write},
+    },
+    storage::projection::{RecordedEntry, Step},
+};
+
+/// Appends events and applies their state deltas, all or none. Returns the session's new version.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Append {
+    /// The session.
+    pub key: SessionKey,
+    /// The events, in order.
+    pub events: Vec<Event>,
+    /// The version that the session must have.
+    pub expected: Option<Version>,
+    /// Whether to create the session if it is missing and no version is expected.
+    #[serde(default)]
+    pub create_if_missing: bool,
+}
+
+impl Append {
+    /// Appends to a session that must exist, whatever its version.
+    pub fn new(key: SessionKey, events: Vec<Event>) -> Self {
+        Self { key, events, expected: None, create_if_missing: false }
+    }
+
+    /// Refuses events that are past [`limits::APPEND_BYTES`] together.
+    pub fn check_size(&self) -> Result<()> {
+        limits::check_size("append", self.events.iter().map(Event::size_bytes).sum())
+    }
+}
+
+pub(crate) struct Details {
+    entries: Vec<NewEntry>,
+    expected: Option<Version>,
+    create_if_missing: bool,
+}
+
+impl Write for Append {
+    type Reply = Version;
+    type Details = Details;
+
+    fn app(&self) -> Option<&str> {
+        Some(self.key.app())
+    }
+
+    fn check(self, _now: Timestamp) -> Result<Checked<Details>> {
+        self.check_size()?;
+        let Self { key, events, expected, create_if_missing } = self;
+        let entries = NewEntry::of_events(&key, &events)?;
+        Ok(Checked {
+            key,
+            purpose: Purpose::Growth,
+            size_bytes: new_entry::total_bytes(&entries),
+            details: Details { entries, expected, create_if_missing },
+        })
+    }
+
+    fn decide(append: &Details, store: &mut Transaction<'_>) -> Result<Answer<Version>> {
+        let repeated = store.events_with_same_ids(&append.entries)?;
+        // An append that is sent again expects the version that the session had the first time.
+        let is_sent_again = !repeated.is_empty()
+            && repeated.len() == append.entries.len()
+            && store
+                .head()
+                .zip(append.expected)
+                .is_some_and(|(head, expected)| head.version().incarnation == expected.incarnation);
+        if !is_sent_again {
+            store.check_version(append.expected)?;
+        }
+        if !append.create_if_missing {
+            store.check_exists()?;
+        }
+        let fresh = without_repeats(store.key(), &append.entries, &repeated)?;
+
+        // Room for a start, a push and a receipt.
+        let mut steps = Vec::with_capacity(3);
+        match store.head() {
+            None => {
+                steps.push(Step::Start { incarnation: store.next_incarnation(), ttl: Ttl::Default })
+            }
+            Some(head) if fresh.is_empty() => {
+                // An event's position is the revision that appending it produced.
+                let revision = repeated.last().map_or(head.revision, |event| event.position).0;
+                return Ok(Answer::Ready(Version { revision, ..head.version() }));
+            }
+            Some(_) => {}
+        }
+        if !fresh.is_empty() {
+            steps.push(Step::Push { entries: fresh });
+        }
+        let HeadAfter::Known(head) = store.record(steps)? else {
+            unreachable!("the head after a start or a push is always known");
+        };
+        Ok(Answer::Ready(head.version()))
+    }
+
+    fn answer_retry(first: &FirstAttempt<'_>) -> Result<Version> {
+        Ok(first.version())
+    }
+}
+
+/// The entries that are not among `stored`. Fails if one has a stored event's id and other content.
+fn without_repeats<'a>(
+    key: &SessionKey,
+    entries: &'a [NewEntry],
+    stored: &[Event],
+) -> Result<Vec<RecordedEntry<'a>>> {
+    if stored.is_empty() {
+        return Ok(new_entry::recorded(entries));
+    }
+    let by_id: HashMap<&str, &Event> = stored.iter().map(|event| (event.id(), event)).collect();
+    let mut fresh = Vec::new();
+    for entry in entries {
+        match by_id.get(entry.id()) {
+            None => fresh.push(entry.recorded()),
+            Some(event) if entry.is_same_as(event) => {}
+            Some(event) => {
+                return Err(Error::EventIdReused { key: key.clone(), id: event.id().into() });
+            }
+        }
+    }
+    Ok(fresh)
+}

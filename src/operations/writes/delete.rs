@@ -1,0 +1,61 @@
+//! Deletes a session.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Result, SessionKey, Timestamp,
+    files::Purpose,
+    operations::{
+        retry::FirstAttempt,
+        transaction::Transaction,
+        write::{Answer, Checked, Write},
+    },
+    storage::projection::Step,
+};
+
+/// Deletes a session, and returns whether it existed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Delete {
+    /// The session.
+    pub key: SessionKey,
+}
+
+impl Delete {
+    /// The request for this session.
+    pub fn new(key: SessionKey) -> Self {
+        Self { key }
+    }
+}
+
+impl Write for Delete {
+    type Reply = bool;
+    type Details = Self;
+
+    fn app(&self) -> Option<&str> {
+        Some(self.key.app())
+    }
+
+    fn check(self, _now: Timestamp) -> Result<Checked<Self>> {
+        Ok(Checked {
+            key: self.key.clone(),
+            purpose: Purpose::Upkeep,
+            size_bytes: 0,
+            details: self,
+        })
+    }
+
+    fn decide(_: &Self, store: &mut Transaction<'_>) -> Result<Answer<bool>> {
+        let exists = store.head().is_some();
+        if exists {
+            store.record(vec![Step::Delete])?;
+        }
+        Ok(Answer::Ready(exists))
+    }
+
+    fn answer_retry(_: &FirstAttempt<'_>) -> Result<bool> {
+        Ok(true)
+    }
+}

@@ -1,0 +1,61 @@
+//! Deletes all that a user has in one app.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Result, SessionKey, Timestamp,
+    files::Purpose,
+    operations::{
+        retry::FirstAttempt,
+        transaction::{Remembered, Transaction},
+        write::{Answer, Checked, Write},
+    },
+    storage::projection::Step,
+};
+
+/// Deletes a user's sessions and user state in one app, and returns how many sessions there were.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EraseUser {
+    /// The app.
+    pub app: String,
+    /// The user.
+    pub user: String,
+}
+
+impl EraseUser {
+    /// The request for this user.
+    pub fn new(app: &str, user: &str) -> Self {
+        Self { app: app.into(), user: user.into() }
+    }
+}
+
+impl Write for EraseUser {
+    type Reply = u64;
+    type Details = ();
+
+    fn app(&self) -> Option<&str> {
+        Some(&self.app)
+    }
+
+    fn check(self, _now: Timestamp) -> Result<Checked<()>> {
+        let key = SessionKey::of_user(&self.app, &self.user);
+        Ok(Checked { key, purpose: Purpose::Upkeep, size_bytes: 0, details: () })
+    }
+
+    fn decide((): &(), store: &mut Transaction<'_>) -> Result<Answer<u64>> {
+        // A record would put the id of a user who has been erased back into the files.
+        let Some(erased_count) = store.session_count_of_user()? else {
+            return Ok(Answer::Ready(0));
+        };
+        let remembered = Remembered { erased_count, ..Default::default() };
+        store.record_and_remember(vec![Step::EraseUser], remembered)?;
+        Ok(Answer::Ready(erased_count))
+    }
+
+    fn answer_retry(first: &FirstAttempt<'_>) -> Result<u64> {
+        Ok(first.erased_count())
+    }
+}

@@ -1,0 +1,51 @@
+//! Syncs the log. It changes no session, but takes its turn among the writes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Result, SessionKey, Timestamp,
+    files::Purpose,
+    operations::{
+        retry::FirstAttempt,
+        transaction::Transaction,
+        write::{Answer, Checked, Write},
+    },
+};
+
+/// Waits until every write so far is durable.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Flush {}
+
+impl Write for Flush {
+    type Reply = ();
+    type Details = ();
+
+    fn app(&self) -> Option<&str> {
+        None
+    }
+
+    fn check(self, _now: Timestamp) -> Result<Checked<()>> {
+        Ok(Checked {
+            key: SessionKey::empty(),
+            purpose: Purpose::Upkeep,
+            size_bytes: 0,
+            details: (),
+        })
+    }
+
+    fn decide((): &(), store: &mut Transaction<'_>) -> Result<Answer<()>> {
+        store.sync()?;
+        // This is how a replica stores how far it has got, when the writes before stored nothing.
+        if store.is_ordered() {
+            store.record(Vec::new())?;
+        }
+        Ok(Answer::Ready(()))
+    }
+
+    fn answer_retry(_: &FirstAttempt<'_>) -> Result<()> {
+        Ok(())
+    }
+}

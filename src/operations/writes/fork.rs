@@ -1,0 +1,69 @@
+//! Branches a session into a new one.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Point, Result, Session, SessionKey, Timestamp,
+    files::Purpose,
+    operations::{
+        retry::FirstAttempt,
+        state_change::cut_step,
+        transaction::Transaction,
+        write::{Answer, Checked, Write},
+    },
+    storage::projection::Step,
+};
+
+/// Branches a session into a new one of the same app and user.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Fork {
+    /// The session to branch from.
+    pub key: SessionKey,
+    /// The id of the new session.
+    pub new_id: String,
+    /// Where the shared history ends. The default is the present.
+    pub at: Option<Point>,
+}
+
+impl Fork {
+    /// Branches the session as it is at present.
+    pub fn new(key: SessionKey, new_id: &str) -> Self {
+        Self { key, new_id: new_id.into(), at: None }
+    }
+}
+
+impl Write for Fork {
+    type Reply = Session;
+    type Details = Self;
+
+    fn app(&self) -> Option<&str> {
+        Some(self.key.app())
+    }
+
+    /// The session that a fork changes is the new one.
+    fn check(self, _now: Timestamp) -> Result<Checked<Self>> {
+        let key = SessionKey::new(self.key.app(), self.key.user(), &self.new_id);
+        Ok(Checked { key, purpose: Purpose::Growth, size_bytes: 0, details: self })
+    }
+
+    fn decide(fork: &Self, store: &mut Transaction<'_>) -> Result<Answer<Session>> {
+        let source = &fork.key;
+        store.check_is_missing()?;
+        store.set_source(source)?;
+        let past = fork.at.as_ref().map(|point| store.past_state(source, point)).transpose()?;
+        let mut steps =
+            vec![Step::Fork { incarnation: store.next_incarnation(), source_id: source.id() }];
+        if let Some(past) = &past {
+            steps.push(cut_step(past, store.now())?);
+        }
+        store.record(steps)?;
+        Ok(Answer::written_session())
+    }
+
+    fn answer_retry(first: &FirstAttempt<'_>) -> Result<Session> {
+        Ok(first.session())
+    }
+}

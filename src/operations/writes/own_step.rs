@@ -1,0 +1,41 @@
+//! A write that the engine makes for itself. No caller can send it, so it is not in the table.
+
+use crate::{
+    Result, SessionKey, Timestamp,
+    files::Purpose,
+    operations::{
+        retry::FirstAttempt,
+        transaction::Transaction,
+        write::{Answer, Checked, Write},
+    },
+    storage::projection::Step,
+};
+
+/// Records one step that the engine has worked out. If the step is about a session, the engine must
+/// hold the committer from then until this is decided, so that the session still exists.
+pub(crate) struct OwnStep {
+    pub key: SessionKey,
+    pub step: Step<'static>,
+}
+
+impl Write for OwnStep {
+    type Reply = ();
+    type Details = Step<'static>;
+
+    fn app(&self) -> Option<&str> {
+        None
+    }
+
+    fn check(self, _now: Timestamp) -> Result<Checked<Step<'static>>> {
+        Ok(Checked { key: self.key, purpose: Purpose::Upkeep, size_bytes: 0, details: self.step })
+    }
+
+    fn decide(step: &Step<'static>, store: &mut Transaction<'_>) -> Result<Answer<()>> {
+        store.record(vec![step.clone()])?;
+        Ok(Answer::Ready(()))
+    }
+
+    fn answer_retry(_: &FirstAttempt<'_>) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! Decides when a compaction gives way to other threads, and when it stops.
+
+use crate::{Error, Result, primitives::Signal};
+
+/// About a quarter of a millisecond of compressing.
+const TURN_BYTES: usize = 64 << 10;
+
+pub(crate) struct Pace<'a> {
+    signal: &'a Signal,
+    is_behind: bool,
+    turn_bytes: usize,
+}
+
+impl<'a> Pace<'a> {
+    /// A compaction that `is_behind` gives way to nobody, or the log would grow and grow.
+    pub fn new(signal: &'a Signal, is_behind: bool) -> Self {
+        Self { signal, is_behind, turn_bytes: 0 }
+    }
+
+    /// Fails if the store is being closed.
+    pub(super) fn before_copying(&mut self, size_bytes: usize) -> Result<()> {
+        self.turn_bytes += size_bytes;
+        if self.turn_bytes >= TURN_BYTES && !self.is_behind {
+            self.turn_bytes = 0;
+            // A writer that shares this core would otherwise wait milliseconds for the scheduler.
+            std::thread::yield_now();
+        }
+        if self.signal.stopped() { Err(Error::Closed) } else { Ok(()) }
+    }
+}

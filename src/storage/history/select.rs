@@ -1,0 +1,165 @@
+//! Selects events from a history, at a cost that follows what is selected.
+
+use hashbrown::HashSet;
+
+use super::FileSet;
+use crate::{
+    Event, Result, Timestamp,
+    model::{EntrySummary, IdHash, InvocationHash, Limit, Position},
+    storage::projection::{History, StoredSession},
+};
+
+/// A read counts as quick up to this many entries and bytes.
+const QUICK_ENTRIES: u64 = 512;
+const QUICK_BYTES: u64 = 512 << 10;
+
+/// Which events to select. The default selects all.
+#[derive(Default)]
+pub(crate) struct EventFilter<'a> {
+    pub since: Option<Timestamp>,
+    pub after: Option<Position>,
+    pub before: Option<Position>,
+    pub ids: Option<HashSet<&'a str>>,
+    pub invocation_id: Option<&'a str>,
+    /// Applies to the events that pass the other tests.
+    pub limit: Limit,
+}
+
+impl EventFilter<'_> {
+    /// Whether selecting reads little, and only from the log, whose pages were written lately.
+    pub fn is_quick(&self, stored: &StoredSession) -> bool {
+        let history = &stored.history;
+        // A selection of the newest entries looks at no more than this many.
+        let mut count = history.len();
+        if let Some(after) = self.after {
+            count = count.min(stored.meta.head.position.0.saturating_sub(after.0));
+        }
+        if let Limit::Last(last) = self.limit
+            && self.before.is_none()
+            && self.ids.is_none()
+        {
+            count = count.min(last as u64);
+        }
+        // A search by time or invocation ends at once if the newest events are those that it wants.
+        let is_whole_history = count == history.len();
+        let is_wanted = self.time_and_invocation_test();
+        let (mut found_count, mut size_bytes) = (0, 0);
+        for logged in history.logged().rev().take(count.min(QUICK_ENTRIES) as usize) {
+            if !is_whole_history && !is_wanted(&logged.summary) {
+                break;
+            }
+            found_count += 1;
+            size_bytes += u64::from(logged.summary.size_bytes);
+        }
+        found_count == count && size_bytes <= QUICK_BYTES
+    }
+
+    /// Tells from an entry's summary whether its time and invocation may be the wanted ones.
+    fn time_and_invocation_test(&self) -> impl Fn(&EntrySummary) -> bool {
+        let invocation_hash = self.invocation_id.map(InvocationHash::of);
+        move |summary| {
+            self.since.is_none_or(|since| summary.timestamp >= since)
+                && invocation_hash.is_none_or(|hash| hash == summary.invocation_hash)
+        }
+    }
+
+    /// Hashes can collide, so an event that has been read is tested by its real ids.
+    fn has_wanted_ids(&self, event: &Event) -> bool {
+        self.invocation_id.is_none_or(|id| id == event.invocation_id())
+            && self.ids.as_ref().is_none_or(|ids| ids.contains(event.id()))
+    }
+}
+
+impl FileSet {
+    /// The events that pass `filter`, among the session's first `entry_count` entries.
+    pub fn select(
+        &self,
+        stored: &StoredSession,
+        filter: &EventFilter<'_>,
+        entry_count: u64,
+    ) -> Result<Vec<Event>> {
+        let history = &stored.history;
+        let start = match filter.after {
+            Some(after) if after >= stored.meta.head.revision => return Ok(Vec::new()),
+            Some(after) => self.count_through(history, after)?,
+            None => 0,
+        };
+        let end = match filter.before {
+            Some(Position(before)) => {
+                self.count_through(history, Position(before.saturating_sub(1)))?.min(entry_count)
+            }
+            None => entry_count,
+        };
+        let id_hashes: Option<HashSet<IdHash>> =
+            filter.ids.as_ref().map(|ids| ids.iter().copied().map(IdHash::of).collect());
+        let has_wanted_time_and_invocation = filter.time_and_invocation_test();
+        let may_be_wanted = |summary: &EntrySummary| {
+            summary.kind.is_event()
+                && has_wanted_time_and_invocation(summary)
+                && id_hashes.as_ref().is_none_or(|hashes| hashes.contains(&summary.id_hash))
+        };
+        let candidates = self
+            .entries_since(history, start..end, filter.since.unwrap_or(Timestamp::MIN))
+            .filter(|entry| entry.as_ref().map_or(true, |entry| may_be_wanted(&entry.summary)));
+
+        if filter.ids.is_none() && filter.invocation_id.is_none() {
+            if filter.limit == Limit::All && filter.since.is_none() {
+                for extent in history.extents_in(start..end) {
+                    self.packs[&extent.pack].read_ahead(extent.slots());
+                }
+            }
+            return self.load_events(&take(candidates, filter.limit)?);
+        }
+        let events = candidates
+            .map(|entry| self.load_event(&entry?))
+            .filter(|event| event.as_ref().map_or(true, |event| filter.has_wanted_ids(event)));
+        // Ids are unique and most often recent, so a search for them runs backwards and stops early.
+        let most = filter.ids.as_ref().map_or(usize::MAX, HashSet::len);
+        let limit = match filter.limit {
+            Limit::All => Limit::Last(most),
+            Limit::First(count) => Limit::First(count.min(most)),
+            Limit::Last(count) => Limit::Last(count.min(most)),
+        };
+        take(events, limit)
+    }
+
+    /// How many entries have `position` or an earlier one. It is a binary search.
+    pub fn count_through(&self, history: &History, position: Position) -> Result<u64> {
+        let (mut low, mut high) = (0, history.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            let entry = self.entries(history, middle..middle + 1).next().transpose()?;
+            if entry.is_some_and(|entry| entry.summary.position <= position) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+
+    /// The events that have these ids.
+    pub fn events_with_ids<'a>(
+        &self,
+        stored: &StoredSession,
+        ids: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Vec<Event>> {
+        let filter = EventFilter { ids: Some(ids.into_iter().collect()), ..Default::default() };
+        self.select(stored, &filter, stored.history.len())
+    }
+}
+
+/// The items that `limit` asks for, in order. It looks at no others.
+fn take<T>(mut items: impl DoubleEndedIterator<Item = Result<T>>, limit: Limit) -> Result<Vec<T>> {
+    let mut taken = Vec::with_capacity(16);
+    let keep = |item: Result<T>| item.map(|item| taken.push(item));
+    match limit {
+        Limit::All => items.try_for_each(keep)?,
+        Limit::First(count) => items.take(count).try_for_each(keep)?,
+        Limit::Last(count) => {
+            items.rev().take(count).try_for_each(keep)?;
+            taken.reverse();
+        }
+    }
+    Ok(taken)
+}

@@ -1,0 +1,90 @@
+//! Records: what the log holds. Each carries its results, so applying one reads no history.
+//!
+//! The order of fields and variants is the format of the files. A new step goes at the end.
+
+use std::time::Duration;
+
+use crate::{
+    Timestamp, Ttl,
+    model::{
+        Change, Incarnation, KeyRef, Position, ReplicaOrder, RequestId,
+        codec::{BorrowDecode, Encode},
+    },
+};
+
+/// Steps that apply together to one session, or to its user, its app or the store.
+#[derive(Debug, Encode, BorrowDecode)]
+pub(crate) struct Record<'a> {
+    /// The store's clock.
+    pub time: Timestamp,
+    pub key: KeyRef<'a>,
+    pub basis: Option<Basis>,
+    pub steps: Vec<Step<'a>>,
+}
+
+/// How far the session that a record changes or forks had got before it. Only repair reads this,
+/// to tell what the records that were lost had held.
+#[derive(Debug, Clone, Copy, Encode, BorrowDecode)]
+pub(crate) struct Basis {
+    pub incarnation: Incarnation,
+    pub position: Position,
+}
+
+/// An entry's bytes, with the checksum that later reads of it from the log check.
+#[derive(Debug, Clone, Copy, Encode, BorrowDecode)]
+pub(crate) struct RecordedEntry<'a> {
+    pub crc: u32,
+    pub bytes: &'a [u8],
+}
+
+/// The event that a pop removed, which a retry of the pop is given again.
+#[derive(Debug, Clone, Copy, Encode, BorrowDecode)]
+pub(crate) struct PoppedEvent<'a> {
+    pub entry_bytes: &'a [u8],
+    pub position: Position,
+}
+
+/// One change to the projections. Every write is made of these.
+#[derive(Debug, Clone, Encode, BorrowDecode)]
+pub(crate) enum Step<'a> {
+    /// Begins an empty session.
+    Start { incarnation: Incarnation, ttl: Ttl },
+    /// Adds entries to the history, and applies their deltas in every scope. With no entries, it
+    /// only restarts the session's idle time.
+    Push { entries: Vec<RecordedEntry<'a>> },
+    /// Changes `app:` and `user:` keys.
+    Share { changes: Vec<Change<'a>> },
+    /// Deletes the session.
+    Delete,
+    /// Begins a session that nobody sees until `Publish`. Its positions follow `position`.
+    Stage { incarnation: Incarnation, ttl: Ttl, position: Position },
+    /// Adds entries to the staged session, and applies their deltas in its own scope.
+    PushStaged { entries: Vec<RecordedEntry<'a>> },
+    /// Puts the staged session in place of any with its key.
+    Publish { updated: Timestamp },
+    /// Keeps the first `entry_count` entries, and changes the state to what it was after them.
+    Cut {
+        entry_count: u64,
+        /// The position of the last of them, for repair.
+        last_position: Position,
+        event_count: u64,
+        updated: Timestamp,
+        changes: Vec<Change<'a>>,
+    },
+    /// Begins a session as a copy of another of the same user.
+    Fork { incarnation: Incarnation, source_id: &'a str },
+    /// Changes the session's time to live.
+    SetTtl { ttl: Ttl },
+    /// Changes the time to live of the sessions that have none of their own.
+    SetDefaultTtl { ttl: Option<Duration> },
+    /// Deletes the sessions and the state of the key's user.
+    EraseUser,
+    /// Says that no file holds what the first so many removals removed. The purge began at `began`.
+    Purged { removal_count: u64, began: Timestamp },
+    /// Remembers the write, with the parts of its reply that could not be worked out later.
+    Receipt { request_id: RequestId, erased_count: u64, popped: Option<PoppedEvent<'a>> },
+    /// Gives the write's number in the order that all replicas follow.
+    Ordered { order: ReplicaOrder },
+    /// Remembers that a retry of this age stored nothing.
+    Declined { request_id: RequestId, age: Duration },
+}
