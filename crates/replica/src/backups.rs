@@ -1,6 +1,8 @@
-//! Backups in JetStream's object store. Each stands for the stream before some message.
+//! The cluster's backups, in a bucket of JetStream's object store.
 //!
-//! A backup is an object for each of its parts, and a last one that says that it is whole.
+//! A backup takes the place of the messages before some sequence, so that those can be trimmed. It
+//! has one object for each of its parts, named `CLUSTER/SEQUENCE/OFFSET`. A last, empty object named
+//! `CLUSTER/SEQUENCE/whole` says that the upload has finished.
 
 use std::time::Duration;
 
@@ -16,110 +18,183 @@ use sessiondb::{
 };
 use tokio::{io::AsyncReadExt, time::timeout};
 
-use crate::{blocking, failed};
+use crate::{
+    blocking::run_blocking,
+    error::cannot,
+    ids::{ClusterId, Order, Sequence},
+    local_store::stored_order,
+};
 
-/// How long a listing or one part may take. Reading waits for ever if its object is removed.
+/// How long a listing or the reading of one part may take. Without a limit, a read would wait for
+/// ever if its object were removed meanwhile.
 const STALL_TIME: Duration = Duration::from_secs(15);
-const ATTEMPTS: usize = 5;
+/// How often the upload of one object is tried.
+const MAX_ATTEMPTS: usize = 5;
+/// The object store cuts an object into chunks, and sends each as one NATS message.
+const MAX_CHUNK_BYTES: usize = 512 << 10;
+
+/// Names a backup. Of two backups of one cluster, the greater is the newer.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct BackupId {
+    pub cluster: ClusterId,
+    /// The backup has every message before this one, and may have later ones too.
+    pub next: Sequence,
+}
+
+impl BackupId {
+    fn part_name(&self, offset: u64) -> String {
+        format!("{}/{}/{offset}", self.cluster, self.next)
+    }
+
+    fn end_marker_name(&self) -> String {
+        format!("{}/{}/whole", self.cluster, self.next)
+    }
+}
+
+/// An object in the bucket that belongs to a backup.
+struct Object {
+    backup: BackupId,
+    name: String,
+}
+
+impl Object {
+    fn from_name(name: String) -> Option<Self> {
+        let mut words = name.split('/');
+        let cluster = ClusterId(words.next()?.into());
+        let next = Sequence(words.next()?.parse().ok()?);
+        Some(Self { backup: BackupId { cluster, next }, name })
+    }
+}
+
+/// A place in the stream that JetStream keeps the bucket in, which is not the cluster's stream.
+#[derive(Clone, Copy)]
+pub(crate) struct BucketSequence(u64);
 
 pub(crate) struct Backups {
-    objects: ObjectStore,
-    /// The stream that the objects lie in.
-    stream: Stream,
+    bucket: ObjectStore,
+    /// The stream that JetStream keeps the bucket in.
+    bucket_stream: Stream,
     chunk_bytes: usize,
 }
 
-/// Which backup an object belongs to.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Backup {
-    pub cluster: String,
-    /// The first message that it may lack.
-    pub next: u64,
-}
-
-impl Backup {
-    /// The name of a part, by its offset, or of the last object.
-    fn name(&self, offset: Option<u64>) -> String {
-        format!(
-            "{}/{}/{}",
-            self.cluster,
-            self.next,
-            offset.map_or("whole".into(), |offset| offset.to_string())
-        )
-    }
-
-    fn of(name: &str) -> Option<Self> {
-        let mut words = name.split('/');
-        Some(Self { cluster: words.next()?.into(), next: words.next()?.parse().ok()? })
-    }
-}
-
 impl Backups {
-    pub async fn open(context: &jetstream::Context, bucket: &str, replicas: usize) -> Result<Self> {
-        let config = object_store::Config {
-            bucket: bucket.into(),
-            num_replicas: replicas,
-            ..Default::default()
-        };
-        let objects = match context.get_object_store(bucket).await {
-            Ok(objects) => objects,
-            Err(_) => context
-                .create_object_store(config)
-                .await
-                .map_err(failed("create the backups' bucket"))?,
-        };
-        let stream = context
-            .get_stream(format!("OBJ_{bucket}"))
-            .await
-            .map_err(failed("reach the backups"))?;
-        Ok(Self {
-            objects,
-            stream,
-            chunk_bytes: (context.client().max_payload() / 2).min(512 << 10),
-        })
-    }
-
-    async fn objects(&self) -> Result<Vec<(Backup, String)>> {
-        let listing = async {
-            let list = self.objects.list().await.map_err(failed("list the backups"))?;
-            list.try_collect::<Vec<_>>().await.map_err(failed("list the backups"))
-        };
-        let objects = timeout(STALL_TIME, listing).await.map_err(failed("list the backups"))??;
-        Ok(objects
-            .into_iter()
-            .filter_map(|object| Some((Backup::of(&object.name)?, object.name)))
-            .collect())
-    }
-
-    /// The newest whole backup of a cluster, or of any.
-    pub async fn newest(&self, cluster: Option<&str>) -> Result<Option<Backup>> {
-        let whole =
-            self.objects().await?.into_iter().filter(|(backup, name)| *name == backup.name(None));
-        Ok(whole
-            .map(|(backup, _)| backup)
-            .filter(|backup| cluster.is_none_or(|id| id == backup.cluster))
-            .max())
-    }
-
-    /// Backs up a store that has every message before the backup's next one.
-    pub async fn upload(&self, backup: &Backup, store: &Store) -> Result<()> {
-        let mut read = ReadBackup::start();
-        let parts = async {
-            loop {
-                let BackupPart { file, bytes, total_bytes } = store.call(read.clone()).await?;
-                self.put(backup.name(Some(read.offset)), format!("{file} {total_bytes}"), &bytes)
-                    .await?;
-                read.offset += bytes.len() as u64;
-                if read.offset == total_bytes {
-                    return Ok(());
-                }
+    /// Opens the bucket, and creates it if need be.
+    pub async fn open(context: &jetstream::Context, name: &str, replicas: usize) -> Result<Self> {
+        let bucket = match context.get_object_store(name).await {
+            Ok(bucket) => bucket,
+            Err(_) => {
+                let config = object_store::Config {
+                    bucket: name.into(),
+                    num_replicas: replicas,
+                    ..Default::default()
+                };
+                let created = context.create_object_store(config).await;
+                created.map_err(cannot("create the backups' bucket"))?
             }
         };
-        if let Err(error) = parts.await {
-            // Attempts that fail must not fill JetStream.
-            return self.remove(|other| other == backup).await.and(Err(error));
+        let bucket_stream =
+            context.get_stream(format!("OBJ_{name}")).await.map_err(cannot("reach the backups"))?;
+        let chunk_bytes = (context.client().max_payload() / 2).min(MAX_CHUNK_BYTES);
+        Ok(Self { bucket, bucket_stream, chunk_bytes })
+    }
+
+    /// The finished backups, of every cluster that has had this name.
+    pub async fn finished(&self) -> Result<Vec<BackupId>> {
+        let objects = self.objects().await?.into_iter();
+        let end_markers = objects.filter(|object| object.name == object.backup.end_marker_name());
+        Ok(end_markers.map(|object| object.backup).collect())
+    }
+
+    /// The newest finished backup of a cluster.
+    pub async fn newest(&self, cluster: &ClusterId) -> Result<Option<BackupId>> {
+        Ok(self.finished().await?.into_iter().filter(|backup| backup.cluster == *cluster).max())
+    }
+
+    /// Backs up `store`, which must have recorded that it has every message before `backup.next`.
+    pub async fn upload(&self, backup: &BackupId, store: &Store) -> Result<()> {
+        if cfg!(debug_assertions)
+            && let Ok(order) = stored_order(store).await
+        {
+            debug_assert!(order >= Order::before(backup.next), "a backup would lack messages");
         }
-        self.put(backup.name(None), String::new(), &[]).await
+        if let Err(error) = self.upload_parts(backup, store).await {
+            // Otherwise the parts of failed uploads would fill JetStream.
+            self.remove(|other| other == backup).await?;
+            return Err(error);
+        }
+        self.put(backup.end_marker_name(), String::new(), &[]).await
+    }
+
+    /// Writes the files of a backup through `writer`.
+    pub async fn download(&self, backup: &BackupId, mut writer: BackupWriter) -> Result<()> {
+        let mut offset = 0;
+        loop {
+            let reading = timeout(STALL_TIME, self.read_part(backup.part_name(offset)));
+            let part = reading.await.map_err(cannot("read a backup"))??;
+            offset += part.bytes.len() as u64;
+            let writing = run_blocking(move || {
+                let is_finished = writer.write(&part)?;
+                Ok(if is_finished { None } else { Some(writer) })
+            });
+            match writing.await? {
+                Some(unfinished) => writer = unfinished,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Where the bucket ends now. Every object of an upload that starts later comes after this.
+    pub async fn end(&self) -> Result<BucketSequence> {
+        let info = self.bucket_stream.get_info().await.map_err(cannot("reach the backups"))?;
+        Ok(BucketSequence(info.state.last_sequence))
+    }
+
+    /// Removes every backup that is older than the cluster's newest.
+    ///
+    /// `old_end` is where the bucket ended before the newest backup was begun. Everything up to it is
+    /// removed, including the chunks of uploads that were cut short, which no listing shows.
+    pub async fn remove_older(&self, cluster: &ClusterId, old_end: BucketSequence) -> Result<()> {
+        let purge = self.bucket_stream.purge().sequence(old_end.0 + 1);
+        purge.await.map_err(cannot("remove old backups"))?;
+        let newest = self.newest(cluster).await?.map(|newest| newest.next);
+        let is_older = |backup: &BackupId| newest.is_some_and(|newest| backup.next < newest);
+        self.remove(|backup| backup.cluster == *cluster && is_older(backup)).await
+    }
+
+    async fn objects(&self) -> Result<Vec<Object>> {
+        let listing = async {
+            let list = self.bucket.list().await.map_err(cannot("list the backups"))?;
+            list.try_collect::<Vec<_>>().await.map_err(cannot("list the backups"))
+        };
+        let infos = timeout(STALL_TIME, listing).await.map_err(cannot("list the backups"))??;
+        Ok(infos.into_iter().filter_map(|info| Object::from_name(info.name)).collect())
+    }
+
+    /// A part's description has the name of its file, and the size of the whole backup.
+    async fn upload_parts(&self, backup: &BackupId, store: &Store) -> Result<()> {
+        let mut read = ReadBackup::start();
+        loop {
+            let part = store.call(read.clone()).await?;
+            let description = format!("{} {}", part.file, part.total_bytes);
+            self.put(backup.part_name(read.offset), description, &part.bytes).await?;
+            read.offset += part.bytes.len() as u64;
+            if read.offset == part.total_bytes {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn read_part(&self, name: String) -> Result<BackupPart> {
+        let mut object = self.bucket.get(&name).await.map_err(cannot("read a backup"))?;
+        let mut bytes = Vec::new();
+        object.read_to_end(&mut bytes).await.map_err(cannot("read a backup"))?;
+        if let Some(description) = &object.info.description
+            && let Some((file, total_bytes)) = description.split_once(' ')
+            && let Ok(total_bytes) = total_bytes.parse()
+        {
+            return Ok(BackupPart { file: file.into(), bytes: bytes.into(), total_bytes });
+        }
+        Err(Error::Unavailable(format!("the object {name:?} is no part of a backup")))
     }
 
     async fn put(&self, name: String, description: String, bytes: &[u8]) -> Result<()> {
@@ -129,63 +204,23 @@ impl Backups {
             chunk_size: Some(self.chunk_bytes),
             ..Default::default()
         };
-        let mut attempts = 1..ATTEMPTS;
+        let mut attempt = 1;
         loop {
-            let stored = self.objects.put(object.clone(), &mut &*bytes).await;
-            if stored.is_ok() || attempts.next().is_none() {
-                return stored.map(drop).map_err(failed("store a backup"));
+            let mut reader = bytes;
+            match self.bucket.put(object.clone(), &mut reader).await {
+                Ok(_) => return Ok(()),
+                Err(_) if attempt < MAX_ATTEMPTS => attempt += 1,
+                Err(error) => return Err(cannot("store a backup")(error)),
             }
         }
     }
 
-    pub async fn download(&self, backup: &Backup, mut writer: BackupWriter) -> Result<()> {
-        let mut offset = 0;
-        loop {
-            let part = timeout(STALL_TIME, self.part(backup.name(Some(offset))))
-                .await
-                .map_err(failed("read a backup"))??;
-            offset += part.bytes.len() as u64;
-            match blocking(move || Ok((writer.write(&part)?, writer))).await? {
-                (true, _) => return Ok(()),
-                (false, unfinished) => writer = unfinished,
+    /// Removes the newest objects first, so that a backup loses its end marker before any part.
+    async fn remove(&self, is_unwanted: impl Fn(&BackupId) -> bool) -> Result<()> {
+        for object in self.objects().await?.into_iter().rev() {
+            if is_unwanted(&object.backup) {
+                self.bucket.delete(object.name).await.map_err(cannot("remove a backup"))?;
             }
-        }
-    }
-
-    async fn part(&self, name: String) -> Result<BackupPart> {
-        let (mut object, mut bytes) =
-            (self.objects.get(&name).await.map_err(failed("read a backup"))?, Vec::new());
-        object.read_to_end(&mut bytes).await.map_err(failed("read a backup"))?;
-        let part = object.info.description.as_ref().and_then(|description| {
-            let (file, total) = description.split_once(' ')?;
-            Some(BackupPart {
-                file: file.into(),
-                bytes: bytes.into(),
-                total_bytes: total.parse().ok()?,
-            })
-        });
-        part.ok_or_else(|| {
-            Error::Unavailable(format!("the object {name:?} is no part of a backup"))
-        })
-    }
-
-    /// Where the objects end now. A backup that is decided on later lies wholly after this.
-    pub async fn end(&self) -> Result<u64> {
-        Ok(self.stream.get_info().await.map_err(failed("reach the backups"))?.state.last_sequence)
-    }
-
-    /// Removes what is older than the newest backup. All up to `end` is, uploads that were cut short too.
-    pub async fn keep_newest(&self, cluster: &str, end: u64) -> Result<()> {
-        self.stream.purge().sequence(end + 1).await.map_err(failed("remove old backups"))?;
-        let newest = self.newest(Some(cluster)).await?.map_or(0, |newest| newest.next);
-        self.remove(|backup| backup.cluster == cluster && backup.next < newest).await
-    }
-
-    async fn remove(&self, is_unwanted: impl Fn(&Backup) -> bool) -> Result<()> {
-        for (_, name) in
-            self.objects().await?.into_iter().rev().filter(|(backup, _)| is_unwanted(backup))
-        {
-            self.objects.delete(name).await.map_err(failed("remove a backup"))?;
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
-//! A node's directory: its store, and the file that says which cluster that belongs to.
+//! A node's directory: its store, and the file that says which cluster the store belongs to.
 
 use std::{
     io::{self, ErrorKind},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -14,32 +14,37 @@ use sessiondb::{
     op::BackupWriter,
 };
 
-/// Held while the node runs, since the store's own lock is not while it is being replaced.
+use crate::ids::ClusterId;
+
+/// The node holds this lock for as long as it runs. The store's own lock is not enough, because it
+/// is released while the store is being replaced.
 const LOCK_NAME: &str = "node.sdb";
 /// The membership is written under this name, and then renamed.
 const DRAFT_NAME: &str = "replica-draft.sdb";
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Membership {
-    /// The cluster's random id.
-    pub cluster: String,
-    /// Whether the store's files are half replaced by a backup's.
-    pub is_restoring: bool,
+/// The content of the file [`Options::REPLICA_FILE`].
+#[derive(Serialize, Deserialize)]
+struct Membership {
+    cluster: ClusterId,
+    /// Whether a restore has begun and not finished, so that the store's files are incomplete.
+    is_restoring: bool,
 }
 
 #[derive(Clone)]
 pub(crate) struct Directory {
-    pub disk: OsDisk,
+    disk: OsDisk,
     options: Options,
     claim: Arc<dyn Claim>,
 }
 
 impl Directory {
-    pub fn claim(path: &std::path::Path, purge_after: Duration) -> Result<Self> {
+    /// Creates the directory if need be, and locks it against other nodes.
+    pub fn claim(path: &Path, purge_after: Duration) -> Result<Self> {
         sessiondb::disk::check_directory(path)?;
         let disk = OsDisk::new(path)?;
         disk.create_dir().map_err(Error::io("create", path))?;
-        // The stream is the durable log. A power loss leaves a prefix of it here, with its place.
+        // The store need not sync its writes, because the stream has them. After a power loss the
+        // store has the writes up to some order, and the node reads the rest from the stream again.
         let options =
             Options::new().replica().durability(Durability::Buffered).purge_after(purge_after);
         match disk.lock(LOCK_NAME).map_err(Error::io("lock", path))? {
@@ -48,11 +53,49 @@ impl Directory {
         }
     }
 
-    pub fn membership_path(&self) -> PathBuf {
-        self.disk.path().join(Options::REPLICA_FILE)
+    pub fn path(&self) -> &Path {
+        self.disk.path()
     }
 
-    pub fn membership(&self) -> Result<Option<Membership>> {
+    pub fn membership_path(&self) -> PathBuf {
+        self.path().join(Options::REPLICA_FILE)
+    }
+
+    /// The cluster that the directory belongs to, if it has joined one.
+    pub fn cluster(&self) -> Result<Option<ClusterId>> {
+        Ok(self.read_membership()?.map(|membership| membership.cluster))
+    }
+
+    /// Records that the directory belongs to `cluster`, and that its store can be opened.
+    pub fn set_cluster(&self, cluster: &ClusterId) -> Result<()> {
+        self.write_membership(&Membership { cluster: cluster.clone(), is_restoring: false })
+    }
+
+    /// Opens the store that the directory had before it joined any cluster, if it had one.
+    pub fn open_seed(&self) -> Result<Option<Store>> {
+        match self.options.clone().create(false).open_on(self.disk.clone()) {
+            Err(Error::NotFound(_)) => Ok(None),
+            opened => opened.map(Some),
+        }
+    }
+
+    /// Opens or creates the node's store. Returns `None` if a restore was cut short.
+    pub fn open_store(&self) -> Result<Option<Store>> {
+        match self.read_membership()? {
+            Some(membership) if !membership.is_restoring => {
+                self.options.clone().open_on(self.disk.clone()).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Removes the store, to put a backup in its place. [`Self::set_cluster`] ends the restore.
+    pub fn begin_restore(&self, cluster: &ClusterId) -> Result<BackupWriter> {
+        self.write_membership(&Membership { cluster: cluster.clone(), is_restoring: true })?;
+        BackupWriter::replacing(self.disk.clone())
+    }
+
+    fn read_membership(&self) -> Result<Option<Membership>> {
         self.check_claim()?;
         let read = || -> io::Result<Membership> {
             let file = self.disk.open(Options::REPLICA_FILE, false)?;
@@ -66,19 +109,14 @@ impl Directory {
         }
     }
 
-    /// Fails if the directory has been removed, emptied or replaced since the node started.
-    fn check_claim(&self) -> Result<()> {
-        self.claim.check().map_err(|lost| lost.to_error(self.disk.path()))
-    }
-
-    pub fn set_membership(&self, cluster: &str, is_restoring: bool) -> Result<()> {
+    fn write_membership(&self, membership: &Membership) -> Result<()> {
         self.check_claim()?;
         let write = || {
-            // What the file says of the other files must be true after a crash.
+            // The membership may say that the store is complete, so the store's files must be
+            // durable before it is.
             self.disk.sync_dir()?;
             let file = self.disk.create(DRAFT_NAME)?;
-            let membership = Membership { cluster: cluster.into(), is_restoring };
-            file.write_at(0, &serde_json::to_vec(&membership)?)?;
+            file.write_at(0, &serde_json::to_vec(membership)?)?;
             file.sync()?;
             self.disk.rename(DRAFT_NAME, Options::REPLICA_FILE)?;
             self.disk.sync_dir()
@@ -86,23 +124,8 @@ impl Directory {
         write().map_err(Error::io("write", &self.membership_path()))
     }
 
-    /// The store, if the directory has one.
-    pub fn existing(&self) -> Result<Option<Store>> {
-        match self.options.clone().create(false).open_on(self.disk.clone()) {
-            Err(Error::NotFound(_)) => Ok(None),
-            opened => opened.map(Some),
-        }
-    }
-
-    /// The store, unless it is half replaced.
-    pub fn open(&self) -> Result<Option<Store>> {
-        let is_whole = self.membership()?.is_some_and(|membership| !membership.is_restoring);
-        is_whole.then(|| self.options.clone().open_on(self.disk.clone())).transpose()
-    }
-
-    /// Removes the store, to put a backup in its place.
-    pub fn begin_restore(&self, cluster: &str) -> Result<BackupWriter> {
-        self.set_membership(cluster, true)?;
-        BackupWriter::replacing(self.disk.clone())
+    /// Fails if the directory has been removed, emptied or replaced since the node started.
+    fn check_claim(&self) -> Result<()> {
+        self.claim.check().map_err(|lost| lost.to_error(self.path()))
     }
 }

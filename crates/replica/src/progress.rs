@@ -1,69 +1,64 @@
-//! How far a node has come in the stream, and what keeps it from going on.
+//! How far the node has come in the stream.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
+};
 
 use parking_lot::Mutex;
-use sessiondb::Error;
+use tokio::time::Instant;
 
+use crate::ids::Sequence;
+
+#[derive(Default)]
 pub(crate) struct Progress {
-    /// The first message that has not been applied.
-    next: AtomicU64,
-    /// The last message that is known to exist.
-    end: AtomicU64,
-    /// Whether the stream has gone back, so that its sequence numbers mean nothing here.
-    is_lost: AtomicBool,
-    /// The last failure, until a message of this node's comes through.
-    trouble: Mutex<Option<String>>,
+    /// The sequence of the first message that has not been applied. Only the follower sets it.
+    next_to_apply: AtomicU64,
+    /// The highest sequence at which JetStream has stored a message of this node.
+    last_published: AtomicU64,
+    last_trim: Mutex<Option<AnnouncedTrim>>,
+}
+
+/// A trim of the stream that some node has announced. It may not have finished.
+#[derive(Clone, Copy)]
+pub(crate) struct AnnouncedTrim {
+    /// Where the stream will start after the trim.
+    pub new_start: Sequence,
+    /// When this node applied the announcement.
+    pub seen_at: Instant,
 }
 
 impl Progress {
-    pub fn new() -> Self {
-        let (next, end, is_lost) = Default::default();
-        Self { next, end, is_lost, trouble: Some("the node is catching up".into()).into() }
+    pub fn next_to_apply(&self) -> Sequence {
+        Sequence(self.next_to_apply.load(SeqCst))
     }
 
-    pub fn next(&self) -> u64 {
-        self.next.load(SeqCst)
+    /// Goes to where a newly opened store needs the stream from. That may be further back.
+    pub fn restart_at(&self, sequence: Sequence) {
+        self.next_to_apply.store(sequence.0, SeqCst);
     }
 
-    pub fn move_to(&self, next: u64) {
-        self.next.store(next, SeqCst);
+    /// Moves past the message whose parts have these sequences.
+    pub fn move_past(&self, message: &Range<Sequence>) {
+        debug_assert_eq!(message.start, self.next_to_apply(), "a message was skipped or repeated");
+        debug_assert!(!message.is_empty(), "a message has at least one part");
+        self.next_to_apply.store(message.end.0, SeqCst);
     }
 
+    pub fn note_published(&self, sequence: Sequence) {
+        self.last_published.fetch_max(sequence.0, SeqCst);
+    }
+
+    /// Whether the stream is known to have a message that the node has not applied.
     pub fn is_behind(&self) -> bool {
-        self.end.load(SeqCst) >= self.next()
+        Sequence(self.last_published.load(SeqCst)) >= self.next_to_apply()
     }
 
-    /// Notes where a message was stored, which was made when `next_then` was the next one.
-    pub fn acknowledged(&self, sequence: u64, next_then: u64) {
-        self.end.fetch_max(sequence, SeqCst);
-        if sequence < next_then {
-            self.report(&Error::Unavailable(
-                "the stream has lost messages that this node has applied".into(),
-            ));
-            self.is_lost.store(true, SeqCst);
-        }
+    pub fn note_trim(&self, new_start: Sequence) {
+        *self.last_trim.lock() = Some(AnnouncedTrim { new_start, seen_at: Instant::now() });
     }
 
-    pub fn is_lost(&self) -> bool {
-        self.is_lost.load(SeqCst)
-    }
-
-    pub fn report(&self, error: &Error) {
-        let (reason, mut trouble) = (error.to_string(), self.trouble.lock());
-        if trouble.as_ref() != Some(&reason) && !self.is_lost() {
-            tracing::warn!(reason, "the node cannot keep up with its cluster");
-            *trouble = Some(reason);
-        }
-    }
-
-    pub fn trouble(&self) -> Option<String> {
-        self.trouble.lock().clone()
-    }
-
-    pub fn recovered(&self) {
-        if self.trouble.lock().take().is_some() {
-            tracing::info!("the node is in step with its cluster");
-        }
+    pub fn last_trim(&self) -> Option<AnnouncedTrim> {
+        *self.last_trim.lock()
     }
 }

@@ -1,0 +1,80 @@
+//! Picks the way for each request: a write goes through the stream, and a read goes to the node's
+//! store once that has caught up.
+
+use std::sync::Arc;
+
+use sessiondb::{
+    Error, Result,
+    op::{Effect, Reply, Request, Stamp, Stats},
+};
+
+use crate::{
+    local_store::LocalStore,
+    submitter::Submitter,
+    tasks::Tasks,
+    upkeep::{HealthCheck, Trimmer},
+};
+
+pub(crate) struct Router {
+    pub store: Arc<LocalStore>,
+    pub submitter: Arc<Submitter>,
+    pub trimmer: Arc<Trimmer>,
+    pub health_check: Arc<HealthCheck>,
+    /// Whether reads skip the barrier, and so may miss recent writes.
+    pub stale_reads: bool,
+    pub tasks: Tasks,
+}
+
+impl Router {
+    pub async fn serve(&self, request: Request, stamp: Stamp) -> Result<Reply> {
+        if matches!(request, Request::Close(_)) {
+            self.tasks.stop().await;
+            self.store.close().await;
+            return Ok(Reply::Close(()));
+        }
+        if self.tasks.are_stopped() {
+            return Err(Error::Closed);
+        }
+        // Writes are known by their effect, so that a new kind of write needs no change here.
+        match request.access().effect {
+            Effect::Write => self.submitter.submit(request, stamp).await?.reply,
+            Effect::Read | Effect::Upkeep => self.serve_read_or_upkeep(request).await,
+        }
+    }
+
+    async fn serve_read_or_upkeep(&self, request: Request) -> Result<Reply> {
+        match request {
+            Request::Purge(_) => self.trimmer.purge().await.map(Reply::Purge),
+            Request::Ready(_) => self.health_check.check_ready().await.map(Reply::Ready),
+            Request::GetStats(_) => self.stats().await.map(Reply::GetStats),
+            request => {
+                if !self.stale_reads && must_see_earlier_writes(&request) {
+                    self.submitter.pass_barrier().await?;
+                }
+                self.store.get()?.backend().call(request, Stamp::default()).await
+            }
+        }
+    }
+
+    /// Trouble with the cluster is no error here. It is given as the reason why writes fail.
+    async fn stats(&self) -> Result<Stats> {
+        let caught_up = self.submitter.pass_barrier().await;
+        let ready = self.health_check.check_ready().await;
+        let mut stats = self.store.get()?.stats().await?;
+        stats.write_failure = caught_up.and(ready).err().map(|trouble| trouble.to_string());
+        Ok(stats)
+    }
+}
+
+/// Whether the node has to catch up before it serves a request. That is the safe default.
+fn must_see_earlier_writes(request: &Request) -> bool {
+    match request {
+        // A watch waits for writes by itself.
+        Request::Watch(_) => false,
+        // These are about this node's own files.
+        Request::Compact(_) | Request::Verify(_) => false,
+        // The first read of a backup fixes what the later ones return.
+        Request::ReadBackup(read) => read.offset == 0,
+        _ => true,
+    }
+}
