@@ -17,17 +17,22 @@ use sessiondb_sim::{Comparison, Dice};
 use crate::{Nats, key, rig::eventually, suite::behaves};
 
 /// Gives each request to the next node. A backup stays with the one that began it.
-struct Spread([Store; 3], AtomicUsize);
+struct RoundRobin {
+    nodes: [Store; 3],
+    turn: AtomicUsize,
+}
 
-impl Spread {
+impl RoundRobin {
     fn pick(&self, request: &Request) -> Arc<dyn Backend> {
-        self.0
-            [self.1.fetch_add(usize::from(!matches!(request, Request::ReadBackup(_))), Relaxed) % 3]
-            .backend()
+        let turn = match request {
+            Request::ReadBackup(_) => self.turn.load(Relaxed),
+            _ => self.turn.fetch_add(1, Relaxed),
+        };
+        self.nodes[turn % self.nodes.len()].backend()
     }
 }
 
-impl Backend for Spread {
+impl Backend for RoundRobin {
     fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
         self.pick(&request).call(request, stamp)
     }
@@ -50,7 +55,7 @@ fn three_nodes_behave_as_one_store() {
             });
             joined.unwrap()
         });
-        behaves(&Store::from_backend(Spread(nodes, 0.into())), comparison);
+        behaves(&Store::from_backend(RoundRobin { nodes, turn: AtomicUsize::new(0) }), comparison);
     }
 }
 
@@ -88,7 +93,8 @@ fn erasure_reaches_the_stream_the_backups_and_every_node() {
     let messages = |stream: &str| {
         nats.runtime.block_on(async {
             let stream = nats.jetstream().await.get_stream(stream).await.unwrap();
-            let (state, mut payloads) = (&stream.cached_info().state, Vec::new());
+            let state = &stream.cached_info().state;
+            let mut payloads = Vec::new();
             for sequence in state.first_sequence..=state.last_sequence {
                 payloads
                     .extend(stream.get_raw_message(sequence).await.map(|message| message.payload));

@@ -12,19 +12,26 @@ use sessiondb_net::Connect;
 use sessiondb_replica::REQUEST_TIME;
 
 use crate::{
-    Nats, alone, key,
+    Nats, key, lock_machine,
     rig::{Process, Rig, TOKEN, eventually},
 };
 
-const NODE: &[&str] = &["--trim-after", "300000"];
+/// The nodes trim often, so that faults meet backups and restores too.
+const NODE_ARGUMENTS: &[&str] = &["--trim-after", "300000"];
 
 fn signal(process: &Process, name: &str) {
     let id = process.child.as_ref().unwrap().id().to_string();
     assert!(Command::new("kill").args([name, &id]).status().unwrap().success());
 }
 
+fn pause(process: &Process, time: Duration) {
+    signal(process, "-STOP");
+    sleep(time);
+    signal(process, "-CONT");
+}
+
 /// Makes a call until it has a definite answer.
-fn insist<T>(call: impl Fn() -> Result<T>) -> Result<T> {
+fn until_answered<T>(call: impl Fn() -> Result<T>) -> Result<T> {
     let mut result = Err(Error::Closed);
     eventually("a call is answered", || {
         result = call();
@@ -33,18 +40,22 @@ fn insist<T>(call: impl Fn() -> Result<T>) -> Result<T> {
     result
 }
 
-/// Appends and pops, which no event id could make safe to retry. Each adds one to the revision.
+/// Appends three events and pops one, over and over. Only its request id makes a pop safe to retry.
+/// Each write adds one to the session's revision.
 fn write(client: &Store, id: &str, acknowledged: &AtomicU64, stop: &AtomicBool) {
     while !stop.load(SeqCst) {
-        let (count, request_id) = (acknowledged.load(SeqCst), fastrand::u128(..));
-        let event = Event::user(&"word ".repeat(if count % 400 == 50 { 300_000 } else { 100 }))
-            .with_id(&count.to_string());
+        let count = acknowledged.load(SeqCst);
+        let request_id = fastrand::u128(..);
+        // Now and then an event is larger than a NATS message.
+        let word_count = if count % 400 == 50 { 300_000 } else { 100 };
+        let event = Event::user(&"word ".repeat(word_count)).with_id(&count.to_string());
         if count % 4 == 3 {
-            let popped = insist(|| client.pop(&key(id)).request_id(request_id).wait());
+            let popped = until_answered(|| client.pop(&key(id)).request_id(request_id).wait());
             assert_eq!(popped.unwrap().unwrap().id(), (count - 1).to_string());
         } else {
-            let version =
-                insist(|| client.append(&key(id), event.clone()).request_id(request_id).wait());
+            let version = until_answered(|| {
+                client.append(&key(id), event.clone()).request_id(request_id).wait()
+            });
             assert_eq!(version.unwrap().revision, count + 1);
         }
         acknowledged.store(count + 1, SeqCst);
@@ -56,19 +67,25 @@ fn read(clients: &[Store], id: &str, acknowledged: &AtomicU64, stop: &AtomicBool
     let mut seen = 0;
     for client in clients.iter().cycle().take_while(|_| !stop.load(SeqCst)) {
         let least = seen.max(acknowledged.load(SeqCst));
-        seen = insist(|| client.get(&key(id)).last(0).wait()).unwrap().unwrap().version.revision;
+        seen = until_answered(|| client.get(&key(id)).last(0).wait())
+            .unwrap()
+            .unwrap()
+            .version
+            .revision;
         assert!(seen >= least, "a read went back from {least} to {seen}");
     }
 }
 
+/// Lets two nodes append at the same version, over and over. Exactly one must win each time.
 /// Returns how many races there were.
 fn race(clients: &[Store], stop: &AtomicBool) -> u64 {
-    let (mut version, mut count) =
-        (insist(|| clients[0].create(&key("race")).request_id(1).wait()).unwrap().version, 0);
+    let created = until_answered(|| clients[0].create(&key("race")).request_id(1).wait());
+    let mut version = created.unwrap().version;
+    let mut count = 0;
     while !stop.load(SeqCst) {
         let append = |client: &Store| {
             let event = Event::user("mine");
-            insist(|| client.append(&key("race"), event.clone()).if_version(version).wait())
+            until_answered(|| client.append(&key("race"), event.clone()).if_version(version).wait())
         };
         let [a, b] = [count, count + 1].map(|index| &clients[index as usize % 3]);
         let outcomes = scope(|scope| {
@@ -84,27 +101,41 @@ fn race(clients: &[Store], stop: &AtomicBool) -> u64 {
     count
 }
 
-fn harm(rig: &mut Rig, nodes: &mut [Process], round: usize) {
-    let (index, pause) = (fastrand::usize(..3), Duration::from_millis(fastrand::u64(500..4000)));
-    eprintln!("fault {} on number {index}, for {pause:?}", round % 5);
-    match round % 5 {
-        kind @ (0 | 4) => {
-            nodes[index].kill();
-            (kind == 4)
-                .then(|| std::fs::remove_dir_all(rig.path(&format!("node-{index}"))).unwrap());
-            sleep(pause);
-            nodes[index] = rig.node(index, NODE);
-        }
-        1 => {
-            rig.servers[index].kill();
-            sleep(pause);
-            rig.servers[index].start();
-        }
-        kind => {
-            let process = if kind == 2 { &nodes[index] } else { &rig.servers[index] };
-            signal(process, "-STOP");
-            sleep(pause * 2);
-            signal(process, "-CONT");
+#[derive(Debug, Clone, Copy)]
+enum Fault {
+    KillNode,
+    KillServer,
+    PauseNode,
+    PauseServer,
+    /// Kills a node, and empties its directory.
+    WipeNode,
+}
+
+impl Fault {
+    const ALL: [Self; 5] =
+        [Self::KillNode, Self::KillServer, Self::PauseNode, Self::PauseServer, Self::WipeNode];
+
+    /// Causes the fault in a random node or NATS server, and ends it after a random time.
+    fn cause(self, rig: &mut Rig, nodes: &mut [Process]) {
+        let index = fastrand::usize(..3);
+        let time = Duration::from_millis(fastrand::u64(500..4000));
+        eprintln!("{self:?} on number {index}, for {time:?}");
+        match self {
+            Self::KillNode | Self::WipeNode => {
+                nodes[index].kill();
+                if matches!(self, Self::WipeNode) {
+                    std::fs::remove_dir_all(rig.path(&format!("node-{index}"))).unwrap();
+                }
+                sleep(time);
+                nodes[index] = rig.node(index, NODE_ARGUMENTS);
+            }
+            Self::KillServer => {
+                rig.servers[index].kill();
+                sleep(time);
+                rig.servers[index].start();
+            }
+            Self::PauseNode => pause(&nodes[index], time * 2),
+            Self::PauseServer => pause(&rig.servers[index], time * 2),
         }
     }
 }
@@ -121,12 +152,18 @@ impl Drop for Stop<'_> {
 /// `SESSIONDB_FAULTS` sets how many faults there are. The default is one of each kind.
 #[test]
 fn faults_under_load_lose_nothing_double_nothing_and_never_show_the_past() {
-    let (_alone, mut rig) = (alone(), Rig::start());
-    let mut nodes = [0, 1, 2].map(|index| rig.node(index, NODE));
+    let _machine = lock_machine();
+    let mut rig = Rig::start();
+    let mut nodes = [0, 1, 2].map(|index| rig.node(index, NODE_ARGUMENTS));
     let clients = &[0, 1, 2].map(|first| rig.client(first));
-    let (ids, counts, stop) =
-        (["0", "1", "2", "3", "4", "5"], &[0; 6].map(AtomicU64::new), &AtomicBool::new(false));
-    ids.iter().for_each(|id| drop(clients[0].create(&key(id)).wait().unwrap()));
+    let ids = ["0", "1", "2", "3", "4", "5"];
+    let counts = &ids.map(|_| AtomicU64::new(0));
+    let stop = &AtomicBool::new(false);
+    for id in ids {
+        clients[0].create(&key(id)).wait().unwrap();
+    }
+    let fault_count =
+        std::env::var("SESSIONDB_FAULTS").map_or(Fault::ALL.len(), |count| count.parse().unwrap());
 
     let races = scope(|scope| {
         let stopper = Stop(stop);
@@ -135,9 +172,8 @@ fn faults_under_load_lose_nothing_double_nothing_and_never_show_the_past() {
             scope.spawn(move || read(clients, id, count, stop));
         }
         let races = scope.spawn(|| race(clients, stop));
-        for round in 0..std::env::var("SESSIONDB_FAULTS").map_or(5, |count| count.parse().unwrap())
-        {
-            harm(&mut rig, &mut nodes, round);
+        for fault in Fault::ALL.into_iter().cycle().take(fault_count) {
+            fault.cause(&mut rig, &mut nodes);
             let before = counts.each_ref().map(|count| count.load(SeqCst));
             eventually("every writer goes on", || {
                 counts.iter().zip(before).all(|(count, before)| count.load(SeqCst) > before + 40)
@@ -151,9 +187,10 @@ fn faults_under_load_lose_nothing_double_nothing_and_never_show_the_past() {
         let client = Connect::new().token(TOKEN).open(rig.url(node)).unwrap();
         for (id, count) in ids.into_iter().zip(counts) {
             let count = count.load(SeqCst);
+            // Of every four writes, the fourth pops the event of the third.
             let kept =
                 (0..count).filter(|index| index % 4 < 2 || (index % 4 == 2 && index + 1 == count));
-            let session = insist(|| client.get(&key(id)).wait()).unwrap().unwrap();
+            let session = until_answered(|| client.get(&key(id)).wait()).unwrap().unwrap();
             assert!(session.events.iter().map(|event| event.id().parse::<u64>().unwrap()).eq(kept));
         }
         assert_eq!(client.get(&key("race")).wait().unwrap().unwrap().event_count(), races);
@@ -187,6 +224,6 @@ fn without_a_quorum_requests_fail_in_time_and_service_returns_by_itself() {
     }
 
     nats.rig.servers[0].start();
-    assert_eq!(insist(|| node.get(&key("s")).wait()).unwrap().unwrap().events, []);
-    insist(|| node.delete(&key("s")).wait()).unwrap();
+    assert_eq!(until_answered(|| node.get(&key("s")).wait()).unwrap().unwrap().events, []);
+    until_answered(|| node.delete(&key("s")).wait()).unwrap();
 }

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use sessiondb_net::Connect;
 
 use crate::{
-    alone, key,
-    rig::{Process, ROOT, TOKEN, certify, eventually, free_ports},
+    key, lock_machine,
+    rig::{Process, ROOT, TOKEN, eventually, free_ports, write_certificate},
 };
 
 fn jwt(issuer: &KeyPair, subject: &KeyPair, claims: Value) -> String {
@@ -22,15 +22,20 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, claims: Value) -> String {
     format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).unwrap()))
 }
 
-/// A server's configuration, and the credentials file of its one user.
-fn configuration(port: u16) -> (Value, String) {
+struct NatsFiles {
+    configuration: Value,
+    /// The credentials file of the server's one user.
+    credentials: String,
+}
+
+fn nats_files(port: u16) -> NatsFiles {
     let (operator, user) = (KeyPair::new_operator(), KeyPair::new_user());
     let [system, account] = [(); 2].map(|()| KeyPair::new_account());
     let limits = json!({
         "conn": -1, "subs": -1, "data": -1, "payload": -1,
         "mem_storage": -1, "disk_storage": -1, "streams": -1, "consumer": -1,
     });
-    let server = json!({
+    let configuration = json!({
         "listen": format!("127.0.0.1:{port}"),
         "jetstream": {"store_dir": "nats"},
         "tls": {"cert_file": "cert.pem", "key_file": "key.pem", "ca_file": "cert.pem", "verify": true},
@@ -45,21 +50,22 @@ fn configuration(port: u16) -> (Value, String) {
     let claims = json!({"type": "user", "version": 2, "subs": -1, "data": -1, "payload": -1});
     let blocks =
         [("NATS USER JWT", jwt(&account, &user, claims)), ("USER NKEY SEED", user.seed().unwrap())];
-    (
-        server,
-        blocks
-            .map(|(name, text)| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n"))
-            .concat(),
-    )
+    let credentials = blocks
+        .map(|(name, text)| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n"))
+        .concat();
+    NatsFiles { configuration, credentials }
 }
 
 #[test]
 fn a_node_gets_in_with_its_credentials_and_certificate_and_not_without_either() {
-    let (_alone, folder, ports) = (alone(), tempfile::tempdir().unwrap(), free_ports(2));
-    let (dir, (server, credentials)) = (folder.path(), configuration(ports[0]));
-    fs::write(dir.join("nats.conf"), format!("{server:#}")).unwrap();
+    let _machine = lock_machine();
+    let folder = tempfile::tempdir().unwrap();
+    let dir = folder.path();
+    let [nats_port, node_port] = free_ports();
+    let NatsFiles { configuration, credentials } = nats_files(nats_port);
+    fs::write(dir.join("nats.conf"), format!("{configuration:#}")).unwrap();
     fs::write(dir.join("user.creds"), credentials).unwrap();
-    certify(dir);
+    write_certificate(dir);
     let process = |program: &str, arguments: &str| {
         let mut command = Command::new(program);
         command
@@ -72,22 +78,21 @@ fn a_node_gets_in_with_its_credentials_and_certificate_and_not_without_either() 
         process
     };
     let _nats = process(&format!("{ROOT}/target/tools/nats-server"), "--config nats.conf");
-    eventually("NATS listens", || std::net::TcpStream::connect(("127.0.0.1", ports[0])).is_ok());
+    eventually("NATS listens", || std::net::TcpStream::connect(("127.0.0.1", nats_port)).is_ok());
 
     let node = |login: &str| {
-        let own = format!("serve node --token {TOKEN} --listen 127.0.0.1:{}", ports[1]);
-        let nats = format!("--nats tls://127.0.0.1:{} --nats-ca cert.pem --replicas 1", ports[0]);
+        let own = format!("serve node --token {TOKEN} --listen 127.0.0.1:{node_port}");
+        let nats = format!("--nats tls://127.0.0.1:{nats_port} --nats-ca cert.pem --replicas 1");
         process(env!("CARGO_BIN_EXE_sessiondb"), &format!("{own} {nats} {login}"))
     };
-    let halves = ["--nats-creds user.creds", "--nats-cert cert.pem --nats-key key.pem"];
-    for mut refused in halves.into_iter().map(node) {
+    let login_halves = ["--nats-creds user.creds", "--nats-cert cert.pem --nats-key key.pem"];
+    for mut refused in login_halves.into_iter().map(node) {
         let child = refused.child.as_mut().unwrap();
         eventually("the node fails", || {
             child.try_wait().unwrap().is_some_and(|status| !status.success())
         });
     }
-    let _node = node(&halves.join(" "));
-    let client =
-        Connect::new().token(TOKEN).open(format!("http://127.0.0.1:{}", ports[1])).unwrap();
+    let _node = node(&login_halves.join(" "));
+    let client = Connect::new().token(TOKEN).open(format!("http://127.0.0.1:{node_port}")).unwrap();
     eventually("the node takes a write", || client.create(&key("s")).wait().is_ok());
 }

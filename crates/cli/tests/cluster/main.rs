@@ -24,8 +24,9 @@ fn key(id: &str) -> SessionKey {
     SessionKey::new("app", "user", id)
 }
 
-/// One cluster at a time has the machine, since the time-outs under test are real.
-fn alone() -> MutexGuard<'static, ()> {
+/// Lets one test run at a time. The time-outs under test are real, and two clusters would slow each
+/// other enough to hit them.
+fn lock_machine() -> MutexGuard<'static, ()> {
     static MACHINE: Mutex<()> = Mutex::new(());
     MACHINE.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
@@ -34,15 +35,16 @@ fn alone() -> MutexGuard<'static, ()> {
 struct Nats {
     runtime: Runtime,
     rig: Rig,
-    _alone: MutexGuard<'static, ()>,
+    _machine: MutexGuard<'static, ()>,
 }
 
 impl Nats {
     fn start() -> Self {
-        let _alone = alone();
-        Self { runtime: Runtime::new().unwrap(), rig: Rig::start(), _alone }
+        let _machine = lock_machine();
+        Self { runtime: Runtime::new().unwrap(), rig: Rig::start(), _machine }
     }
 
+    /// Starts a node in the directory with this name, with the default settings after `change`.
     fn join(&self, dir: &str, change: impl FnOnce(&mut Settings)) -> Result<Store> {
         let mut settings = Settings::default();
         change(&mut settings);
@@ -54,6 +56,7 @@ impl Nats {
         ))
     }
 
+    /// Starts a node with the default settings.
     fn member(&self, dir: &str) -> Store {
         self.join(dir, |_| ()).unwrap()
     }

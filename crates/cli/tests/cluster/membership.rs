@@ -12,7 +12,7 @@ fn assert_refused<T: std::fmt::Debug>(result: Result<T>, reason: &str) {
     assert!(result.as_ref().is_err_and(|error| error.to_string().contains(reason)), "{result:?}");
 }
 
-fn say(store: &Store, text: &str) {
+fn append_text(store: &Store, text: &str) {
     store.append(&key("s"), Event::user(text)).create_if_missing().wait().unwrap();
 }
 
@@ -23,13 +23,13 @@ fn leave(node: Store) {
 #[test]
 fn a_store_seeds_a_cluster_and_nodes_start_from_its_newest_backup() {
     let nats = Nats::start();
-    say(&Store::open(nats.path("seed")).unwrap(), "alone");
+    append_text(&Store::open(nats.path("seed")).unwrap(), "alone");
     let seed = nats.join("seed", |settings| settings.trim_after_bytes = 100_000).unwrap();
     let late = nats.member("late");
-    say(&late, "together");
+    append_text(&late, "together");
     leave(late);
 
-    (0..20).for_each(|_| say(&seed, &"x".repeat(10_000)));
+    (0..20).for_each(|_| append_text(&seed, &"x".repeat(10_000)));
     let stream = nats
         .runtime
         .block_on(async { nats.jetstream().await.get_stream("sessiondb-default").await })
@@ -37,7 +37,7 @@ fn a_store_seeds_a_cluster_and_nodes_start_from_its_newest_backup() {
     eventually("the stream is trimmed", || {
         nats.runtime.block_on(stream.get_info()).unwrap().state.bytes < 100_000
     });
-    say(&seed, "after the backup");
+    append_text(&seed, "after the backup");
     let expected = seed.get(&key("s")).wait().unwrap();
     assert_eq!(expected.as_ref().unwrap().events.len(), 23);
     for dir in ["late", "empty"] {
@@ -50,14 +50,14 @@ fn what_belongs_to_another_cluster_or_release_is_refused() {
     let nats = Nats::start();
     let named = |dir: &str, name: &str| nats.join(dir, |settings| settings.name = name.into());
     let (first, second) = (named("a", "a").unwrap(), named("b", "b").unwrap());
-    say(&first, "");
+    append_text(&first, "");
     leave(first);
     assert_refused(named("a", "b"), "another cluster");
     assert_refused(named("a", "none"), "no stream");
     assert_refused(named("b", "b"), "in use");
     assert_refused(named("c", "a.>"), "name");
     assert_refused(Store::open(nats.path("a")), "belongs to a node");
-    say(&Store::open(nats.path("own")).unwrap(), "");
+    append_text(&Store::open(nats.path("own")).unwrap(), "");
     assert_refused(named("own", "b"), "a store of its own");
 
     let stranger = ConnectOptions::new().add_root_certificates(nats.path("cert.pem"));
@@ -72,7 +72,7 @@ fn what_belongs_to_another_cluster_or_release_is_refused() {
         "authorization",
     );
 
-    say(&second, "");
+    append_text(&second, "");
     nats.runtime.block_on(async {
         let (jetstream, mut headers) = (nats.jetstream().await, async_nats::HeaderMap::new());
         jetstream.create_stream("sessiondb-foreign").await.unwrap();

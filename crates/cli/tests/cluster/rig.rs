@@ -45,25 +45,25 @@ pub struct Rig {
     /// The servers' URLs, with commas between.
     pub urls: String,
     /// Where the nodes listen.
-    ports: Vec<u16>,
+    node_ports: [u16; 3],
     folder: tempfile::TempDir,
 }
 
 /// Ports below the range that connections take theirs from, so that they stay free over a restart.
-pub fn free_ports(count: usize) -> Vec<u16> {
+pub fn free_ports<const COUNT: usize>() -> [u16; COUNT] {
     let bind = || TcpListener::bind(("127.0.0.1", fastrand::u16(10_000..30_000))).ok();
-    let listeners: Vec<_> = std::iter::repeat_with(bind).flatten().take(count).collect();
-    listeners.iter().map(|listener| listener.local_addr().unwrap().port()).collect()
+    let listeners: Vec<_> = std::iter::repeat_with(bind).flatten().take(COUNT).collect();
+    std::array::from_fn(|index| listeners[index].local_addr().unwrap().port())
 }
 
 /// Writes `cert.pem` and `key.pem`, for loopback.
-pub fn certify(dir: &Path) {
+pub fn write_certificate(dir: &Path) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     fs::write(dir.join("cert.pem"), made.cert.pem()).unwrap();
     fs::write(dir.join("key.pem"), made.signing_key.serialize_pem()).unwrap();
 }
 
-/// Waits for something that takes a cluster a moment.
+/// Waits until `is_done`, and fails the test if that takes too long.
 pub fn eventually(what: &str, mut is_done: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_done() {
@@ -74,25 +74,25 @@ pub fn eventually(what: &str, mut is_done: impl FnMut() -> bool) {
 
 impl Rig {
     pub fn start() -> Self {
-        let (folder, ports) =
-            (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), free_ports(9));
-        let urls = Vec::from_iter(ports[..3].iter().map(|port| format!("tls://127.0.0.1:{port}")))
-            .join(",");
-        let mut rig = Self { servers: Vec::new(), urls, ports: ports[6..].into(), folder };
-        certify(rig.folder.path());
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let ports: [u16; 9] = free_ports();
+        let [client_ports, route_ports, node_ports] = ports.as_chunks::<3>().0.try_into().unwrap();
+        let urls = client_ports.map(|port| format!("tls://127.0.0.1:{port}")).join(",");
+        let mut rig = Self { servers: Vec::new(), urls, node_ports, folder };
+        write_certificate(rig.folder.path());
         for index in 0..3 {
             let mut command = Command::new(format!("{ROOT}/target/tools/nats-server"));
             command
                 .args(["--config", &format!("{ROOT}/deploy/nats.conf")])
                 .stderr(rig.log(&format!("nats-{index}")));
             let quoted = |name: &str| format!("{:?}", rig.path(name));
-            let route = |number: usize| {
-                (format!("NATS_ROUTE_{number}"), format!("nats://127.0.0.1:{}", ports[2 + number]))
+            let route = |(number, port)| {
+                (format!("NATS_ROUTE_{number}"), format!("nats://127.0.0.1:{port}"))
             };
-            command.envs((1..=3).map(route)).envs([
+            command.envs((1..).zip(route_ports).map(route)).envs([
                 ("NATS_NAME", format!("nats-{index}")),
-                ("NATS_LISTEN", format!("127.0.0.1:{}", ports[index])),
-                ("NATS_ROUTE_LISTEN", format!("127.0.0.1:{}", ports[3 + index])),
+                ("NATS_LISTEN", format!("127.0.0.1:{}", client_ports[index])),
+                ("NATS_ROUTE_LISTEN", format!("127.0.0.1:{}", route_ports[index])),
                 ("NATS_DIR", quoted(&format!("nats-{index}"))),
                 ("NATS_PASSWORD", PASSWORD.into()),
                 ("NATS_ADMIN_PASSWORD", ADMIN_PASSWORD.into()),
@@ -104,7 +104,9 @@ impl Rig {
             rig.servers[index].start();
         }
         eventually("NATS listens", || {
-            ports[..3].iter().all(|port| std::net::TcpStream::connect(("127.0.0.1", *port)).is_ok())
+            client_ports
+                .iter()
+                .all(|port| std::net::TcpStream::connect(("127.0.0.1", *port)).is_ok())
         });
         rig
     }
@@ -134,8 +136,8 @@ impl Rig {
 
     /// Starts the node in the directory `node-INDEX`, and waits until it listens.
     pub fn node(&self, index: usize, arguments: &[&str]) -> Process {
-        let (name, mut command) =
-            (format!("node-{index}"), Command::new(env!("CARGO_BIN_EXE_sessiondb")));
+        let name = format!("node-{index}");
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sessiondb"));
         command
             .arg("serve")
             .arg(self.path(&name))
@@ -148,7 +150,7 @@ impl Rig {
             "--nats-user",
             "sessiondb",
             "--listen",
-            &format!("127.0.0.1:{}", self.ports[index]),
+            &format!("127.0.0.1:{}", self.node_ports[index]),
         ]);
         command.envs([("SESSIONDB_TOKEN", TOKEN), ("SESSIONDB_NATS_PASSWORD", PASSWORD)]);
         command.stdout(Stdio::piped()).stderr(self.log(&name));
@@ -160,7 +162,7 @@ impl Rig {
     }
 
     pub fn url(&self, node: usize) -> String {
-        format!("http://127.0.0.1:{}", self.ports[node % 3])
+        format!("http://127.0.0.1:{}", self.node_ports[node % 3])
     }
 
     /// A client of all the nodes, which begins with one of them.
@@ -174,9 +176,12 @@ impl Rig {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        for name in
-            (0..3).filter(|_| std::thread::panicking()).map(|index| format!("node-{index}.log"))
-        {
+        if !std::thread::panicking() {
+            return;
+        }
+        // The test has failed, so show what the nodes logged.
+        for index in 0..3 {
+            let name = format!("node-{index}.log");
             eprintln!("{name}:\n{}", fs::read_to_string(self.path(&name)).unwrap_or_default());
         }
     }
