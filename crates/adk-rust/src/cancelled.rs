@@ -1,7 +1,7 @@
 //! Finishes the writes whose callers have dropped them.
 //!
-//! A write that the store has queued happens even if its future is dropped, and dropping cannot wait.
-//! So the future is kept, and every later call waits for it before it looks at the store.
+//! A write that the store has queued happens even if its future is dropped, and `drop` cannot wait for
+//! that. So the future is kept, and every later call waits for it before it uses the store.
 
 use std::{
     pin::pin,
@@ -15,17 +15,18 @@ use futures_util::{
 use sessiondb::{Result, op::Pending};
 use tokio::sync::Notify;
 
-type Unfinished = Shared<BoxFuture<'static, ()>>;
+/// A cancelled write, which several later calls can wait for at once.
+type UnfinishedWrite = Shared<BoxFuture<'static, ()>>;
 
 #[derive(Debug, Default)]
 pub struct CancelledWrites {
-    unfinished: Mutex<Vec<Unfinished>>,
+    unfinished: Mutex<Vec<UnfinishedWrite>>,
     added: Notify,
 }
 
 impl CancelledWrites {
     /// Waits until each write that has been cancelled so far has been stored or refused.
-    pub async fn settle(&self) {
+    pub async fn finish_all(&self) {
         let unfinished = self.lock().clone();
         if !unfinished.is_empty() {
             join_all(unfinished).await;
@@ -35,9 +36,9 @@ impl CancelledWrites {
 
     /// Runs a write after those that were cancelled, and keeps it if it is cancelled too.
     pub async fn run<T: 'static>(&self, write: Pending<T>) -> Result<T> {
-        self.settle().await;
-        let mut running = Running { write: None, cancelled: self };
-        let result = match select(running.write.insert(write), pin!(self.keep_settling())).await {
+        self.finish_all().await;
+        let mut running = RunningWrite { write: None, cancelled: self };
+        let result = match select(running.write.insert(write), pin!(self.keep_finishing())).await {
             Either::Left((result, _)) => result,
             Either::Right((never, _)) => match never {},
         };
@@ -45,28 +46,30 @@ impl CancelledWrites {
         result
     }
 
-    /// A write that is cancelled while the store's queue is full keeps its place in line. The writes
-    /// behind it must move it along.
-    async fn keep_settling(&self) -> std::convert::Infallible {
+    /// Finishes the writes that are cancelled while another one runs. It never returns.
+    ///
+    /// A write that is cancelled while it waits for room in the store's queue keeps its place in
+    /// line. If nothing polled it, the writes behind it would wait for ever.
+    async fn keep_finishing(&self) -> std::convert::Infallible {
         loop {
             let added = self.added.notified();
-            self.settle().await;
+            self.finish_all().await;
             added.await;
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Unfinished>> {
-        self.unfinished.lock().expect("no holder panics")
+    fn lock(&self) -> MutexGuard<'_, Vec<UnfinishedWrite>> {
+        self.unfinished.lock().expect("nothing panics while it holds the lock")
     }
 }
 
-/// Hands its write over if it is dropped before the write has finished.
-struct Running<'a, T: 'static> {
+/// Adds its write to the cancelled ones if it is dropped before the write has finished.
+struct RunningWrite<'a, T: 'static> {
     write: Option<Pending<T>>,
     cancelled: &'a CancelledWrites,
 }
 
-impl<T> Drop for Running<'_, T> {
+impl<T> Drop for RunningWrite<'_, T> {
     fn drop(&mut self) {
         // A future that has panicked must not be polled again.
         if let Some(write) = self.write.take().filter(|_| !std::thread::panicking()) {

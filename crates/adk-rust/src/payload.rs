@@ -2,13 +2,13 @@
 //!
 //! The payload is the event's own JSON. That would spell each inline byte as a number, so an event that
 //! has such bytes is stored in sections instead: a zero byte, the JSON with its byte fields empty, and
-//! then the bytes of each field in order. Each section follows its length, as a little-endian `u64`.
+//! then the bytes of each field in order. Before each section is its length, as a little-endian `u64`.
 
 use adk_core::{EmbeddedResource, Event, Part};
 use serde::Deserialize;
 use sessiondb::{Error, Json};
 
-/// No JSON starts with this byte.
+/// The first byte of a payload in sections. No JSON starts with it.
 const HAS_SECTIONS: u8 = 0;
 
 /// The copies of the whole prompt and of the response that an agent attaches for tracing.
@@ -41,10 +41,10 @@ pub fn decode(payload: &[u8]) -> Result<Event, String> {
     let Some(mut sections) = payload.strip_prefix(&[HAS_SECTIONS]) else {
         return from_json(payload);
     };
-    let mut next = || take_section(&mut sections).ok_or("it ends too early");
-    let mut event = from_json(next()?)?;
+    let mut next_section = || take_section(&mut sections).ok_or("it ends too early");
+    let mut event = from_json(next_section()?)?;
     for field in byte_fields(&mut event) {
-        *field = next()?.into();
+        *field = next_section()?.into();
     }
     Ok(event)
 }
@@ -63,9 +63,10 @@ fn from_json(json: &[u8]) -> Result<Event, String> {
     Event::deserialize(&mut reader).map_err(|error| error.to_string())
 }
 
-/// Which fields these are, and their order, is part of the stored layout.
+/// The fields of an event that hold bytes. Stored payloads depend on which these are, and on their order.
 fn byte_fields(event: &mut Event) -> Vec<&mut Vec<u8>> {
-    let summary = event.actions.compaction.as_mut().map(|done| &mut done.compacted_content);
+    let summary =
+        event.actions.compaction.as_mut().map(|compaction| &mut compaction.compacted_content);
     let contents = event.llm_response.content.iter_mut().chain(summary);
     let mut fields = Vec::new();
     for part in contents.flat_map(|content| &mut content.parts) {

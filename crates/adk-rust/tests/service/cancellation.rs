@@ -1,4 +1,4 @@
-//! A call that is dropped in mid-write is never stored behind a later call's back.
+//! A write whose call is dropped is never stored after a later call has read the session.
 
 use std::sync::Arc;
 
@@ -38,7 +38,8 @@ impl Backend for Delayed {
 
 #[tokio::test]
 async fn the_next_call_waits_for_a_dropped_write_even_if_a_call_between_was_dropped_too() {
-    let (store, permits) = (Store::in_memory().unwrap(), Arc::new(Semaphore::new(1)));
+    let store = Store::in_memory().unwrap();
+    let permits = Arc::new(Semaphore::new(1));
     let service = Service::new(Store::from_backend(Delayed { store, permits: permits.clone() }));
     create(&service, "user").await;
     let identity = crate::request().try_identity().unwrap();

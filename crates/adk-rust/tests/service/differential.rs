@@ -17,7 +17,7 @@ use sessiondb_adk::Service;
 use crate::stored_events::parts_with_bytes;
 
 /// The words by which callers tell the errors of adk-rust's own services apart.
-const WORDS: [&str; 4] = [
+const ERROR_WORDS: [&str; 4] = [
     "session not found",
     "was not found for app",
     "target event not found",
@@ -100,8 +100,9 @@ impl Generator {
     fn event(&mut self) -> Event {
         let invocation_id = self.text().repeat(self.random.choice([1, 400]).unwrap());
         let mut event = Event::with_id(Self::event_id(self.step), invocation_id);
-        (event.timestamp, event.author, event.branch) =
-            (Self::time(self.step), self.text(), self.text());
+        event.timestamp = Self::time(self.step);
+        event.author = self.text();
+        event.branch = self.text();
         event.actions.state_delta =
             self.state(&["k", "", "a\0/é", "app:k", "app:", "user:k", "temp:k"]);
         event.provider_metadata.insert(self.text(), self.text());
@@ -161,7 +162,9 @@ impl Generator {
 
 /// A result, with an error cut down to the words that callers look for.
 fn comparable(result: Result<Value>) -> std::result::Result<Value, Option<&'static str>> {
-    result.map_err(|error: AdkError| WORDS.into_iter().find(|words| error.message.contains(words)))
+    result.map_err(|error: AdkError| {
+        ERROR_WORDS.into_iter().find(|words| error.message.contains(words))
+    })
 }
 
 async fn compare(seed: u64, ours: &dyn SessionService, reference: &dyn SessionService) {
@@ -175,7 +178,8 @@ async fn compare(seed: u64, ours: &dyn SessionService, reference: &dyn SessionSe
             let expected = comparable(call.make(reference).await);
             assert_eq!(comparable(call.make(ours).await), expected, "{context}");
         } else {
-            // The call is dropped after its first poll. The next call shows for good whether it landed.
+            // The call is dropped after its first poll. The next read shows whether it was stored,
+            // and that must not change later.
             drop(call.make(ours).now_or_never());
             if comparable(get.make(ours).await) != comparable(get.make(reference).await) {
                 call.make(reference).await.unwrap();
