@@ -2,21 +2,32 @@ package sessiondb
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 
-	"encoding/json"
 	"google.golang.org/adk/v2/platform"
 	"google.golang.org/adk/v2/session"
 )
 
 // outgoingEvent is an event that is ready to be sent.
 type outgoingEvent struct {
-	// stored has no temp: keys.
+	// stored is the event as the store will have it, with no temp: keys in its state delta.
 	stored *session.Event
-	// delta has them, for the handle's state.
+	// delta is the whole state delta, with its temp: keys, which the handle's state does get.
 	delta map[string]any
-	text  json.RawMessage
+	// encoded is the request's list of events, which has just this one.
+	encoded json.RawMessage
+}
+
+func newOutgoingEvent(event *session.Event) (outgoingEvent, error) {
+	stored := *event
+	stored.Actions.StateDelta = withoutTemp(event.Actions.StateDelta)
+	encoded, err := json.Marshal([]wireEvent{toWire(&stored)})
+	if err != nil {
+		return outgoingEvent{}, newError(ErrInvalidInput, "cannot store event %q as JSON: %v", event.ID, err)
+	}
+	return outgoingEvent{stored: &stored, delta: maps.Clone(event.Actions.StateDelta), encoded: encoded}, nil
 }
 
 // AppendEvent implements [session.Service]. It fails with [ErrStale] if another handle has appended
@@ -25,63 +36,66 @@ func (s *Service) AppendEvent(ctx context.Context, current session.Session, even
 	handle, isOurs := current.(*handle)
 	switch {
 	case current == nil:
-		return failure(ErrInvalidInput, "session is nil")
+		return newError(ErrInvalidInput, "session is nil")
 	case event == nil:
-		return failure(ErrInvalidInput, "event is nil")
+		return newError(ErrInvalidInput, "event is nil")
 	case event.Partial:
 		return nil
 	case !isOurs:
-		return failure(ErrInvalidInput, "unexpected session type %T: an append needs a session from this service", current)
+		return newError(ErrInvalidInput, "unexpected session type %T: an append needs a session from this service", current)
 	}
 	if event.ID == "" {
 		event.ID = platform.NewUUID(ctx)
 	}
-	stored := *event
-	stored.Actions.StateDelta = withoutTemp(event.Actions.StateDelta)
-	text, err := json.Marshal([]wireEvent{toWire(&stored)})
+	outgoing, err := newOutgoingEvent(event)
 	if err != nil {
-		return failure(ErrInvalidInput, "cannot store event %q as JSON: %v", event.ID, err)
+		return err
 	}
-	outgoing := outgoingEvent{&stored, maps.Clone(event.Actions.StateDelta), text}
 
 	select {
-	case handle.turn <- struct{}{}:
-		defer func() { <-handle.turn }()
+	case handle.appendLock <- struct{}{}:
+		defer func() { <-handle.appendLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	err = s.send(ctx, handle, outgoing)
+	err = s.sendAppend(ctx, handle, outgoing)
 	if errors.Is(err, ErrStale) && len(handle.unsettled) > 0 {
+		// The append that made the handle stale may be one of its own, whose outcome was unknown.
 		if err = s.catchUp(ctx, handle, err); err != nil {
-			return inADKsWords(err)
+			return withADKWording(err)
 		}
-		err = s.send(ctx, handle, outgoing)
+		err = s.sendAppend(ctx, handle, outgoing)
 	}
 	if errors.Is(err, ErrOutcomeUnknown) {
 		handle.unsettled = append(handle.unsettled, outgoing)
 	}
-	return inADKsWords(err)
+	return withADKWording(err)
 }
 
-func (s *Service) send(ctx context.Context, handle *handle, event outgoingEvent) error {
-	var version string
-	request := fields{"events": event.text, "expected": handle.version}
-	err := s.about(ctx, "append", true, handle.key, request, &version)
+// sendAppend appends an event at the handle's version, and adds it to the handle if that succeeds.
+func (s *Service) sendAppend(ctx context.Context, handle *handle, event outgoingEvent) error {
+	var stored version
+	request := fields{"events": event.encoded, "expected": handle.version}
+	err := s.callOnSession(ctx, opAppend, handle.key, request, &stored)
 	if err == nil {
-		handle.commit(version, event)
+		handle.addStored(stored, event)
 	}
 	return err
 }
 
-// catchUp adds to a stale handle the unsettled event that was stored after all, or returns stale if
-// none was. Sending an event again stores nothing here: the store acknowledges one that it has, and
-// refuses any other because the handle's version is old.
-func (s *Service) catchUp(ctx context.Context, handle *handle, stale error) error {
+// catchUp finds the unsettled event that was stored after all, and adds it to the handle. If none
+// was stored, another writer has made the handle stale, and the result is staleErr.
+//
+// It finds out by sending each event again. That stores nothing: the store acknowledges an event
+// that it already has, and refuses any other because the handle's version is old.
+func (s *Service) catchUp(ctx context.Context, handle *handle, staleErr error) error {
 	for _, event := range handle.unsettled {
-		if err := s.send(ctx, handle, event); !errors.Is(err, ErrStale) && !errors.Is(err, ErrEventIDReused) {
+		err := s.sendAppend(ctx, handle, event)
+		wasNotStored := errors.Is(err, ErrStale) || errors.Is(err, ErrEventIDReused)
+		if !wasNotStored {
 			return err
 		}
 	}
 	handle.unsettled = nil
-	return stale
+	return staleErr
 }

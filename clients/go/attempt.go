@@ -3,6 +3,7 @@ package sessiondb
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,24 +11,24 @@ import (
 	"net/http/httptrace"
 	"syscall"
 	"time"
-
-	"encoding/json"
 )
 
 const (
 	// stallTimeout is how long a server may send nothing before the attempt is given up.
 	stallTimeout = 30 * time.Second
-	// A request gets another second for each so many bytes of its body.
-	bytesPerSecond = 256 << 10
+	// slowestBytesPerSecond is the slowest upload that is allowed for. A large request gets that much more time.
+	slowestBytesPerSecond = 256 << 10
+	// maxPreallocatedBytes is the most memory that is set aside for an answer before it has arrived.
+	maxPreallocatedBytes = 64 << 20
 )
 
 // outcome says what an attempt shows about a call.
 type outcome int
 
 const (
-	// answered: the store decided the call, and that covers every earlier attempt too.
+	// answered: the store decided the call. Its answer holds for every earlier attempt too.
 	answered outcome = iota
-	// blocked: this attempt failed before the store could decide it, and another would too.
+	// blocked: this attempt failed before the store could decide it, and another attempt would fail too.
 	blocked
 	// unreachable: there was no connection, so nothing was sent.
 	unreachable
@@ -35,10 +36,11 @@ const (
 	refused
 	// lost: the request may have arrived, but no answer did.
 	lost
-	// unreadable: the answer is JSON that this client cannot decode, and it would be again.
+	// unreadable: the answer is JSON that this client cannot decode, and another attempt would get the same.
 	unreadable
 )
 
+// outcomeOfKind has the outcome for each kind of error that a server can answer with.
 var outcomeOfKind = map[string]outcome{
 	"not_found":       answered,
 	"already_exists":  answered,
@@ -59,7 +61,7 @@ var outcomeOfKind = map[string]outcome{
 func (c *client) attempt(ctx context.Context, url string, header http.Header, body []byte, reply any) (outcome, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	limit := stallTimeout + time.Duration(len(body)/bytesPerSecond)*time.Second
+	limit := stallTimeout + time.Duration(len(body)/slowestBytesPerSecond)*time.Second
 	stall := time.AfterFunc(limit, func() { cancel(errors.New("the server stalled")) })
 	defer stall.Stop()
 	isConnected := false
@@ -67,11 +69,12 @@ func (c *client) attempt(ctx context.Context, url string, header http.Header, bo
 
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
-		return blocked, failure(ErrInvalidInput, "%v", err)
+		return blocked, newError(ErrInvalidInput, "%v", err)
 	}
 	// With GetBody, net/http would send a request that has an Idempotency-Key again by itself, and
 	// report only what became of the last try.
-	request.Header, request.GetBody = header, nil
+	request.GetBody = nil
+	request.Header = header
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		err = fmt.Errorf("no answer from %s: %w", request.URL.Redacted(), err)
@@ -85,14 +88,14 @@ func (c *client) attempt(ctx context.Context, url string, header http.Header, bo
 	}
 	defer response.Body.Close()
 	var received bytes.Buffer
-	received.Grow(int(min(response.ContentLength, 64<<20)) + bytes.MinRead)
-	if _, err := received.ReadFrom(watchedReader{response.Body, stall}); err != nil {
+	received.Grow(int(min(response.ContentLength, maxPreallocatedBytes)) + bytes.MinRead)
+	if _, err := received.ReadFrom(watchedReader{reader: response.Body, stall: stall}); err != nil {
 		return lost, fmt.Errorf("the answer from %s broke off: %w", request.URL.Redacted(), err)
 	}
 	if response.StatusCode/100 != 2 {
 		return outcomeOfFailure(response, received.Bytes())
 	}
-	if err := unmarshal(received.Bytes(), reply); err != nil {
+	if err := unmarshalInOnePass(received.Bytes(), reply); err != nil {
 		err = fmt.Errorf("cannot read the answer from %s: %w", request.URL.Redacted(), err)
 		if json.Valid(received.Bytes()) {
 			return unreadable, err
@@ -113,6 +116,7 @@ func (w watchedReader) Read(buffer []byte) (int, error) {
 	return w.reader.Read(buffer)
 }
 
+// outcomeOfFailure reads an answer that is not a success. It may come from the server or from a proxy.
 func outcomeOfFailure(response *http.Response, body []byte) (outcome, error) {
 	var problem struct {
 		Error struct {
@@ -130,12 +134,12 @@ func outcomeOfFailure(response *http.Response, body []byte) (outcome, error) {
 			return result, &Error{Kind: problem.Error.Kind, Message: problem.Error.Message}
 		}
 	}
-	said := fmt.Errorf("%s answered %s", response.Request.URL.Redacted(), response.Status)
+	statusErr := fmt.Errorf("%s answered %s", response.Request.URL.Redacted(), response.Status)
 	switch {
 	case status >= http.StatusInternalServerError: // A proxy that failed may have passed the request on.
-		return lost, said
+		return lost, statusErr
 	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
-		return refused, said
+		return refused, statusErr
 	}
-	return blocked, failure(ErrInvalidInput, "%v", said)
+	return blocked, newError(ErrInvalidInput, "%v", statusErr)
 }

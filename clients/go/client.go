@@ -29,26 +29,29 @@ type Options struct {
 
 const (
 	socketName = "socket.sdb"
-	// The longest path that fits in a socket address on both Linux and macOS.
-	socketPathBytes = 103
+	// maxSocketPathBytes is the longest path that fits in a socket address on both Linux and macOS.
+	maxSocketPathBytes = 103
+	defaultPatience    = 20 * time.Second
 )
 
 var dialer = net.Dialer{Timeout: 3 * time.Second}
 
+// client sends requests to one of several servers, and tries again when that fails.
 type client struct {
 	urls      []string
 	token     string
 	patience  time.Duration
 	transport *http.Transport
-	// failures counts the attempts that failed. It picks the server.
-	failures    atomic.Uint64
+	// failovers counts how often the client has moved on to the next URL, and so picks the one in use.
+	failovers atomic.Uint64
+	// hasAnswered is true once any server has answered a call.
 	hasAnswered atomic.Bool
 }
 
 func newClient(location string, options Options) (*client, error) {
 	c := &client{
 		token:    strings.TrimSpace(cmp.Or(options.Token, os.Getenv("SESSIONDB_TOKEN"))),
-		patience: cmp.Or(options.Patience, 20*time.Second),
+		patience: cmp.Or(options.Patience, defaultPatience),
 	}
 	if dir, isSocket := strings.CutPrefix(location, "unix://"); isSocket {
 		c.urls = []string{"http://localhost"}
@@ -74,7 +77,7 @@ func newClient(location string, options Options) (*client, error) {
 		if strings.HasPrefix(url, "https://") {
 			usesTLS = true
 		} else if !strings.HasPrefix(url, "http://") {
-			return nil, failure(ErrInvalidInput, "a location is http(s)://HOST:PORT or unix://DIRECTORY")
+			return nil, newError(ErrInvalidInput, "a location is http(s)://HOST:PORT or unix://DIRECTORY")
 		}
 		c.urls = append(c.urls, url)
 	}
@@ -87,17 +90,18 @@ func newClient(location string, options Options) (*client, error) {
 
 // withCAFile makes a configuration trust $SESSIONDB_CA_FILE, unless it has roots of its own.
 func withCAFile(given *tls.Config) (*tls.Config, error) {
-	config, path := cmp.Or(given.Clone(), &tls.Config{}), os.Getenv("SESSIONDB_CA_FILE")
+	config := cmp.Or(given.Clone(), &tls.Config{})
+	path := os.Getenv("SESSIONDB_CA_FILE")
 	if path == "" || config.RootCAs != nil {
 		return config, nil
 	}
 	certificates, err := os.ReadFile(path)
 	if err != nil {
-		return nil, failure(ErrInvalidInput, "cannot read SESSIONDB_CA_FILE: %v", err)
+		return nil, newError(ErrInvalidInput, "cannot read SESSIONDB_CA_FILE: %v", err)
 	}
 	config.RootCAs = x509.NewCertPool()
 	if !config.RootCAs.AppendCertsFromPEM(certificates) {
-		return nil, failure(ErrInvalidInput, "SESSIONDB_CA_FILE is %q, which has no PEM certificate", path)
+		return nil, newError(ErrInvalidInput, "SESSIONDB_CA_FILE is %q, which has no PEM certificate", path)
 	}
 	return config, nil
 }
@@ -105,7 +109,7 @@ func withCAFile(given *tls.Config) (*tls.Config, error) {
 // dialDirectory connects to the process that holds a directory.
 func dialDirectory(ctx context.Context, dir string) (net.Conn, error) {
 	socket := filepath.Join(dir, socketName)
-	if len(socket) <= socketPathBytes {
+	if len(socket) <= maxSocketPathBytes {
 		return dialer.DialContext(ctx, "unix", socket)
 	}
 	connection, err := dialLongPath(ctx, dir)
@@ -115,8 +119,9 @@ func dialDirectory(ctx context.Context, dir string) (net.Conn, error) {
 	return connection, nil
 }
 
-// dialLongPath gives the directory a short name for as long as connecting takes. On Linux that is an
-// open descriptor's, which needs nothing to be writable. Elsewhere it is a temporary symbolic link.
+// dialLongPath connects to a socket whose path is too long for a socket address, through a shorter
+// path to the same place. On Linux that path goes through an open descriptor of the directory, so
+// nothing has to be written. Elsewhere it is a temporary symbolic link.
 func dialLongPath(ctx context.Context, dir string) (net.Conn, error) {
 	if runtime.GOOS == "linux" {
 		open, err := os.Open(dir)

@@ -3,45 +3,14 @@ package sessiondb
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"errors"
-	"math"
-	"math/big"
 	"strings"
 	"time"
 
-	"encoding/json"
-	jsonv2 "encoding/json/v2"
 	"google.golang.org/adk/v2/session"
 )
-
-// instant is a time on the wire: float seconds, or a string of nanoseconds. Go's zero time is out of
-// range for an int64 of nanoseconds.
-type instant time.Time
-
-var billion = big.NewInt(1e9)
-
-func (i instant) MarshalJSON() ([]byte, error) {
-	nanos := big.NewInt(time.Time(i).Unix())
-	nanos.Mul(nanos, billion).Add(nanos, big.NewInt(int64(time.Time(i).Nanosecond())))
-	return []byte(`"` + nanos.String() + `"`), nil
-}
-
-func (i *instant) UnmarshalJSON(text []byte) error {
-	if nanos, isExact := new(big.Int).SetString(strings.Trim(string(text), `"`), 10); isExact && text[0] == '"' {
-		seconds, rest := nanos.DivMod(nanos, billion, new(big.Int))
-		*i = instant(time.Unix(seconds.Int64(), rest.Int64()).UTC())
-		return nil
-	}
-	var seconds float64
-	err := json.Unmarshal(text, &seconds)
-	*i = fromSeconds(seconds)
-	return err
-}
-
-func fromSeconds(seconds float64) instant {
-	whole, fraction := math.Modf(seconds)
-	return instant(time.Unix(int64(whole), int64(math.Round(fraction*1e9))).UTC())
-}
 
 // plainEvent is an event without its own JSON methods.
 type plainEvent session.Event
@@ -49,11 +18,12 @@ type plainEvent session.Event
 // wireEvent is an event as the store has it, and as Python's ADK can read it.
 type wireEvent struct {
 	*plainEvent
-	Timestamp float64  `json:"timestamp"`
-	Nanos     *instant `json:"sessiondb_nanos,omitempty"`
-	// The store gives every event a state delta.
+	// Timestamp is in seconds, as Python's ADK has it. Nanos is the same time without rounding.
+	Timestamp float64   `json:"timestamp"`
+	Nanos     *wireTime `json:"sessiondb_nanos,omitempty"`
+	// NilDelta records that the state delta was nil, because the store gives every event one.
 	NilDelta bool `json:"sessiondb_nil_delta,omitempty"`
-	// These have the ids that are stored under an alias.
+	// These have the original ids, if the event is stored with aliases in their place.
 	OriginalID           []byte `json:"sessiondb_original_id,omitempty"`
 	OriginalInvocationID []byte `json:"sessiondb_original_invocation_id,omitempty"`
 }
@@ -61,7 +31,12 @@ type wireEvent struct {
 func toWire(event *session.Event) wireEvent {
 	seconds := float64(event.Timestamp.Unix()) + float64(event.Timestamp.Nanosecond())/1e9
 	plain := plainEvent(*event)
-	wire := wireEvent{plainEvent: &plain, Timestamp: seconds, Nanos: (*instant)(&event.Timestamp), NilDelta: event.Actions.StateDelta == nil}
+	wire := wireEvent{
+		plainEvent: &plain,
+		Timestamp:  seconds,
+		Nanos:      (*wireTime)(&event.Timestamp),
+		NilDelta:   event.Actions.StateDelta == nil,
+	}
 	if needsAlias(event.ID) {
 		plain.ID, wire.OriginalID = storedID(event.ID), []byte(event.ID)
 	}
@@ -71,22 +46,28 @@ func toWire(event *session.Event) wireEvent {
 	return wire
 }
 
+// decodeEvent reads a stored event, which any ADK may have written.
 func decodeEvent(text []byte) (*session.Event, error) {
-	wire, err := unmarshalEvent(text, unmarshal)
+	wire, err := unmarshalEvent(text, unmarshalInOnePass)
 	if err != nil {
+		// json.Unmarshal is slower, but it reads on past a field of the wrong type.
 		wire, err = unmarshalEvent(text, json.Unmarshal)
 	}
-	if errors.As(err, new(base64.CorruptInputError)) {
+	if _, isBadBase64 := errors.AsType[base64.CorruptInputError](err); isBadBase64 {
 		if text, err = withStandardBase64(text); err == nil {
 			wire, err = unmarshalEvent(text, json.Unmarshal)
 		}
 	}
 	// A field that has another type in this ADK is left out, and the rest is read.
-	if err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
+	if _, isWrongType := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !isWrongType {
 		return nil, err
 	}
+	return fromWire(wire), nil
+}
+
+func fromWire(wire wireEvent) *session.Event {
 	event := (*session.Event)(wire.plainEvent)
-	event.Timestamp = time.Time(fromSeconds(wire.Timestamp))
+	event.Timestamp = timeFromSeconds(wire.Timestamp)
 	if wire.Nanos != nil {
 		event.Timestamp = time.Time(*wire.Nanos)
 	}
@@ -99,17 +80,20 @@ func decodeEvent(text []byte) (*session.Event, error) {
 	if wire.NilDelta {
 		event.Actions.StateDelta = nil
 	}
-	// Python writes an empty one on every event.
+	// Python's ADK writes an empty NodeInfo on every event, where Go's has nil.
 	if node := event.NodeInfo; node != nil && node.Path == "" && !node.MessageAsOutput && len(node.OutputFor) == 0 {
 		event.NodeInfo = nil
 	}
-	return event, nil
+	return event
 }
 
-var onePass = jsonv2.JoinOptions(json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false))
+var onePassOptions = jsonv2.JoinOptions(json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false))
 
-// unmarshal is [json.Unmarshal] in one pass over the text. It stops at the first error.
-func unmarshal(text []byte, value any) error { return jsonv2.Unmarshal(text, value, onePass) }
+// unmarshalInOnePass is like [json.Unmarshal], but faster, because it does not validate the whole
+// text first. It stops at the first error.
+func unmarshalInOnePass(text []byte, value any) error {
+	return jsonv2.Unmarshal(text, value, onePassOptions)
+}
 
 func unmarshalEvent(text []byte, unmarshal func([]byte, any) error) (wireEvent, error) {
 	wire := wireEvent{plainEvent: &plainEvent{}}
@@ -118,13 +102,14 @@ func unmarshalEvent(text []byte, unmarshal func([]byte, any) error) (wireEvent, 
 }
 
 var (
+	// bytesFields are the fields of an event that hold bytes, in base64.
 	bytesFields = map[string]bool{"data": true, "thoughtSignature": true, "sdkBlob": true}
-	// The fields on the way to those. Anything else may be users' data.
-	bytesPaths = map[string]bool{
+	// bytesParents are the fields that lead to those. Any other may hold users' data, which must not change.
+	bytesParents = map[string]bool{
 		"content": true, "parts": true, "inlineData": true, "functionResponse": true,
 		"groundingMetadata": true, "searchEntryPoint": true,
 	}
-	toStandard = strings.NewReplacer("-", "+", "_", "/")
+	toStandardAlphabet = strings.NewReplacer("-", "+", "_", "/")
 )
 
 // withStandardBase64 respells the bytes that Python wrote in the URL-safe alphabet.
@@ -135,22 +120,22 @@ func withStandardBase64(text []byte) ([]byte, error) {
 	if err := decoder.Decode(&event); err != nil {
 		return nil, err
 	}
-	respell(event)
+	respellBytes(event)
 	return json.Marshal(event)
 }
 
-func respell(value any) {
+func respellBytes(value any) {
 	switch value := value.(type) {
 	case []any:
 		for _, item := range value {
-			respell(item)
+			respellBytes(item)
 		}
 	case map[string]any:
 		for name, field := range value {
 			if encoded, isText := field.(string); isText && bytesFields[name] {
-				value[name] = toStandard.Replace(encoded)
-			} else if bytesPaths[name] {
-				respell(field)
+				value[name] = toStandardAlphabet.Replace(encoded)
+			} else if bytesParents[name] {
+				respellBytes(field)
 			}
 		}
 	}

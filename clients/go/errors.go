@@ -33,30 +33,34 @@ func (e *Error) Error() string { return "sessiondb: " + e.Message }
 // Is matches the variable that stands for the error's kind. [ErrNotFound] also matches
 // gorm.ErrRecordNotFound.
 func (e *Error) Is(target error) bool {
-	return e.Kind == target.Error() || e.Kind == ErrNotFound.Error() && target.Error() == recordNotFound
+	if e.Kind == ErrNotFound.Error() && target.Error() == recordNotFound {
+		return true
+	}
+	return e.Kind == target.Error()
 }
 
-func failure(kind error, format string, arguments ...any) error {
+// newError returns an [Error] that matches kind, which is one of the Err variables.
+func newError(kind error, format string, arguments ...any) error {
 	return &Error{Kind: kind.Error(), Message: fmt.Sprintf(format, arguments...)}
 }
 
-// outcomeUnknown names its cause without wrapping it, so that it matches no kind that means
-// "nothing was stored".
+// outcomeUnknown has the text of its cause, but does not wrap it. Otherwise [errors.Is] could match
+// the cause's kind, and a caller would conclude that nothing was stored.
 func outcomeUnknown(cause error) error {
-	return failure(ErrOutcomeUnknown, "the write may or may not have been stored: %v", cause)
+	return newError(ErrOutcomeUnknown, "the write may or may not have been stored: %v", cause)
 }
 
-// inADKsWords starts an append's error as ADK's own services do. They export no error values, so
+// withADKWording starts an append's error as ADK's own services do. They export no error values, so
 // their callers look for these words.
-func inADKsWords(err error) error {
-	var refusal *Error
+func withADKWording(err error) error {
+	refusal, isOurs := errors.AsType[*Error](err)
 	switch {
-	case !errors.As(err, &refusal):
+	case !isOurs:
 		return err
 	case refusal.Is(ErrStale):
-		return failure(ErrStale, "stale session error: %s", refusal.Message)
+		return newError(ErrStale, "stale session error: %s", refusal.Message)
 	case refusal.Is(ErrNotFound):
-		return failure(ErrNotFound, "session not found, cannot apply event: %s", refusal.Message)
+		return newError(ErrNotFound, "session not found, cannot apply event: %s", refusal.Message)
 	}
 	return err
 }

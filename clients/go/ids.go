@@ -8,18 +8,20 @@ import (
 	"unicode/utf8"
 )
 
-// ADK takes any string as an id, and the store takes UTF-8 of up to idBytes. Any other id is stored
+// ADK takes any string as an id, and the store takes UTF-8 of up to maxIDBytes. Any other id is stored
 // under an alias, and the id itself is kept in the session's state or in the event.
 const (
-	idBytes     = 1024
+	maxIDBytes  = 1024
 	aliasPrefix = "sessiondb-sha256:"
-	// originalsKey is the state key for the ids that a session's key has aliases of, in base64.
+	// originalsKey is the key in a session's state that lists the original ids, in base64, if the
+	// session's app, user or id is stored under an alias.
 	originalsKey = "sessiondb_original_ids"
 )
 
-// needsAlias is also true of an id that looks like an alias, so that two ids never share a session.
+// needsAlias says whether an id is stored under an alias. An id that itself looks like an alias is,
+// so that it cannot collide with the alias of another id.
 func needsAlias(id string) bool {
-	return len(id) > idBytes || !utf8.ValidString(id) || strings.HasPrefix(id, aliasPrefix)
+	return len(id) > maxIDBytes || !utf8.ValidString(id) || strings.HasPrefix(id, aliasPrefix)
 }
 
 // storedID is the id that the store knows.
@@ -30,16 +32,20 @@ func storedID(id string) string {
 	return fmt.Sprintf("%s%x", aliasPrefix, sha256.Sum256([]byte(id)))
 }
 
-type key struct {
+// sessionKey identifies a session.
+type sessionKey struct {
 	App  string `json:"app"`
 	User string `json:"user"`
 	ID   string `json:"id"`
 }
 
-func (k key) stored() key { return key{storedID(k.App), storedID(k.User), storedID(k.ID)} }
+// stored is the key that the store knows.
+func (k sessionKey) stored() sessionKey {
+	return sessionKey{App: storedID(k.App), User: storedID(k.User), ID: storedID(k.ID)}
+}
 
 // originals is the value for originalsKey, or nil if the key needs none.
-func (k key) originals() (ids [][]byte) {
+func (k sessionKey) originals() (ids [][]byte) {
 	for _, id := range []string{k.App, k.User, k.ID} {
 		if needsAlias(id) {
 			ids = append(ids, []byte(id))
@@ -49,14 +55,15 @@ func (k key) originals() (ids [][]byte) {
 }
 
 // restored turns a stored key back into the caller's, and removes originalsKey from state.
-func (k key) restored(state map[string]any) key {
+func (k sessionKey) restored(state map[string]any) sessionKey {
 	originals, _ := state[originalsKey].([]any)
 	for _, value := range originals {
 		encoded, _ := value.(string)
-		original, _ := base64.StdEncoding.DecodeString(encoded)
+		decoded, _ := base64.StdEncoding.DecodeString(encoded)
+		original := string(decoded)
 		for _, id := range []*string{&k.App, &k.User, &k.ID} {
-			if needsAlias(string(original)) && *id == storedID(string(original)) {
-				*id = string(original)
+			if needsAlias(original) && *id == storedID(original) {
+				*id = original
 				delete(state, originalsKey)
 			}
 		}
@@ -65,9 +72,9 @@ func (k key) restored(state map[string]any) key {
 }
 
 // check refuses an empty id, in the words of ADK's own services.
-func (k key) check() error {
+func (k sessionKey) check() error {
 	if k.App == "" || k.User == "" || k.ID == "" {
-		return failure(ErrInvalidInput, "app_name, user_id, session_id are required, got app_name: %q, user_id: %q, session_id: %q", k.App, k.User, k.ID)
+		return newError(ErrInvalidInput, "app_name, user_id, session_id are required, got app_name: %q, user_id: %q, session_id: %q", k.App, k.User, k.ID)
 	}
 	return nil
 }

@@ -12,10 +12,12 @@ import (
 
 const (
 	// settleTime is how long a write may go on after its context has ended, to learn its outcome.
-	settleTime   = 5 * time.Second
+	settleTime = 5 * time.Second
+	// The pause between two attempts doubles from firstPause up to longestPause.
+	firstPause   = time.Millisecond
 	longestPause = 200 * time.Millisecond
-	// sameBytesPrefix starts the key of a write whose attempts all have the same bytes, which spares
-	// the server from comparing them as JSON.
+	// sameBytesPrefix starts the idempotency key of a write whose attempts all have the same bytes.
+	// It spares the server from comparing them as JSON.
 	sameBytesPrefix = "5e5510db"
 )
 
@@ -35,72 +37,104 @@ func (c *client) withSettleTime(ctx context.Context) (context.Context, context.C
 	}
 }
 
-// call makes a request until it has an answer. One idempotency key keeps a write from applying twice.
-// tests/fixtures/retry-cases.json has the cases, which the Rust client shares.
+// callState is what one call has learned from its attempts so far.
+type callState struct {
+	// caller is the context that the call was given.
+	caller context.Context
+	// sending is the context of the attempts. A write's ends up to settleTime after the caller's.
+	sending  context.Context
+	start    time.Time
+	attempts int
+	// mayBeStored is true once an attempt at a write may have reached the store.
+	mayBeStored bool
+}
+
+// call makes a request until it has an answer. All attempts at a write share one idempotency key, so
+// the store applies it at most once. tests/fixtures/retry-cases.json lists the cases, which the Rust
+// client follows too.
 //
-// A write that may have been sent outlasts ctx by up to settleTime, so that it cannot be stored after
-// the caller was told that it was cancelled.
-func (c *client) call(ctx context.Context, operation string, isWrite bool, body []byte, reply any) error {
+// A write that may have been sent goes on for up to settleTime after ctx has ended. Otherwise it
+// could be stored after the caller was told that it was cancelled.
+func (c *client) call(ctx context.Context, op operation, body []byte, reply any) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	header, sending := http.Header{"Authorization": {"Bearer " + c.token}}, ctx
-	if isWrite {
+	state := callState{caller: ctx, sending: ctx, start: time.Now()}
+	header := http.Header{"Authorization": {"Bearer " + c.token}}
+	if op.isWrite() {
 		header.Set("Idempotency-Key", newIdempotencyKey())
 		var release context.CancelFunc
-		sending, release = c.withSettleTime(ctx)
+		state.sending, release = c.withSettleTime(ctx)
 		defer release()
 	}
-	start, mayBeStored := time.Now(), false
-	giveUp := func(cause error) error {
-		switch {
-		case mayBeStored && ctx.Err() != nil:
-			return fmt.Errorf("%w (%w)", outcomeUnknown(cause), ctx.Err())
-		case mayBeStored:
-			return outcomeUnknown(cause)
-		case ctx.Err() != nil:
-			return ctx.Err()
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		failovers := c.failovers.Load()
+		server := c.urls[failovers%uint64(len(c.urls))]
+		result, err := c.attempt(state.sending, server+"/v1/"+op.path, header, body, reply)
+		state.attempts++
+		if op.isWrite() && (result == lost || result == unreadable) {
+			state.mayBeStored = true
 		}
-		return failure(ErrUnavailable, "%v", cause)
-	}
-	for attempts, pause := 1, time.Millisecond; ; attempts, pause = attempts+1, min(2*pause, longestPause) {
-		failures := c.failures.Load()
-		result, err := c.attempt(sending, c.urls[failures%uint64(len(c.urls))]+"/v1/"+operation, header, body, reply)
-		switch {
-		case result == answered:
+		switch result {
+		case answered:
 			c.hasAnswered.Store(true)
 			return err
-		case result == blocked && mayBeStored, result == unreadable && isWrite:
-			mayBeStored = true
-			return giveUp(err)
-		case result == blocked, result == unreadable:
+		case blocked, unreadable:
+			if state.mayBeStored {
+				return state.giveUp(err)
+			}
 			return err
-		case result == lost:
-			mayBeStored = isWrite
 		}
-		if sending.Err() != nil {
-			return giveUp(err)
+		if state.sending.Err() != nil {
+			return state.giveUp(err)
 		}
-		c.failures.CompareAndSwap(failures, failures+1)
-		// A server that has never answered is more likely a wrong address than a restart.
-		isWrongAddress := result == unreachable && !c.hasAnswered.Load() && !mayBeStored && attempts >= len(c.urls)
-		if isWrongAddress || time.Since(start) >= c.patience && attempts > len(c.urls) {
-			return giveUp(err)
+		// If several calls fail on one server at once, only the first moves the client to the next.
+		c.failovers.CompareAndSwap(failovers, failovers+1)
+		if !c.shouldRetry(&state, result) || state.wait(pause) != nil {
+			return state.giveUp(err)
 		}
-		waiting := ctx
-		if mayBeStored {
-			waiting = sending
-		}
-		select {
-		case <-waiting.Done():
-		case <-time.After(pause):
-		}
-		if waiting.Err() != nil {
-			return giveUp(err)
-		}
-		if mayBeStored {
+		if state.mayBeStored {
+			// The age tells the store whether it would still remember the first attempt.
 			header = header.Clone()
-			header.Set("Sessiondb-Retry-Age-Ms", strconv.FormatInt(time.Since(start).Milliseconds(), 10))
+			header.Set("Sessiondb-Retry-Age-Ms", strconv.FormatInt(time.Since(state.start).Milliseconds(), 10))
 		}
 	}
+}
+
+// shouldRetry says whether another attempt should follow one that had this result.
+func (c *client) shouldRetry(state *callState, result outcome) bool {
+	// If no server has ever answered, the address is more likely wrong than the server restarting.
+	isWrongAddress := result == unreachable && !c.hasAnswered.Load() && !state.mayBeStored
+	if isWrongAddress && state.attempts >= len(c.urls) {
+		return false
+	}
+	// However short the patience, every server is tried, and one of them a second time.
+	return time.Since(state.start) < c.patience || state.attempts <= len(c.urls)
+}
+
+// wait pauses between two attempts. It returns an error if the call has been cancelled.
+func (s *callState) wait(pause time.Duration) error {
+	ctx := s.caller
+	if s.mayBeStored {
+		ctx = s.sending
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
+	}
+	return ctx.Err()
+}
+
+// giveUp returns the error of a call that got no answer. The last attempt failed with cause.
+func (s *callState) giveUp(cause error) error {
+	cancellation := s.caller.Err()
+	switch {
+	case s.mayBeStored && cancellation != nil:
+		return fmt.Errorf("%w (%w)", outcomeUnknown(cause), cancellation)
+	case s.mayBeStored:
+		return outcomeUnknown(cause)
+	case cancellation != nil:
+		return cancellation
+	}
+	return newError(ErrUnavailable, "%v", cause)
 }

@@ -6,10 +6,10 @@ package sessiondb
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"strings"
 
-	"encoding/json"
 	"google.golang.org/adk/v2/platform"
 	"google.golang.org/adk/v2/session"
 )
@@ -29,7 +29,7 @@ func New(location string, options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{client}, nil
+	return &Service{client: client}, nil
 }
 
 // Close drops the idle connections.
@@ -38,23 +38,24 @@ func (s *Service) Close() error {
 	return nil
 }
 
+// fields is a JSON object in a request.
 type fields map[string]any
 
-func (s *Service) call(ctx context.Context, operation string, isWrite bool, request fields, reply any) error {
+func (s *Service) call(ctx context.Context, op operation, request fields, reply any) error {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return failure(ErrInvalidInput, "cannot store this as JSON: %v", err)
+		return newError(ErrInvalidInput, "cannot store this as JSON: %v", err)
 	}
-	return s.client.call(ctx, operation, isWrite, body, reply)
+	return s.client.call(ctx, op, body, reply)
 }
 
-// about makes a call about one session.
-func (s *Service) about(ctx context.Context, operation string, isWrite bool, key key, request fields, reply any) error {
+// callOnSession checks a session's key, adds it to the request, and makes the call.
+func (s *Service) callOnSession(ctx context.Context, op operation, key sessionKey, request fields, reply any) error {
 	if err := key.check(); err != nil {
 		return err
 	}
 	request["key"] = key.stored()
-	return s.call(ctx, operation, isWrite, request, reply)
+	return s.call(ctx, op, request, reply)
 }
 
 // withoutTemp copies state without its temp: keys, whose values need not be JSON.
@@ -67,9 +68,9 @@ func withoutTemp(state map[string]any) map[string]any {
 // Create implements [session.Service].
 func (s *Service) Create(ctx context.Context, request *session.CreateRequest) (*session.CreateResponse, error) {
 	if request.AppName == "" || request.UserID == "" {
-		return nil, failure(ErrInvalidInput, "app_name and user_id are required, got app_name: %q, user_id: %q", request.AppName, request.UserID)
+		return nil, newError(ErrInvalidInput, "app_name and user_id are required, got app_name: %q, user_id: %q", request.AppName, request.UserID)
 	}
-	key := key{request.AppName, request.UserID, request.SessionID}
+	key := sessionKey{App: request.AppName, User: request.UserID, ID: request.SessionID}
 	if key.ID == "" {
 		key.ID = platform.NewUUID(ctx)
 	}
@@ -79,7 +80,7 @@ func (s *Service) Create(ctx context.Context, request *session.CreateRequest) (*
 		state[originalsKey] = originals
 	}
 	var created wireSession
-	if err := s.about(ctx, "create", true, key, fields{"state": state}, &created); err != nil {
+	if err := s.callOnSession(ctx, opCreate, key, fields{"state": state}, &created); err != nil {
 		return nil, err
 	}
 	handle, err := newHandle(&created)
@@ -88,19 +89,20 @@ func (s *Service) Create(ctx context.Context, request *session.CreateRequest) (*
 
 // Get implements [session.Service]. A missing session is [ErrNotFound].
 func (s *Service) Get(ctx context.Context, request *session.GetRequest) (*session.GetResponse, error) {
-	key, options := key{request.AppName, request.UserID, request.SessionID}, fields{}
+	key := sessionKey{App: request.AppName, User: request.UserID, ID: request.SessionID}
+	options := fields{}
 	if request.NumRecentEvents > 0 {
 		options["limit"] = fields{"last": request.NumRecentEvents}
 	}
 	if !request.After.IsZero() {
-		options["since"] = instant(request.After)
+		options["since"] = wireTime(request.After)
 	}
 	var found *wireSession
-	if err := s.about(ctx, "get?case=camel", false, key, options, &found); err != nil {
+	if err := s.callOnSession(ctx, opGet, key, options, &found); err != nil {
 		return nil, err
 	}
 	if found == nil {
-		return nil, failure(ErrNotFound, "session %q not found (%s)", key.ID, recordNotFound)
+		return nil, newError(ErrNotFound, "session %q not found (%s)", key.ID, recordNotFound)
 	}
 	handle, err := newHandle(found)
 	if err != nil {
@@ -112,14 +114,14 @@ func (s *Service) Get(ctx context.Context, request *session.GetRequest) (*sessio
 // List implements [session.Service]. Sessions come least recently updated first, with no events.
 func (s *Service) List(ctx context.Context, request *session.ListRequest) (*session.ListResponse, error) {
 	if request.AppName == "" {
-		return nil, failure(ErrInvalidInput, "app_name is required")
+		return nil, newError(ErrInvalidInput, "app_name is required")
 	}
 	options := fields{"app": storedID(request.AppName)}
 	if request.UserID != "" {
 		options["user"] = storedID(request.UserID)
 	}
 	var page struct{ Sessions []*wireSession }
-	err := s.call(ctx, "list", false, options, &page)
+	err := s.call(ctx, opList, options, &page)
 	if err != nil {
 		return nil, err
 	}
@@ -134,5 +136,7 @@ func (s *Service) List(ctx context.Context, request *session.ListRequest) (*sess
 
 // Delete implements [session.Service].
 func (s *Service) Delete(ctx context.Context, request *session.DeleteRequest) error {
-	return s.about(ctx, "delete", true, key{request.AppName, request.UserID, request.SessionID}, fields{}, new(bool))
+	key := sessionKey{App: request.AppName, User: request.UserID, ID: request.SessionID}
+	var existed bool
+	return s.callOnSession(ctx, opDelete, key, fields{}, &existed)
 }
