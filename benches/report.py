@@ -1,4 +1,4 @@
-"""Runs benchmarks, and rewrites their tables and charts in docs/performance.md."""
+"""Runs benchmarks, and rewrites their tables and charts in docs/."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/performance.md"
+SWEEP_PAGE = ROOT / "docs/operation-costs.md"
 CARGO = ["cargo", "run", "--quiet", "--release", "--target-dir", "target", "--manifest-path"]
 PEERS = ["burst", "sustained", "read", "open", "growth"]
 SUITES = {
@@ -83,8 +84,9 @@ def main(names: list[str]) -> None:
         if name in CHARTED:
             chart(PAGE.parent / f"charts/{name}.svg", tables)
             text = f"![The tables below, as bars](charts/{name}.svg)\n\n{text}"
-        before, _, after = re.split(f"(?s)<!-- {name} -->\n(.*?)<!-- end -->", PAGE.read_text())
-        PAGE.write_text(f"{before}<!-- {name} -->\n{text}<!-- end -->{after}")
+        page = SWEEP_PAGE if name == "sweep" else PAGE
+        before, _, after = re.split(f"(?s)<!-- {name} -->\n(.*?)<!-- end -->", page.read_text())
+        page.write_text(f"{before}<!-- {name} -->\n{text}<!-- end -->{after}")
 
 
 main(sys.argv[1:])
