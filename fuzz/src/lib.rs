@@ -2,12 +2,7 @@
 
 mod tamper;
 
-use sessiondb::{
-    Options,
-    adk::{self, Case, Document},
-    disk::MemoryDisk,
-    op::Request,
-};
+use sessiondb::{Options, adk::{self, Case, Document}, disk::{MemoryDisk}, transport::{Request}};
 use sessiondb_sim::{Comparison, Dice};
 pub use tamper::{packs, segments, snapshots};
 

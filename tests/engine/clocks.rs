@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use sessiondb::{
-    Driver, Event, Options, Store,
-    disk::FaultyDisk,
-    op::{self, Stamp},
-};
+use sessiondb::{testing::{Driver}, Event, Options, Store, disk::{FaultyDisk}, op, transport::{Stamp}};
 use sessiondb_sim::Clock;
 
 use crate::{at, has_text, key, read, say};

@@ -209,7 +209,7 @@ fn a_replica_stores_nothing_after_a_write_that_it_could_not_decide() {
         };
         store.backend().call_blocking(
             append.into(),
-            sessiondb::op::Stamp { order: Some(order), ..Default::default() },
+            sessiondb::transport::Stamp { order: Some(order), ..Default::default() },
         )
     };
     assert_corrupt(append("s", 1), "pack-0000000001.sdb");

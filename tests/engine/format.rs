@@ -59,8 +59,8 @@ fn fill(store: &Store) {
             .first_sent_ago(Duration::from_millis(1500))
             .wait()
             .unwrap();
-        let stamp = op::Stamp { order: Some(7), ..Default::default() };
-        store.backend().call_blocking(op::Flush {}.into(), stamp).unwrap();
+        let stamp = sessiondb::transport::Stamp { order: Some(7), ..Default::default() };
+        store.backend().call_blocking(op::Flush::default().into(), stamp).unwrap();
         (round == "packed").then(|| store.purge().wait().unwrap());
     }
 }

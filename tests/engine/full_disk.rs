@@ -2,11 +2,7 @@
 
 use std::io::ErrorKind;
 
-use sessiondb::{
-    Driver, Error, Event, Options, Result, SessionKey, Store,
-    disk::{Disk, Fault, FaultyDisk, StepKind},
-    op,
-};
+use sessiondb::{testing::{Driver}, Error, Event, Options, Result, SessionKey, Store, op, disk::{Disk, Fault, FaultyDisk, StepKind}};
 
 use crate::{key, open, read, say};
 
@@ -56,7 +52,7 @@ fn a_store_that_has_filled_its_disk_can_erase_a_tenth_and_use_the_space_again() 
     let (store, driver) = Options::new().open_driven(disk.clone()).unwrap();
     let count = fill(&store, &driver);
     assert!(count * EVENT_BYTES as u64 > DISK_BYTES * 8 / 10, "{count}");
-    assert_full(store.call(op::Ready {}).wait());
+    assert_full(store.call(op::Ready::default()).wait());
     drop(store);
 
     // Another program takes what is left.
@@ -67,7 +63,7 @@ fn a_store_that_has_filled_its_disk_can_erase_a_tenth_and_use_the_space_again() 
     let erased = store.get(&of_user(3)).wait().unwrap().unwrap().events.len() as u64;
     store.erase_user("app", "3").wait().unwrap();
     store.purge().wait().unwrap();
-    store.call(op::Ready {}).wait().unwrap();
+    store.call(op::Ready::default()).wait().unwrap();
     let added = fill(&store, &driver);
     assert!(added > erased / 2, "{added} of {erased}");
 

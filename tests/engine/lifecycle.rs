@@ -2,10 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sessiondb::{
-    Driver, Event, Options, Point, Session, SessionKey, State, Store, Ttl,
-    disk::{FaultyDisk, MemoryDisk},
-};
+use sessiondb::{testing::{Driver}, Event, Options, Point, Session, SessionKey, State, Store, Ttl, disk::{FaultyDisk, MemoryDisk}};
 use sessiondb_sim::Clock;
 use sessiondb_workload::conversation;
 

@@ -84,7 +84,7 @@ fn a_retry_older_than_the_window_has_an_unknown_outcome() {
         let request =
             op::Create { key: key(id), state: Default::default(), ttl: Default::default() };
         let stamp =
-            op::Stamp { request_id: Some(request_id), now: Some(now), first_sent_ago, order: None };
+            sessiondb::transport::Stamp { request_id: Some(request_id), now: Some(now), first_sent_ago, order: None };
         store.backend().call_blocking(request.into(), stamp)
     };
     create("old", 1, crate::at(0.0), None).unwrap();

@@ -7,10 +7,7 @@ use std::{
 };
 
 use pyo3::PyResult;
-use sessiondb::{
-    Error, Result, Store,
-    op::{self, Backend, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, Store, op, transport::{Backend, Reply, Request, Stamp}};
 use tokio::sync::{oneshot, watch};
 
 use crate::pending::{Outcome, Pending};

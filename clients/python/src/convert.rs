@@ -1,11 +1,7 @@
 //! Turns replies and errors into Python's values.
 
 use pyo3::{IntoPyObjectExt, prelude::*, types::PyBytes};
-use sessiondb::{
-    Error, Event, Session, Timestamp, Update,
-    adk::{self, Case},
-    op::Reply,
-};
+use sessiondb::{Error, Event, Session, Timestamp, Update, adk::{self, Case}, transport::{Reply}};
 
 /// The exception that `sessiondb.errors` has for the error's kind.
 pub fn raise(py: Python<'_>, error: &Error) -> PyErr {
@@ -84,6 +80,6 @@ fn event(py: Python<'_>, event: &Event, buffer: &mut Vec<u8>) -> PyResult<Py<PyA
         None => adk::write_event(event, Case::Snake, buffer),
     }
     let json =
-        PyBytes::new(py, sessiondb::Json::python_text(&String::from_utf8_lossy(buffer)).as_bytes());
+        PyBytes::new(py, sessiondb::transport::python_text(&String::from_utf8_lossy(buffer)).as_bytes());
     (event.position(), event.id(), json, payload).into_py_any(py)
 }

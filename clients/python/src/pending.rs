@@ -101,7 +101,7 @@ impl Wake for Listeners {
 }
 
 pub enum Outcome {
-    Reply(op::Reply, convert::Convert),
+    Reply(sessiondb::transport::Reply, convert::Convert),
     Update(Option<Update>),
     Opened(sessiondb::Store),
     Nothing,

@@ -3,10 +3,7 @@
 use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use pyo3::prelude::*;
-use sessiondb::{
-    Durability, Event, Result, SessionKey, State, Version, adk,
-    op::{self, Effect, Stamp},
-};
+use sessiondb::{Durability, Event, Result, SessionKey, State, Version, adk, op, transport::{Effect, Stamp}};
 use sessiondb_net::Connect;
 
 use crate::{
@@ -22,7 +19,7 @@ fn session_key((app, user, id): &Key) -> SessionKey {
 }
 
 #[pyclass(frozen, module = "sessiondb._native")]
-pub struct Request(op::Request, convert::Convert);
+pub struct Request(sessiondb::transport::Request, convert::Convert);
 
 #[pymethods]
 impl Request {
@@ -37,7 +34,7 @@ impl Request {
         events: Option<Vec<EventParts<'_>>>,
     ) -> PyResult<Self> {
         let build = || {
-            let mut request = op::Request::from_json(name, json)?;
+            let mut request = sessiondb::transport::Request::from_json(name, json)?;
             let events = events.iter().flatten().map(event).collect::<Result<Vec<_>>>()?;
             if let Some(own) = request.events_mut() {
                 *own = events;
@@ -126,7 +123,7 @@ impl Store {
 
     /// Whether `run` would wait neither for another process nor for work on the whole store.
     fn is_quick(&self, request: &Request) -> bool {
-        use op::Request::{Close, Compact, GetStats, Purge, Verify};
+        use sessiondb::transport::Request::{Close, Compact, GetStats, Purge, Verify};
         !matches!(request.0, Close(_) | Compact(_) | GetStats(_) | Purge(_) | Verify(_))
             && self.runs_engine()
     }

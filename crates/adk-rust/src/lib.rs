@@ -87,7 +87,7 @@ impl Service {
     }
 
     async fn get_whole(&self, key: SessionKey) -> Result<Box<dyn Session>> {
-        to_adk_session(self.get_existing(op::Get::whole(key)).await?)
+        to_adk_session(self.get_existing(op::Get::new(key)).await?)
     }
 }
 
@@ -111,7 +111,7 @@ impl SessionService for Service {
         let key = SessionKey::new(&request.app_name, &request.user_id, &request.session_id);
         let limit = request.num_recent_events.map_or(op::Limit::All, op::Limit::Last);
         let since = request.after.map(to_store_time);
-        to_adk_session(self.get_existing(op::Get { limit, since, ..op::Get::whole(key) }).await?)
+        to_adk_session(self.get_existing(op::Get { limit, since, ..op::Get::new(key) }).await?)
     }
 
     async fn list(&self, request: ListRequest) -> Result<Vec<Box<dyn Session>>> {
@@ -163,7 +163,7 @@ impl SessionService for Service {
         // One event more than is removed is read, because the rewind goes to just after that one.
         let limit = op::Limit::Last(steps.saturating_add(1));
         let sessiondb::Session { events, version, .. } =
-            self.get_existing(op::Get { limit, ..op::Get::whole(key.clone()) }).await?;
+            self.get_existing(op::Get { limit, ..op::Get::new(key.clone()) }).await?;
         if steps > events.len() {
             return Err(to_adk_error(Error::InvalidInput(format!(
                 "rewind steps exceeds event count: {key} has fewer than {steps} events"

@@ -101,7 +101,7 @@ impl Show {
     pub fn run(self, output: &Output) -> Result<()> {
         let (store, key) = self.session.read()?;
         let (limit, at) = (self.last.map_or(Limit::All, Limit::Last), self.point.point());
-        let get = op::Get { limit, at, before: self.before, ..op::Get::whole(key) };
+        let get = op::Get { limit, at, before: self.before, ..op::Get::new(key) };
         let session = store.call(get).wait()?.context("the session has just been deleted")?;
         if output.json {
             return output::print_line(&adk::session_json(&session, Case::Snake)).map(drop);

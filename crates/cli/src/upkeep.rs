@@ -8,10 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
-use sessiondb::{
-    Options, Store, Verified,
-    disk::{OsDisk, OutputDir},
-};
+use sessiondb::{Options, Store, Verified, disk::{OsDisk}, transport::{OutputDir}};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     iterator::Signals,

@@ -26,7 +26,7 @@ use std::{
 #[doc(hidden)]
 pub use process::runtime;
 #[doc(hidden)]
-pub use sessiondb::disk::check_directory;
+pub use sessiondb::{transport::{check_directory}};
 use sessiondb::{Durability, Options, Result, Store};
 
 /// Opens a directory that other processes may have open too, or connects to a server.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arc_swap::ArcSwapOption;
-use sessiondb::{Error, Result, disk::fork_count, op::Pending};
+use sessiondb::{Error, Result, transport::{fork_count}, op::{Pending}};
 use tokio::runtime::{Handle, Runtime};
 
 /// A value that a forked child makes afresh. The parent's is abandoned and never dropped, since

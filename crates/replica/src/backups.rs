@@ -12,10 +12,7 @@ use async_nats::jetstream::{
     stream::Stream,
 };
 use futures_util::TryStreamExt;
-use sessiondb::{
-    Error, Result, Store,
-    op::{BackupPart, BackupWriter, ReadBackup},
-};
+use sessiondb::{Error, Result, Store, transport::{BackupPart, BackupWriter, ReadBackup}};
 use tokio::{io::AsyncReadExt, time::timeout};
 
 use crate::{

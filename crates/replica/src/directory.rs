@@ -8,11 +8,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use sessiondb::{
-    Durability, Error, Options, Result, Store,
-    disk::{Claim, Disk, Lock, OsDisk},
-    op::BackupWriter,
-};
+use sessiondb::{Durability, Error, Options, Result, Store, disk::{Claim, Disk, Lock, OsDisk}, transport::{BackupWriter}};
 
 use crate::ids::ClusterId;
 
@@ -22,7 +18,7 @@ const LOCK_NAME: &str = "node.sdb";
 /// The membership is written under this name, and then renamed.
 const DRAFT_NAME: &str = "replica-draft.sdb";
 
-/// The content of the file [`Options::REPLICA_FILE`].
+/// The content of the file [`REPLICA_FILE`].
 #[derive(Serialize, Deserialize)]
 struct Membership {
     cluster: ClusterId,
@@ -40,7 +36,7 @@ pub(crate) struct Directory {
 impl Directory {
     /// Creates the directory if need be, and locks it against other nodes.
     pub fn claim(path: &Path, purge_after: Duration) -> Result<Self> {
-        sessiondb::disk::check_directory(path)?;
+        sessiondb::transport::check_directory(path)?;
         let disk = OsDisk::new(path)?;
         disk.create_dir().map_err(Error::io("create", path))?;
         // The store need not sync its writes, because the stream has them. After a power loss the
@@ -58,7 +54,7 @@ impl Directory {
     }
 
     pub fn membership_path(&self) -> PathBuf {
-        self.path().join(Options::REPLICA_FILE)
+        self.path().join(REPLICA_FILE)
     }
 
     /// The cluster that the directory belongs to, if it has joined one.
@@ -98,7 +94,7 @@ impl Directory {
     fn read_membership(&self) -> Result<Option<Membership>> {
         self.check_claim()?;
         let read = || -> io::Result<Membership> {
-            let file = self.disk.open(Options::REPLICA_FILE, false)?;
+            let file = self.disk.open(REPLICA_FILE, false)?;
             let mut json = vec![0; file.size_bytes()? as usize];
             file.read_at(0, &mut json)?;
             Ok(serde_json::from_slice(&json)?)
@@ -118,7 +114,7 @@ impl Directory {
             let file = self.disk.create(DRAFT_NAME)?;
             file.write_at(0, &serde_json::to_vec(membership)?)?;
             file.sync()?;
-            self.disk.rename(DRAFT_NAME, Options::REPLICA_FILE)?;
+            self.disk.rename(DRAFT_NAME, REPLICA_FILE)?;
             self.disk.sync_dir()
         };
         write().map_err(Error::io("write", &self.membership_path()))

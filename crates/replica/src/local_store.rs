@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use sessiondb::{
-    Result, Store,
-    op::{self, BackupWriter, Stamp},
-};
+use sessiondb::{Result, Store, op, transport::{BackupWriter, Stamp}};
 
 use crate::{
     blocking::run_blocking,
@@ -83,6 +80,6 @@ pub(crate) async fn stored_order(store: &Store) -> Result<Order> {
 /// progress. Without this record, a node could ask after a restart for messages that are trimmed.
 pub(crate) async fn save_progress(store: &Store, next: Sequence) -> Result<()> {
     let stamp = Stamp { order: Some(Order::before(next).0), ..Stamp::default() };
-    store.backend().call(op::Flush {}.into(), stamp).await?;
+    store.backend().call(op::Flush::default().into(), stamp).await?;
     store.flush().await
 }

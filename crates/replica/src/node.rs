@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use sessiondb::{
-    Error, Result,
-    op::{Backend, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, transport::{Backend, Reply, Request, Stamp}, op::{Pending}};
 use tokio::runtime::Handle;
 use tokio_util::sync::DropGuard;
 

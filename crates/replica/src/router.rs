@@ -3,10 +3,7 @@
 
 use std::sync::Arc;
 
-use sessiondb::{
-    Error, Result,
-    op::{Effect, Reply, Request, Stamp, Stats},
-};
+use sessiondb::{Error, Result, transport::{Effect, Reply, Request, Stamp}, op::{Stats}};
 
 use crate::{
     local_store::LocalStore,

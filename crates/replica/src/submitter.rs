@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use sessiondb::{
-    Error, Event, Result, Timestamp, limits,
-    op::{Request, Stamp},
-};
+use sessiondb::{Error, Event, Result, Timestamp, limits, transport::{Request, Stamp}};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{

@@ -8,57 +8,19 @@ use std::{
     },
 };
 
-use sessiondb::{
-    Event, Result, Session, Store, Timestamp,
-    op::{Reply, Request, Stamp},
-};
+use sessiondb::{Result, Store, Timestamp, transport::{Request, Stamp}};
 
-use crate::{Dice, Failure, model::Model, workload};
+use crate::{Dice, Failure, model::Model, reply::ExactReply, workload};
 
-/// A reply, with what its own equality leaves out: the positions of events, and the order of keys.
-#[derive(Debug, Clone)]
-pub(crate) struct Seen {
-    pub reply: Reply,
-    pub positions: Vec<u64>,
-}
-
-fn sessions(reply: &Reply) -> &[Session] {
-    use Reply::*;
-    match reply {
-        Create(one) | Put(one) | Patch(one) | Rewind(one) | Fork(one) | SetTtl(one)
-        | Get(Some(one)) => std::slice::from_ref(one),
-        List(page) => &page.sessions,
-        _ => &[],
-    }
-}
-
-impl From<Reply> for Seen {
-    fn from(reply: Reply) -> Self {
-        let positions = match &reply {
-            Reply::Pop(event) => event.iter().map(Event::position).collect(),
-            reply => sessions(reply).iter().flat_map(|s| &s.events).map(Event::position).collect(),
-        };
-        Self { reply, positions }
-    }
-}
-
-impl PartialEq for Seen {
-    fn eq(&self, other: &Self) -> bool {
-        let mut pairs = sessions(&self.reply).iter().zip(sessions(&other.reply));
-        (&self.positions, &self.reply) == (&other.positions, &other.reply)
-            && pairs.all(|(a, b)| a.state.iter().eq(b.state.iter()))
-    }
-}
-
-pub(crate) fn ask(store: &Store, request: &Request) -> Result<Seen> {
-    store.backend().call_blocking(request.clone(), Stamp::default()).map(Seen::from)
+pub(crate) fn ask(store: &Store, request: &Request) -> Result<ExactReply> {
+    store.backend().call_blocking(request.clone(), Stamp::default()).map(ExactReply::from)
 }
 
 /// Errors must be of the same kind.
 pub(crate) fn check(
     request: &Request,
-    expected: &Result<Seen>,
-    found: &Result<Seen>,
+    expected: &Result<ExactReply>,
+    found: &Result<ExactReply>,
 ) -> Result<(), Failure> {
     match (expected, found) {
         (Ok(expected), Ok(found)) if expected == found => Ok(()),

@@ -6,7 +6,7 @@ use sessiondb::{Error, Options, Store, disk::FaultyDisk};
 
 use crate::{
     Dice, Failure, Tally,
-    timeline::{Moment, Timeline},
+    timeline::{Damage, ModelState, Timeline},
 };
 
 /// A disk as a crash left it.
@@ -23,7 +23,9 @@ fn open(options: &Options, disk: &FaultyDisk) -> sessiondb::Result<Store> {
     if !disk.files().iter().any(|(name, _)| name.starts_with("segment")) {
         disk.set_free_bytes(None);
     }
-    Ok(options.clone().open_driven(disk.clone())?.0)
+    let (store, driver) = options.clone().open_driven(disk.clone())?;
+    driver.assert_invariants();
+    Ok(store)
 }
 
 impl Crash {
@@ -47,15 +49,15 @@ impl Crash {
         *if self.is_power_loss { &mut tally.power_losses } else { &mut tally.kills } += 1;
         let disk = self.disk.after_kill();
         let store = open(options, &disk).map_err(|error| error.to_string())?;
-        let moment = self.timeline.locate(&store, false)?;
+        let state = self.timeline.locate(&store, Damage::None)?;
         tally.torn_tails += u64::from(has_torn_tail(&store));
-        if let Some(moment) = moment.filter(|_| !self.is_power_loss) {
+        if let Some(state) = state.filter(|_| !self.is_power_loss) {
             // What the reopened store has shown must survive, though the dead process never synced it.
             tally.power_losses += 1;
             let again = open(options, &disk.after_power_loss())
                 .map_err(|error| format!("and a power loss: {error}"))?;
-            Timeline::at(moment)
-                .locate(&again, false)
+            Timeline::at(state)
+                .locate(&again, Damage::None)
                 .map_err(|failure| format!("and a power loss: {failure}"))?;
         }
         if dice.one_in(8) {
@@ -87,18 +89,18 @@ pub(crate) fn check_removals(disk: &FaultyDisk) -> Result<(), Failure> {
 /// A backup that is finished is durable.
 pub(crate) fn check_backup(
     copy: &FaultyDisk,
-    moment: Arc<Moment>,
+    state: Arc<ModelState>,
     options: &Options,
 ) -> Result<(), Failure> {
     let store = open(options, &copy.after_power_loss()).map_err(|error| error.to_string());
-    let located = store.and_then(|store| Timeline::at(moment).locate(&store, false));
+    let located = store.and_then(|store| Timeline::at(state).locate(&store, Damage::None));
     located.map(drop).map_err(|failure| format!("a backup, after a power loss: {failure}"))
 }
 
-/// Flips a bit on `disk`, which holds the last of `unvouched`. No frame vouches for the others.
+/// Flips a bit on `disk`, which holds the last of `unconfirmed`. No later frame confirms the others.
 pub(crate) fn check_flip(
     disk: &FaultyDisk,
-    unvouched: &Timeline,
+    unconfirmed: &Timeline,
     options: &Options,
     dice: &mut Dice,
     tally: &mut Tally,
@@ -110,8 +112,8 @@ pub(crate) fn check_flip(
     let checked = match open(options, disk) {
         Err(Error::Corrupt { file, .. }) if file.ends_with(&name) => Ok(None),
         Err(error) => Err(error.to_string()),
-        Ok(store) if has_torn_tail(&store) => unvouched.without_cache().locate(&store, true),
-        Ok(store) => unvouched.locate(&store, true),
+        Ok(store) if has_torn_tail(&store) => unconfirmed.after_power_loss().locate(&store, Damage::MayBeReported),
+        Ok(store) => unconfirmed.locate(&store, Damage::MayBeReported),
     };
     checked
         .map(drop)

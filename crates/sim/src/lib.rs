@@ -5,7 +5,9 @@
 
 mod compare;
 mod crash;
+mod dice;
 mod model;
+mod reply;
 mod simulation;
 mod tally;
 mod timeline;
@@ -15,7 +17,7 @@ mod workload;
 pub use compare::{Clock, Comparison};
 pub use simulation::{simulate, simulate_lying_disk};
 pub use tally::Tally;
-pub use workload::Dice;
+pub use dice::Dice;
 
 /// How the store differed from the model.
 pub type Failure = String;

@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use adk_session::SessionService;
 use futures_util::FutureExt;
-use sessiondb::{
-    Result, Store,
-    op::{Backend, Effect, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Result, Store, transport::{Backend, Effect, Reply, Request, Stamp}, op::{Pending}};
 use sessiondb_adk::Service;
 use tokio::sync::Semaphore;
 

@@ -8,10 +8,7 @@ use std::{
     time::Duration,
 };
 
-use sessiondb::{
-    Event, Result, Store,
-    op::{Backend, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Event, Result, Store, transport::{Backend, Reply, Request, Stamp}, op::{Pending}};
 use sessiondb_sim::{Comparison, Dice};
 
 use crate::{Nats, key, rig::eventually, suite::behaves};

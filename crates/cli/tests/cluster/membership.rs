@@ -121,7 +121,7 @@ fn the_shipped_configuration_lets_an_admin_remove_a_dead_server() {
 fn readiness_publishes_nothing_and_follows_the_quorum() {
     let mut nats = Nats::start();
     let node = nats.member("a");
-    let is_ready = || node.call(sessiondb::op::Ready {}).wait().is_ok();
+    let is_ready = || node.call(sessiondb::op::Ready::default()).wait().is_ok();
     eventually("the node is ready", is_ready);
     let stream = nats
         .runtime

@@ -2,10 +2,7 @@
 
 use std::io::Write;
 
-use sessiondb::{
-    Error,
-    op::{Reply, Stamp},
-};
+use sessiondb::{Error, transport::{Reply, Stamp}};
 
 use super::{Attempt, Link, Outgoing};
 use crate::wire;

@@ -12,10 +12,7 @@ use futures_util::future::join_all;
 use http_body_util::{BodyExt, Full};
 use hyper::{StatusCode, Uri, client::conn::http1, header, header::HeaderValue};
 use hyper_util::rt::TokioIo;
-use sessiondb::{
-    Error, Result,
-    op::{Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, transport::{Reply, Request, Stamp}};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,

@@ -13,10 +13,7 @@ use std::sync::{
 pub(crate) use link::{Endpoint, Link};
 pub(crate) use retry::{Attempt, Outgoing, SAME_BYTES_PREFIX};
 pub(crate) use route::{Route, Waiting, start};
-use sessiondb::{
-    Error, Result,
-    op::{Backend, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, transport::{Backend, Reply, Request, Stamp}, op::{Pending}};
 
 use crate::{Connect, process::PerProcess};
 

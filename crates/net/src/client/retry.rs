@@ -11,10 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use sessiondb::{
-    Error, Result,
-    op::{Effect, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, transport::{Effect, Reply, Request, Stamp}};
 
 use super::Route;
 use crate::process::PerProcess;

@@ -6,10 +6,7 @@ use std::{
     time::Instant,
 };
 
-use sessiondb::{
-    Error, Result,
-    op::{Linger, Pending, Reply, Request},
-};
+use sessiondb::{Error, Result, transport::{GroupWindow, Reply, Request}, op::{Pending}};
 use tokio::sync::oneshot;
 
 use super::{Attempt, Outgoing, retry::retry};
@@ -114,6 +111,6 @@ async fn send_all(route: Arc<impl Route>, waiting: Arc<Waiting>) {
                 failed => go_alone((call, reply), Some(failed)),
             }
         }
-        Linger::new(expected, start.elapsed()).wait(|| waiting.len()).await;
+        GroupWindow::new(expected, start.elapsed()).wait(|| waiting.len()).await;
     }
 }

@@ -6,11 +6,7 @@ use axum::{body::Body, extract};
 use futures_util::{future::maybe_done, poll};
 use http_body_util::BodyExt;
 use hyper::{StatusCode, body::Body as _};
-use sessiondb::{
-    Error, Result,
-    adk::Case,
-    op::{Effect, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, adk::{Case}, transport::{Effect, Reply, Request, Stamp}};
 use tokio::{sync::SemaphorePermit, task::unconstrained, time::timeout};
 
 use super::{

@@ -12,10 +12,7 @@ use axum::{
 use futures_util::{StreamExt, stream};
 use hyper::HeaderMap;
 use serde::Deserialize;
-use sessiondb::{
-    Error, Follow, SessionKey, Update, Version,
-    op::{Access, Effect},
-};
+use sessiondb::{Error, Follow, SessionKey, Update, Version, transport::{Access, Effect}};
 
 use super::routes::{Refusal, Shared, bearer};
 use crate::wire;
@@ -39,7 +36,7 @@ pub(super) async fn serve(
     let token = bearer(&state, &headers)?;
     let Subscription { app, user, id, after, incarnation } =
         query.map_err(|error| Error::InvalidInput(error.body_text()))?.0;
-    token.allow(Access { app: Some(&app), key: None, effect: Effect::Read })?;
+    token.allow(Access { app: Some(&app), effect: Effect::Read })?;
     let (store, key) = (&state.server.store, SessionKey::new(&app, &user, &id));
     store.get(&key).last(0).await?.ok_or_else(|| Error::NotFound(key.to_string()))?;
     // A browser that reconnects says what it saw last.

@@ -10,10 +10,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use sessiondb::{
-    Error, Result, SessionKey, limits,
-    op::{Effect, Request},
-};
+use sessiondb::{Error, Result, SessionKey, limits, transport::{Effect, Request}};
 
 use super::{Token, json_digest::json_digest};
 use crate::client::SAME_BYTES_PREFIX;

@@ -17,7 +17,7 @@ pub use auth::Token;
 
 use connections::Listener;
 use guest_limit::GuestLimit;
-use sessiondb::{Error, Result, Store, disk::ParentOnly};
+use sessiondb::{Error, Result, Store, transport::{ParentOnly}};
 use tokio::{
     net::{TcpListener, UnixListener},
     sync::Semaphore,

@@ -173,7 +173,7 @@ mod tests {
     #[test]
     fn every_operation_is_described() {
         let paths = &super::document()["paths"];
-        for name in sessiondb::op::Request::NAMES.iter().filter(|name| **name != "close") {
+        for name in sessiondb::transport::Request::NAMES.iter().filter(|name| **name != "close") {
             assert!(paths[format!("/v1/{name}")].is_object(), "{name}");
         }
     }

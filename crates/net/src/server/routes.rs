@@ -10,10 +10,7 @@ use axum::{
     routing::{get, post},
 };
 use hyper::{HeaderMap, StatusCode, header};
-use sessiondb::{
-    Error,
-    op::{self, Access, Effect},
-};
+use sessiondb::{Error, op, transport::{Access, Effect}};
 
 use super::{State, Token, calls, follow, openapi};
 use crate::wire;
@@ -71,7 +68,7 @@ pub(super) fn router(state: Arc<State>) -> Router {
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async || json(openapi::document().to_string())))
         .route("/v1/follow", get(follow::serve));
-    for &name in op::Request::NAMES.iter().chain([&wire::BATCH]).filter(|name| **name != "close") {
+    for &name in sessiondb::transport::Request::NAMES.iter().chain([&wire::BATCH]).filter(|name| **name != "close") {
         router = router.route(
             &format!("/v1/{name}"),
             post(move |state, request| operation(name, state, request)),
@@ -120,7 +117,7 @@ async fn operation(
 }
 
 async fn ready(extract::State(state): Shared) -> Result<Response, Refusal> {
-    let is_ready = state.server.store.call(op::Ready {}).await.is_ok();
+    let is_ready = state.server.store.call(op::Ready::default()).await.is_ok();
     if !is_ready || state.stop.is_cancelled() {
         return Err(Error::Unavailable("the store takes no writes at present".into()).into());
     }
@@ -128,7 +125,7 @@ async fn ready(extract::State(state): Shared) -> Result<Response, Refusal> {
 }
 
 async fn metrics(extract::State(state): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
-    bearer(&state, &headers)?.allow(Access { app: None, key: None, effect: Effect::Read })?;
+    bearer(&state, &headers)?.allow(Access { app: None, effect: Effect::Read })?;
     let stats = state.server.store.stats().await?;
     let text = state.metrics.as_ref().map(|metrics| metrics.text(&stats)).unwrap_or_default();
     Ok((

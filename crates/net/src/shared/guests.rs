@@ -2,10 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use sessiondb::{
-    Error, Result,
-    op::{self, Backend, Effect, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, op::{self, Pending}, transport::{Backend, Effect, Reply, Request, Stamp}};
 
 use super::member::Member;
 use crate::process::{detached, offload};
@@ -24,7 +21,7 @@ impl Backend for Guests {
             let engine = engine.await?;
             let reply = engine.clone().call(request, stamp).await?;
             if is_buffered && effect == Effect::Write {
-                let flushed = engine.call(op::Flush {}.into(), Stamp::default()).await;
+                let flushed = engine.call(op::Flush::default().into(), Stamp::default()).await;
                 flushed.map_err(|error| Error::OutcomeUnknown(error.to_string()))?;
             }
             Ok(reply)

@@ -11,10 +11,7 @@ use std::{
 
 use arc_swap::ArcSwapOption;
 use futures_util::future::join_all;
-use sessiondb::{
-    Error, Result, Store,
-    op::{Backend, Effect, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, Store, transport::{Backend, Effect, Reply, Request, Stamp}, op::{Pending}};
 
 use super::{guests::Guests, purging, seat::Seat};
 use crate::{

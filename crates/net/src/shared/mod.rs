@@ -12,11 +12,7 @@ mod seat;
 use std::{path::Path, sync::Arc};
 
 use member::Member;
-use sessiondb::{
-    Error, Result,
-    disk::{Disk, OsDisk},
-    op::{Backend, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, disk::{Disk, OsDisk}, transport::{Backend, Reply, Request, Stamp}, op::{Pending}};
 
 use crate::{Connect, place::Place, process::PerProcess};
 

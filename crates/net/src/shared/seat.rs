@@ -7,11 +7,7 @@ use std::{
     time::Duration,
 };
 
-use sessiondb::{
-    Error, Result, Store,
-    disk::{Claim, Disk, Lock, ParentOnly},
-    op::Backend,
-};
+use sessiondb::{Error, Result, Store, disk::{Claim, Disk, Lock}, transport::{ParentOnly, Backend}};
 use tokio::net::UnixListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 

@@ -3,10 +3,7 @@
 use std::{future::ready, task::Poll};
 
 use futures_util::poll;
-use sessiondb::{
-    Error, Result, Store,
-    op::{Effect, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, Store, transport::{Effect, Reply, Request, Stamp}, op::{Pending}};
 
 use super::reader::IncomingMessage;
 use crate::{

@@ -5,10 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use sessiondb::{
-    Event, Result, Timestamp,
-    op::{Request, Stamp},
-};
+use sessiondb::{Event, Result, Timestamp, transport::{Request, Stamp}};
 
 /// Enough for the two lines of most commands.
 const LINES_BYTES: usize = 512;
@@ -102,7 +99,7 @@ mod tests {
     fn a_command_has_the_bytes_that_running_clusters_read() {
         let stamp = Stamp { request_id: Some(7), ..Stamp::default() };
         let now = Timestamp::from_seconds(1.5).unwrap();
-        let mut bytes = Bytes::from(Command::encode(op::Purge {}.into(), stamp, now));
+        let mut bytes = Bytes::from(Command::encode(op::Purge::default().into(), stamp, now));
         let head = r#"{"op":"purge","now":1.5,"request_id":7,"first_sent_ago":null,"events":[]}"#;
         assert_eq!(bytes, format!("{head}\n{{}}\n"));
 

@@ -6,10 +6,7 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use sessiondb::{
-    Result,
-    op::{self, Reply, Stamp},
-};
+use sessiondb::{Result, op, transport::{Reply, Stamp}};
 
 use super::pause;
 use crate::{local_store::LocalStore, submitter::Submitter};
@@ -33,8 +30,8 @@ impl Expirer {
 
     /// Returns how many sessions were removed.
     async fn expire_some(&self) -> Result<usize> {
-        let keys = self.store.get()?.call(op::Expired {}).await?;
-        let expire = |key| self.submitter.submit(op::Expire { key }.into(), Stamp::default());
+        let keys = self.store.get()?.call(op::Expired::default()).await?;
+        let expire = |key| self.submitter.submit(op::Expire::new(key).into(), Stamp::default());
         let outcomes = try_join_all(keys.into_iter().map(expire)).await?;
         let replies = outcomes.into_iter().map(|outcome| outcome.reply);
         Ok(replies.filter(|reply| matches!(reply, Ok(Reply::Expire(true)))).count())

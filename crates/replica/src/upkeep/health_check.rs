@@ -43,6 +43,6 @@ impl HealthCheck {
         if let Some(trouble) = self.health.trouble() {
             return Err(Error::Unavailable(trouble));
         }
-        self.store.get()?.call(op::Ready {}).await
+        self.store.get()?.call(op::Ready::default()).await
     }
 }

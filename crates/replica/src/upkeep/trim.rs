@@ -4,10 +4,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sessiondb::{
-    Result,
-    op::{self, Request, Stamp},
-};
+use sessiondb::{Result, op, transport::{Request, Stamp}};
 use tokio::{sync::Mutex, time::sleep};
 
 use super::pause;
@@ -51,7 +48,7 @@ impl Trimmer {
         loop {
             pause::about_a_second().await;
             if self.is_due().await.unwrap_or(false)
-                && let Err(error) = self.trim(op::Compact {}.into()).await
+                && let Err(error) = self.trim(op::Compact::default().into()).await
             {
                 tracing::warn!(%error, "trimming the stream failed, and will be tried again");
             }
@@ -60,7 +57,7 @@ impl Trimmer {
 
     /// Trims now, and makes the other nodes purge their own files too.
     pub async fn purge(&self) -> Result<()> {
-        self.trim(op::Purge {}.into()).await
+        self.trim(op::Purge::default().into()).await
     }
 
     async fn is_due(&self) -> Result<bool> {

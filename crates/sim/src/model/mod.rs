@@ -12,9 +12,9 @@ use sessiondb::{Error, Event, Json, Result, Scope, SessionKey, State, Timestamp,
 
 /// State, in the order in which its keys were first set.
 #[derive(Debug, Clone, Default, PartialEq)]
-struct Pairs(Vec<(String, Json)>);
+struct OrderedState(Vec<(String, Json)>);
 
-impl Pairs {
+impl OrderedState {
     /// Removes keys and then sets keys, in one scope.
     fn change(&mut self, scope: Scope, set: &State, remove: &[String]) {
         self.0.retain(|(key, _)| !remove.contains(key));
@@ -35,39 +35,39 @@ impl Pairs {
 
 /// An event or a patch, with the whole of the session's own state after it.
 #[derive(Debug, Clone, PartialEq)]
-struct Line {
+struct ModelEntry {
     position: u64,
     event: Option<Event>,
-    state: Pairs,
+    state: OrderedState,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct Chat {
+struct ModelSession {
     version: Version,
     position: u64,
     ttl: Ttl,
     created: Timestamp,
     updated: Timestamp,
     touched: Timestamp,
-    initial: Pairs,
-    lines: Vec<Line>,
+    initial: OrderedState,
+    entries: Vec<ModelEntry>,
 }
 
-impl Chat {
-    fn state(&self) -> &Pairs {
-        self.lines.last().map_or(&self.initial, |line| &line.state)
+impl ModelSession {
+    fn state(&self) -> &OrderedState {
+        self.entries.last().map_or(&self.initial, |entry| &entry.state)
     }
 
     fn events(&self) -> impl DoubleEndedIterator<Item = (u64, &Event)> {
-        self.lines.iter().filter_map(|line| Some((line.position, line.event.as_ref()?)))
+        self.entries.iter().filter_map(|entry| Some((entry.position, entry.event.as_ref()?)))
     }
 
-    fn push(&mut self, event: Option<&Event>, state: Pairs) {
+    fn push(&mut self, event: Option<&Event>, state: OrderedState) {
         self.position += 1;
         if let Some(event) = event {
             (self.version.revision, self.updated) = (self.position, event.timestamp());
         }
-        self.lines.push(Line { position: self.position, event: event.cloned(), state });
+        self.entries.push(ModelEntry { position: self.position, event: event.cloned(), state });
     }
 
     fn push_event(&mut self, event: &Event) {
@@ -76,13 +76,13 @@ impl Chat {
         self.push(Some(event), state);
     }
 
-    /// How many lines come before `point`.
-    fn lines_at(&self, point: &sessiondb::Point) -> Result<usize> {
+    /// How many entries come before `point`.
+    fn entry_count_at(&self, point: &sessiondb::Point) -> Result<usize> {
         use sessiondb::Point;
         let find = |is_it: &dyn Fn(u64, &Event) -> bool| {
-            let is_line =
-                |line: &Line| line.event.as_ref().is_some_and(|e| is_it(line.position, e));
-            self.lines.iter().position(is_line).ok_or_else(not_found)
+            let is_entry =
+                |entry: &ModelEntry| entry.event.as_ref().is_some_and(|e| is_it(entry.position, e));
+            self.entries.iter().position(is_entry).ok_or_else(not_found)
         };
         match point {
             Point::AfterPosition(wanted) => Ok(find(&|position, _| position == *wanted)? + 1),
@@ -92,9 +92,9 @@ impl Chat {
         }
     }
 
-    /// Keeps so many lines, as a rewind does.
+    /// Keeps so many entries, as a rewind does.
     fn cut(&mut self, count: usize) {
-        self.lines.truncate(count);
+        self.entries.truncate(count);
         let last = self.events().next_back().map(|(_, event)| event.timestamp());
         self.updated = last.unwrap_or(self.created);
         self.position += 1;
@@ -104,9 +104,9 @@ impl Chat {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Model {
-    chats: BTreeMap<SessionKey, Chat>,
+    sessions: BTreeMap<SessionKey, ModelSession>,
     /// By app, and by user or `None` for the app's own.
-    shared: BTreeMap<(String, Option<String>), Pairs>,
+    shared: BTreeMap<(String, Option<String>), OrderedState>,
     incarnations: u64,
     default_ttl: Option<(Duration, Timestamp)>,
     /// The request ids of the writes that changed something.
@@ -116,13 +116,13 @@ pub(crate) struct Model {
 impl Model {
     /// A session's version, and its events with their positions.
     pub fn peek(&self, key: &SessionKey) -> Option<(Version, Vec<(u64, &Event)>)> {
-        self.chats.get(key).map(|chat| (chat.version, chat.events().collect()))
+        self.sessions.get(key).map(|stored| (stored.version, stored.events().collect()))
     }
 
-    fn deadline(&self, chat: &Chat) -> Option<Timestamp> {
-        match (chat.ttl, self.default_ttl) {
-            (Ttl::Idle(idle), _) => Some(chat.touched + idle),
-            (Ttl::Default, Some((idle, since))) => Some(chat.touched.max(since) + idle),
+    fn deadline(&self, stored: &ModelSession) -> Option<Timestamp> {
+        match (stored.ttl, self.default_ttl) {
+            (Ttl::Idle(idle), _) => Some(stored.touched + idle),
+            (Ttl::Default, Some((idle, since))) => Some(stored.touched.max(since) + idle),
             _ => None,
         }
     }

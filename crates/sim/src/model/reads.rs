@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use sessiondb::{
-    Cursor, Page, Result, Session, SessionKey, State,
-    op::{Get, Limit, List, Reply, Request},
-};
+use sessiondb::{Cursor, Page, Result, Session, SessionKey, State, op::{Get, Limit, List}, transport::{Reply, Request}};
 
-use super::{Chat, Model};
-use crate::compare::Seen;
+use super::{ModelSession, Model};
+use crate::reply::ExactReply;
 
 impl Model {
-    pub fn read(&self, request: &Request) -> Result<Seen> {
+    pub fn read(&self, request: &Request) -> Result<ExactReply> {
         let reply = match request {
             Request::Get(get) => return self.get(get),
             Request::List(list) => Reply::List(self.list(list)),
@@ -19,7 +16,7 @@ impl Model {
                 Reply::SharedState(self.shared(&of.app, of.user.as_deref()))
             }
             Request::Find(find) => {
-                Reply::Find(self.chats.keys().filter(|key| key.id() == find.id).cloned().collect())
+                Reply::Find(self.sessions.keys().filter(|key| key.id() == find.id).cloned().collect())
             }
             Request::Apps(_) => Reply::Apps(self.names(|app, _| Some(app))),
             Request::Users(of) => {
@@ -39,36 +36,36 @@ impl Model {
         &self,
         pick: impl for<'a> Fn(&'a str, Option<&'a str>) -> Option<&'a str>,
     ) -> Vec<String> {
-        let of_chats = self.chats.keys().map(|key| (key.app(), Some(key.user())));
+        let of_sessions = self.sessions.keys().map(|key| (key.app(), Some(key.user())));
         let of_states = self.shared.keys().map(|(app, user)| (app.as_str(), user.as_deref()));
         let names: BTreeSet<_> =
-            of_chats.chain(of_states).filter_map(|(app, user)| pick(app, user)).collect();
+            of_sessions.chain(of_states).filter_map(|(app, user)| pick(app, user)).collect();
         names.into_iter().map(String::from).collect()
     }
 
-    pub(super) fn summary(&self, key: &SessionKey, chat: &Chat) -> Session {
-        let state = State::from_iter(chat.state().0.clone());
+    pub(super) fn summary(&self, key: &SessionKey, stored: &ModelSession) -> Session {
+        let state = State::from_iter(stored.state().0.clone());
         let state = state
             .merged(&self.shared(key.app(), None))
             .merged(&self.shared(key.app(), Some(key.user())));
         let mut session = Session::new(key.clone(), state, Vec::new());
         (session.version, session.updated, session.expires) =
-            (chat.version, chat.updated, self.deadline(chat));
-        session.omitted_events = chat.events().count() as u64;
+            (stored.version, stored.updated, self.deadline(stored));
+        session.omitted_events = stored.events().count() as u64;
         session
     }
 
-    fn get(&self, get: &Get) -> Result<Seen> {
-        let Some(present) = self.chats.get(&get.key) else { return Ok(Reply::Get(None).into()) };
-        let mut chat = present.clone();
+    fn get(&self, get: &Get) -> Result<ExactReply> {
+        let Some(present) = self.sessions.get(&get.key) else { return Ok(Reply::Get(None).into()) };
+        let mut stored = present.clone();
         if let Some(point) = &get.at {
-            chat.lines.truncate(chat.lines_at(point)?);
-            if chat.events().count() < present.events().count() {
-                let last = chat.events().next_back().map(|(position, e)| (position, e.timestamp()));
-                (chat.version.revision, chat.updated) = last.unwrap_or((0, chat.created));
+            stored.entries.truncate(stored.entry_count_at(point)?);
+            if stored.events().count() < present.events().count() {
+                let last = stored.events().next_back().map(|(position, e)| (position, e.timestamp()));
+                (stored.version.revision, stored.updated) = last.unwrap_or((0, stored.created));
             }
         }
-        let mut events: Vec<_> = (chat.events())
+        let mut events: Vec<_> = (stored.events())
             .filter(|(_, event)| get.since.is_none_or(|since| event.timestamp() >= since))
             .filter(|(_, event)| {
                 get.ids.as_ref().is_none_or(|ids| ids.iter().any(|id| id == event.id()))
@@ -84,19 +81,19 @@ impl Model {
             Limit::First(count) => events.truncate(count),
             Limit::Last(count) => drop(events.drain(..events.len().saturating_sub(count))),
         }
-        let mut session = self.summary(&get.key, &chat);
+        let mut session = self.summary(&get.key, &stored);
         session.omitted_events -= events.len() as u64;
         session.events = events.iter().map(|(_, event)| (*event).clone()).collect();
         let positions = events.iter().map(|(position, _)| *position).collect();
-        Ok(Seen { reply: Reply::Get(Some(session)), positions })
+        Ok(ExactReply { reply: Reply::Get(Some(session)), positions })
     }
 
     fn list(&self, list: &List) -> Page {
         let is_listed = |key: &SessionKey| {
             key.app() == list.app && list.user.as_ref().is_none_or(|user| key.user() == user)
         };
-        let chats = self.chats.iter().filter(|(key, _)| is_listed(key));
-        let mut sessions: Vec<_> = chats.map(|(key, chat)| self.summary(key, chat)).collect();
+        let sessions = self.sessions.iter().filter(|(key, _)| is_listed(key));
+        let mut sessions: Vec<_> = sessions.map(|(key, stored)| self.summary(key, stored)).collect();
         let rank = |cursor: Cursor| (cursor.updated, cursor.user, cursor.id);
         sessions.sort_by_key(|session| rank(Cursor::past(session)));
         if list.newest_first {
