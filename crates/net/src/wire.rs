@@ -1,19 +1,32 @@
 //! What the server and the client agree on, beside the operations' own JSON.
 
-use std::sync::Arc;
-
 use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sessiondb::Error;
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 
 /// Any text that every attempt at one write shares.
 pub(crate) const REQUEST_ID_HEADER: &str = "idempotency-key";
 /// On a retry, the milliseconds since the first attempt was sent.
 pub(crate) const RETRY_AGE_HEADER: &str = "sessiondb-retry-age-ms";
+/// Takes the place of an operation's name in the path of a request that carries several writes.
 pub(crate) const BATCH: &str = "batch";
-pub(crate) const BATCH_CALLS: usize = 1024;
+/// The most calls that the server takes in one batch.
+pub(crate) const MOST_BATCH_CALLS: usize = 1024;
+
+/// The top 32 bits of the request ids that this client and the Go client generate. They tell a
+/// server that every attempt has the same bytes, so that it need not compare the attempts as JSON.
+const SAME_BYTES_PREFIX: u128 = 0x5e55_10db << 96;
+const PREFIX_MASK: u128 = (u32::MAX as u128) << 96;
+
+/// Replaces the top bits of `number` with [`SAME_BYTES_PREFIX`].
+pub(crate) fn with_same_bytes_prefix(number: u128) -> u128 {
+    SAME_BYTES_PREFIX | (number & !PREFIX_MASK)
+}
+
+pub(crate) fn has_same_bytes_prefix(request_id: u128) -> bool {
+    request_id & PREFIX_MASK == SAME_BYTES_PREFIX
+}
 
 /// One call of a batch.
 #[derive(Deserialize)]
@@ -26,31 +39,35 @@ pub(crate) struct BatchCall<'a> {
     pub body: &'a RawValue,
 }
 
-/// The body of a failure, or one answer of a batch.
-#[derive(Deserialize)]
+/// What became of one call of a batch. A request that fails has the `Error` form as its whole body.
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Answer<'a> {
+pub(crate) enum Outcome<'a> {
     Result(#[serde(borrow)] &'a RawValue),
-    Error(Problem),
+    Error(ErrorBody),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Problem {
+pub(crate) struct ErrorBody {
     kind: String,
     message: String,
     /// The error's fields, under its kind.
     pub detail: Error,
 }
 
-pub(crate) fn write_error(error: &Error, out: &mut Vec<u8>) {
-    let problem =
-        |detail| Problem { kind: error.kind().into(), message: error.to_string(), detail };
-    // Only a path that is not UTF-8 fails to serialize.
-    let json = serde_json::to_vec(&problem(error.clone()))
-        .or_else(|_| serde_json::to_vec(&problem(Error::OutcomeUnknown(error.to_string()))));
-    out.extend([&br#"{"error":"#[..], &json.unwrap_or_default(), b"}"].concat());
+/// An error as the JSON of an [`Outcome`].
+pub(crate) fn error_json(error: &Error) -> String {
+    let encode = |detail| {
+        let body = ErrorBody { kind: error.kind().into(), message: error.to_string(), detail };
+        serde_json::to_string(&Outcome::Error(body))
+    };
+    // Only an error with a path that is not UTF-8 fails to serialize.
+    encode(error.clone())
+        .or_else(|_| encode(Error::OutcomeUnknown(error.to_string())))
+        .unwrap_or_default()
 }
 
+/// The status that an error is usually sent with.
 pub(crate) fn status(error: &Error) -> StatusCode {
     match error {
         Error::InvalidInput(_) => StatusCode::BAD_REQUEST,
@@ -64,11 +81,4 @@ pub(crate) fn status(error: &Error) -> StatusCode {
         }
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
-}
-
-/// ring has no post-quantum key exchange, but the provider that does takes minutes to build, and
-/// `pip install` builds from source.
-#[allow(deprecated)]
-pub(crate) fn crypto() -> Arc<CryptoProvider> {
-    ring::default_provider().into()
 }

@@ -1,127 +1,117 @@
-//! Accepts connections, bounds them in number and in time, and drains them.
+//! Speaks TLS and HTTP on each connection, and lets requests finish when the server shuts down.
 
-use std::{io, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::server::conn::http1;
+use hyper::{header, server::conn::http1};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use sessiondb::disk::ParentOnly;
+use sessiondb::Error;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream, UnixListener, UnixStream},
     sync::Semaphore,
     time::{sleep, timeout},
 };
 use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::task::TaskTracker;
 
-use super::{State, routes};
+use super::{
+    admission::Admission,
+    listener::{Listener, Stream},
+    response::HttpError,
+};
 
-/// Connections past the limit are told so, this many at a time. Further ones are closed.
-const REFUSALS: usize = 64;
-const REFUSAL_TIME: Duration = Duration::from_secs(2);
-const DRAIN_TIME: Duration = Duration::from_secs(20);
+/// Connections past the limit get an error response, this many at a time. Further ones are closed.
+const MOST_REFUSALS: usize = 64;
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long the requests under way get to finish when the server shuts down.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
+/// The most that a connection buffers, which also bounds a request's headers.
+const BUFFER_BYTES: usize = 256 << 10;
 
-pub(super) enum Listener {
-    Tcp(TcpListener),
-    /// With the user id of the directory's owner.
-    Unix(ParentOnly<UnixListener>, u32),
+pub(super) struct Connections {
+    pub admission: Admission,
+    pub tls: Option<TlsAcceptor>,
+    /// See [`Limits::stall`](super::Limits::stall).
+    pub stall: Duration,
 }
 
-enum Stream {
-    Tcp(TcpStream),
-    Unix(ParentOnly<UnixStream>),
-}
-
-impl Listener {
-    async fn accept(&self) -> io::Result<Stream> {
-        match self {
-            Self::Tcp(listener) => {
-                let (stream, _) = listener.accept().await?;
-                stream.set_nodelay(true)?;
-                Ok(Stream::Tcp(stream))
-            }
-            Self::Unix(listener, owner) => {
-                let stream = ParentOnly::new(listener.accept().await?.0);
-                // The socket's mode says the same, but only from a moment after it is bound.
-                if ![0, *owner, rustix::process::geteuid().as_raw()]
-                    .contains(&stream.peer_cred()?.uid())
-                {
-                    return Err(io::Error::new(
-                        io::ErrorKind::PermissionDenied,
-                        "the peer is another user",
-                    ));
+impl Connections {
+    /// Serves `router` on every connection that is admitted, until the server has shut down.
+    pub async fn accept_all(self: Arc<Self>, listener: Listener, router: Router) {
+        let tasks = TaskTracker::new();
+        let refusals = Arc::new(Semaphore::new(MOST_REFUSALS));
+        let stop = self.admission.stop();
+        while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+            let stream = match accepted {
+                Ok(stream) => stream,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                    continue;
                 }
-                Ok(Stream::Unix(stream))
+            };
+            if let Some(permit) = self.admission.admit().await {
+                let serving = self.clone().serve(stream, router.clone());
+                tasks.spawn(async {
+                    serving.await;
+                    drop(permit);
+                });
+            } else if let Ok(permit) = refusals.clone().try_acquire_owned() {
+                let refusing =
+                    timeout(REFUSAL_TIMEOUT, self.clone().serve(stream, refusing_router()));
+                tasks.spawn(async {
+                    let _ = refusing.await;
+                    drop(permit);
+                });
             }
         }
+        drop(listener);
+        tasks.close();
+        let _ = timeout(DRAIN_TIMEOUT, tasks.wait()).await;
     }
-}
 
-pub(super) async fn accept_all(state: Arc<State>, listener: Listener) {
-    let (router, tasks) = (routes::router(state.clone()), TaskTracker::new());
-    let (permits, refusals) = (
-        Arc::new(Semaphore::new(state.server.limits.connections)),
-        Arc::new(Semaphore::new(REFUSALS)),
-    );
-    while let Some(accepted) = state.stop.run_until_cancelled(listener.accept()).await {
-        let stream = match accepted {
-            Ok(stream) => stream,
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                sleep(Duration::from_millis(50)).await;
-                continue;
-            }
-        };
-        let state = state.clone();
-        let permit = match &state.guest_limit {
-            Some(limit) => state.stop.run_until_cancelled(limit.admit()).await,
-            None => permits.clone().try_acquire_owned().ok(),
-        };
-        if let Some(permit) = permit {
-            let serving = serve(state, stream, router.clone());
-            tasks.spawn(async { (serving.await, permit) });
-        } else if let Ok(permit) = refusals.clone().try_acquire_owned() {
-            let refusing = timeout(REFUSAL_TIME, serve(state, stream, routes::refusal()));
-            tasks.spawn(async { (refusing.await, permit) });
-        }
-    }
-    drop(listener);
-    tasks.close();
-    let _ = timeout(DRAIN_TIME, tasks.wait()).await;
-}
-
-async fn serve(state: Arc<State>, stream: Stream, router: Router) {
-    match (stream, &state.server.tls) {
-        (Stream::Unix(mut stream), _) => speak(&state, &mut *stream, router).await,
-        (Stream::Tcp(stream), None) => speak(&state, stream, router).await,
-        (Stream::Tcp(stream), Some(tls)) => {
-            match timeout(state.server.limits.stall, tls.accept(stream)).await {
-                Ok(Ok(stream)) => speak(&state, stream, router).await,
+    async fn serve(self: Arc<Self>, stream: Stream, router: Router) {
+        match (stream, &self.tls) {
+            (Stream::Guest(mut stream), _) => self.serve_http(&mut *stream, router).await,
+            (Stream::Tcp(stream), None) => self.serve_http(stream, router).await,
+            (Stream::Tcp(stream), Some(tls)) => match timeout(self.stall, tls.accept(stream)).await
+            {
+                Ok(Ok(stream)) => self.serve_http(stream, router).await,
                 _ => tracing::debug!("a TLS handshake failed"),
-            }
+            },
+        }
+    }
+
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(self.stall));
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(self.stall).max_buf_size(BUFFER_BYTES);
+        let service = TowerToHyperService::new(router);
+        let mut connection =
+            pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => return,
+            () = self.admission.asked_to_finish() => connection.as_mut().graceful_shutdown(),
+        }
+        // The present request may take long, as a purge does. It gets a time limit only when the
+        // server shuts down, and not when a guest's turn is over.
+        if self.admission.stop().run_until_cancelled(connection.as_mut()).await.is_none() {
+            let _ = timeout(DRAIN_TIMEOUT, connection).await;
         }
     }
 }
 
-async fn speak(state: &State, stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
-    let stall = state.server.limits.stall;
-    let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(stall));
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(stall).max_buf_size(256 << 10);
-    let (stream, service) = (TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router));
-    let mut connection = pin!(builder.serve_connection(stream, service));
-    tokio::select! {
-        biased;
-        _ = connection.as_mut() => return,
-        () = state.must_make_way() => connection.as_mut().graceful_shutdown(),
-    }
-    // A guest's call may take long, as a purge does, and is cut short only if the server stops.
-    if state.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-        let _ = timeout(DRAIN_TIME, connection).await;
-    }
+/// Answers any request with an error, and closes the connection.
+fn refusing_router() -> Router {
+    Router::new().fallback(async || {
+        let error = Error::Unavailable("the server has too many connections".into());
+        ([(header::CONNECTION, "close")], HttpError::from(error))
+    })
 }

@@ -2,77 +2,86 @@
 
 use std::convert::Infallible;
 
-use axum::{
-    extract::{self, Query, rejection::QueryRejection},
-    response::{
-        IntoResponse, Response,
-        sse::{Event, KeepAlive, Sse},
-    },
+use axum::response::{
+    IntoResponse, Response,
+    sse::{self, KeepAlive, Sse},
 };
 use futures_util::{StreamExt, stream};
 use hyper::HeaderMap;
 use serde::Deserialize;
-use sessiondb::{
-    Error, Follow, SessionKey, Update, Version,
-    op::{Access, Effect},
-};
+use sessiondb::{Error, Follow, Result, SessionKey, Store, Update, Version};
+use tokio_util::sync::CancellationToken;
 
-use super::routes::{Refusal, Shared, bearer};
 use crate::wire;
 
+/// The query string of `/v1/follow`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Subscription {
-    app: String,
+pub(super) struct FollowQuery {
+    pub app: String,
     user: String,
     id: String,
+    /// The last position that the caller has seen.
     #[serde(default)]
     after: u64,
     incarnation: Option<u64>,
 }
 
-pub(super) async fn serve(
-    extract::State(state): Shared,
-    headers: HeaderMap,
-    query: Result<Query<Subscription>, QueryRejection>,
-) -> Result<Response, Refusal> {
-    let token = bearer(&state, &headers)?;
-    let Subscription { app, user, id, after, incarnation } =
-        query.map_err(|error| Error::InvalidInput(error.body_text()))?.0;
-    token.allow(Access { app: Some(&app), key: None, effect: Effect::Read })?;
-    let (store, key) = (&state.server.store, SessionKey::new(&app, &user, &id));
-    store.get(&key).last(0).await?.ok_or_else(|| Error::NotFound(key.to_string()))?;
-    // A browser that reconnects says what it saw last.
-    let seen =
-        headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse::<Version>().ok());
-    let (after, incarnation) =
-        seen.map_or((after, incarnation), |seen| (seen.revision, Some(seen.incarnation)));
-    let updates = stream::unfold(Some(store.follow(&key, after).of_incarnation(incarnation)), next);
-    let updates = updates.take_until(state.stop.clone().cancelled_owned()).map(Ok::<_, Infallible>);
-    Ok(Sse::new(updates).keep_alive(KeepAlive::default()).into_response())
+/// A response that has a message for each update of the session, until `stop` is cancelled.
+pub(super) async fn stream_updates(
+    store: &Store,
+    query: FollowQuery,
+    headers: &HeaderMap,
+    stop: CancellationToken,
+) -> Result<Response> {
+    let key = SessionKey::new(&query.app, &query.user, &query.id);
+    if store.get(&key).last(0).await?.is_none() {
+        return Err(Error::NotFound(key.to_string()));
+    }
+    let follow = match last_seen_version(headers) {
+        Some(seen) => store.follow(&key, seen.revision).of_incarnation(Some(seen.incarnation)),
+        None => store.follow(&key, query.after).of_incarnation(query.incarnation),
+    };
+    let messages = stream::unfold(Some(follow), next_message)
+        .take_until(stop.cancelled_owned())
+        .map(Ok::<_, Infallible>);
+    Ok(Sse::new(messages).keep_alive(KeepAlive::default()).into_response())
 }
 
-async fn next(follow: Option<Follow>) -> Option<(Event, Option<Follow>)> {
+/// A browser that reconnects repeats its first query, and sends the id of the last message that it got.
+fn last_seen_version(headers: &HeaderMap) -> Option<Version> {
+    headers.get("last-event-id")?.to_str().ok()?.parse().ok()
+}
+
+/// The next message, and what to go on following. After an error there is nothing to follow, which
+/// ends the stream.
+async fn next_message(follow: Option<Follow>) -> Option<(sse::Event, Option<Follow>)> {
     let mut follow = follow?;
-    let update = follow.next().await.transpose()?;
-    let incarnation = follow.incarnation().unwrap_or_default();
-    let named = |name: &str, revision: u64| {
-        Event::default().event(name).id(Version { incarnation, revision }.to_string())
-    };
-    let event = match update {
-        Ok(Update::Event(event)) => {
-            named("event", event.position()).data(serde_json::to_string(&event).ok()?)
+    match follow.next().await {
+        Ok(Some(update)) => {
+            let message = message_for(update, follow.incarnation().unwrap_or_default())?;
+            Some((message, Some(follow)))
         }
-        Ok(Update::Rewound(position)) => named("rewound", position).data(position.to_string()),
-        Ok(_) => Event::default().event("deleted").data("null"),
-        Err(error) => {
-            let mut json = Vec::new();
-            wire::write_error(&error, &mut json);
-            return Some((
-                Event::default().event("error").data(String::from_utf8_lossy(&json)),
-                None,
-            ));
-        }
+        Ok(None) => None,
+        Err(error) => Some((message("error", &wire::error_json(&error)), None)),
+    }
+}
+
+fn message_for(update: Update, incarnation: u64) -> Option<sse::Event> {
+    let message_at = |position: u64, kind: &str, data: &str| {
+        let id = Version { incarnation, revision: position }.to_string();
+        sse::Event::default().event(kind).id(id).data(data)
     };
-    Some((event, Some(follow)))
+    Some(match update {
+        Update::Event(event) => {
+            message_at(event.position(), "event", &serde_json::to_string(&event).ok()?)
+        }
+        Update::Rewound(position) => message_at(position, "rewound", &position.to_string()),
+        _ => message("deleted", "null"),
+    })
+}
+
+/// A message with no id.
+fn message(kind: &str, data: &str) -> sse::Event {
+    sse::Event::default().event(kind).data(data)
 }

@@ -1,9 +1,7 @@
-//! Bounds the descriptors that guests take from an application which holds their directory.
+//! Limits the connections of guests, so that they cannot use up the file descriptors of the
+//! application that holds their directory.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use rustix::process::{Resource, getrlimit};
 use tokio::{
@@ -11,45 +9,46 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::process::PerProcess;
+use crate::per_process::PerProcess;
 
 /// Guests get one in this many of the process's descriptors, for all its directories together.
-const SHARE: u64 = 8;
+const DESCRIPTOR_SHARE: u64 = 8;
 const FEWEST_CONNECTIONS: u64 = 4;
 const MOST_CONNECTIONS: u64 = 4096;
-/// How long a connection may stay, at the least, while others wait.
+/// A connection stays open for at least this long, even if others are waiting.
 const TURN: Duration = Duration::from_millis(50);
 
 /// Connections past the limit wait in the kernel's queue, where they take no descriptor. Meanwhile
 /// the others are closed, each after its present request, so that every guest gets a turn.
 pub(super) struct GuestLimit {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     somebody_waits: Notify,
 }
 
 impl GuestLimit {
     pub fn of_process() -> Arc<Self> {
-        static LIMIT: LazyLock<PerProcess<GuestLimit>> = LazyLock::new(PerProcess::default);
-        LIMIT.get(|| {
+        static LIMIT: PerProcess<GuestLimit> = PerProcess::new();
+        LIMIT.get_or_make(|| {
             let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-            let count = (descriptors / SHARE).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS);
-            Self { places: Semaphore::new(count as usize).into(), somebody_waits: Notify::new() }
+            let count =
+                (descriptors / DESCRIPTOR_SHARE).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS);
+            Self { permits: Semaphore::new(count as usize).into(), somebody_waits: Notify::new() }
         })
     }
 
-    /// Waits for a place for one more connection.
+    /// Waits until there is room for one more connection, and asks the open ones to make that room.
     pub async fn admit(&self) -> OwnedSemaphorePermit {
         loop {
-            if self.places.available_permits() == 0 {
+            if self.permits.available_permits() == 0 {
                 self.somebody_waits.notify_waiters();
             }
-            if let Ok(Ok(place)) = timeout(TURN, self.places.clone().acquire_owned()).await {
-                return place;
+            if let Ok(Ok(permit)) = timeout(TURN, self.permits.clone().acquire_owned()).await {
+                return permit;
             }
         }
     }
 
-    /// Ends when a connection, or a call that only waits, has had its turn and another needs its place.
+    /// Completes when a whole turn has passed and another connection is waiting.
     pub async fn turn_ends(&self) {
         sleep(TURN).await;
         self.somebody_waits.notified().await;

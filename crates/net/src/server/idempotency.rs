@@ -10,60 +10,68 @@ use std::{
 };
 
 use serde::Deserialize;
-use sessiondb::{
-    Error, Result, SessionKey, limits,
-    op::{Effect, Request},
+use sessiondb::{Error, Result, SessionKey, limits, op::Request};
+
+use super::{
+    auth::{CallerKind, Token},
+    json_digest::json_digest,
 };
+use crate::wire;
 
-use super::{Token, json_digest::json_digest};
-use crate::client::SAME_BYTES_PREFIX;
-
+/// How many hexadecimal digits our own clients write a request id with.
+const REQUEST_ID_DIGITS: usize = 32;
 /// The most keys that a server remembers. They take about 8 MiB.
 const REMEMBERED_KEYS: usize = 1 << 16;
 
-/// The write that a key stands for.
+/// A write that came with an idempotency key.
 pub(super) struct KeyedWrite {
     pub request_id: u128,
-    /// The digest of the app and the key. Our own clients never reuse a key, and theirs have none.
+    /// The digest of the app and the key, by which reuse of the key is noticed. `None` for our own
+    /// clients, which never reuse a key.
     key_digest: Option<u128>,
 }
 
 impl KeyedWrite {
-    /// `text` is the JSON that `request` was read from. A create with no id gets one that depends on
-    /// the key, so that each attempt creates the same session. Only a write has a request id.
-    pub fn of(
-        request: &mut Request,
-        text: &str,
-        key: &str,
-        is_owner: bool,
-    ) -> Result<Option<Self>> {
-        if request.access().effect != Effect::Write {
-            return Ok(None);
-        }
+    /// `json` is the text that `request` was read from.
+    ///
+    /// If `request` creates a session and gives no id, this sets one that depends on the key, so
+    /// that every attempt creates the same session.
+    pub fn new(request: &mut Request, json: &str, key: &str, caller: CallerKind) -> Result<Self> {
         if let Request::Create(create) = request
-            && lacks_id(text)
+            && lacks_id(json)
         {
-            let (app, user) = (create.key.app(), create.key.user());
-            let bytes = digest(&[app, user, key]).to_le_bytes();
-            let id = uuid::Builder::from_random_bytes(bytes).into_uuid();
-            create.key = SessionKey::new(app, user, &id.to_string());
+            create.key = session_key_for(create.key.app(), create.key.user(), key);
         }
-        let number = u128::from_str_radix(key, 16).ok().filter(|_| key.len() == 32);
-        Ok(Some(match number {
+        Ok(match parse_request_id(key) {
             // A guest's request id stays as it is, since the guest may be the holder at its next attempt.
-            Some(request_id) if is_owner => Self { request_id, key_digest: None },
-            // Every release must compute this id alike, so that a retry can span an upgrade.
-            Some(number) if (number >> 96) as u32 == SAME_BYTES_PREFIX => {
-                Self { request_id: digest(&[request.name(), text, key]), key_digest: None }
+            Some(request_id) if caller == CallerKind::Guest => {
+                Self { request_id, key_digest: None }
             }
+            // Every release must compute this id alike, so that a retry can span an upgrade.
+            Some(sent_id) if wire::has_same_bytes_prefix(sent_id) => {
+                Self { request_id: digest(&[request.name(), json, key]), key_digest: None }
+            }
+            // Another client may spell the same JSON differently when it retries.
             _ => Self {
-                request_id: digest(&[request.name(), &format!("{:x}", json_digest(text)?), key]),
+                request_id: digest(&[request.name(), &format!("{:x}", json_digest(json)?), key]),
                 key_digest: Some(digest(&[request.access().app.unwrap_or_default(), key])),
             },
-        }))
+        })
     }
 }
 
+fn parse_request_id(key: &str) -> Option<u128> {
+    u128::from_str_radix(key, 16).ok().filter(|_| key.len() == REQUEST_ID_DIGITS)
+}
+
+fn session_key_for(app: &str, user: &str, idempotency_key: &str) -> SessionKey {
+    let bytes = digest(&[app, user, idempotency_key]).to_le_bytes();
+    let id = uuid::Builder::from_random_bytes(bytes).into_uuid();
+    SessionKey::new(app, user, &id.to_string())
+}
+
+/// Whether the JSON of a create leaves the session's id out. The parsed request cannot show that,
+/// because parsing gives it a random id.
 fn lacks_id(create: &str) -> bool {
     #[derive(Deserialize)]
     struct Key {
@@ -77,21 +85,21 @@ fn lacks_id(create: &str) -> bool {
 }
 
 fn digest(parts: &[&str]) -> u128 {
-    // No text has this byte.
+    // UTF-8 never has the byte 0xff, so different parts never join to the same bytes.
     let parts: Vec<_> = parts.iter().map(|part| part.as_bytes()).collect();
     xxhash_rust::xxh3::xxh3_128(&parts.join(&0xff))
 }
 
 /// The keys that this server has seen lately. Each token and app has keys of its own.
 #[derive(Default)]
-pub(super) struct RecentKeys(Mutex<Table>);
+pub(super) struct RecentKeys(Mutex<KeyTable>);
 
 impl RecentKeys {
-    /// Remembers a write's key, or refuses it if it stands for another request.
-    pub fn claim(&self, token: &Token, write: &KeyedWrite) -> Result<()> {
+    /// Remembers a write's key, or fails if the key was used for another request.
+    pub fn remember(&self, token: &Token, write: &KeyedWrite) -> Result<()> {
         let Some(key_digest) = write.key_digest else { return Ok(()) };
         let key = key_digest ^ digest(&[&token.secret]);
-        let mut table = self.0.lock().expect("no holder panics");
+        let mut table = self.0.lock().expect("no thread panics with the lock");
         if table.first_request_id(key, write.request_id, Instant::now()) != write.request_id {
             return Err(Error::InvalidInput(
                 "this Idempotency-Key was used for another request; give each write a new key"
@@ -103,7 +111,7 @@ impl RecentKeys {
 }
 
 #[derive(Default)]
-struct Table {
+struct KeyTable {
     request_ids: HashMap<u128, u128>,
     oldest_first: VecDeque<FirstUse>,
 }
@@ -113,7 +121,7 @@ struct FirstUse {
     time: Instant,
 }
 
-impl Table {
+impl KeyTable {
     /// The request id that `key` was first used with, which is this one if the key is new.
     fn first_request_id(&mut self, key: u128, request_id: u128, now: Instant) -> u128 {
         while self.oldest_first.front().is_some_and(|used| now - used.time > limits::RETRY_WINDOW) {
@@ -143,7 +151,7 @@ mod tests {
 
     #[test]
     fn keys_are_forgotten_by_number_and_by_age() {
-        let (mut table, now) = (Table::default(), Instant::now());
+        let (mut table, now) = (KeyTable::default(), Instant::now());
         for key in 0..=REMEMBERED_KEYS as u128 {
             table.first_request_id(key, 1, now);
         }

@@ -13,12 +13,14 @@ const DEEPEST: usize = 2 * limits::JSON_DEPTH;
 const STRING_SEED: u64 = 1;
 
 /// An array or an object whose end has not been reached.
-enum Open {
+enum Unfinished {
+    /// With the digest of its items so far.
     Array { items: u128 },
+    /// With the digest of its members so far, and of the name whose value comes next.
     Object { members: u128, name: Option<u128> },
 }
 
-impl Open {
+impl Unfinished {
     fn add(&mut self, value: u128) {
         match self {
             Self::Array { items } => *items = pair(*items, value),
@@ -38,25 +40,28 @@ impl Open {
     }
 }
 
-/// The digest of a request that has been parsed, and so is JSON but for `NaN` and `Infinity`.
+/// `text` must be a request that has been parsed. It is then valid JSON, except that it may have
+/// `NaN` and `Infinity`, which is why serde cannot read it here.
 pub(super) fn json_digest(text: &str) -> Result<u128> {
-    let (mut open, mut rest) = (Vec::new(), text.as_bytes());
+    let mut open = Vec::new();
+    let mut rest = text.as_bytes();
     while let Some(first) = rest.first() {
         let mut length = 1;
+        // The digest of the value that this token completes, if it completes one.
         let finished = match first {
             b'[' | b'{' if open.len() == DEEPEST => {
                 let limit = limits::JSON_DEPTH;
                 return Err(Error::InvalidInput(format!("JSON is nested more than {limit} deep")));
             }
             b'[' => {
-                open.push(Open::Array { items: 0 });
+                open.push(Unfinished::Array { items: 0 });
                 None
             }
             b'{' => {
-                open.push(Open::Object { members: 0, name: None });
+                open.push(Unfinished::Object { members: 0, name: None });
                 None
             }
-            b']' | b'}' => open.pop().map(Open::close),
+            b']' | b'}' => open.pop().map(Unfinished::close),
             b'"' => {
                 length = string_length(rest);
                 Some(string_digest(&rest[..length])?)

@@ -1,4 +1,4 @@
-//! Metrics for Prometheus. No label has anything that a client chose.
+//! Metrics for Prometheus. No label holds text from a client, so the number of series is bounded.
 
 use std::time::Duration;
 
@@ -16,6 +16,10 @@ use sessiondb::Stats;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
+/// The buckets of request times double from 0.1 ms to about 13 s.
+const FIRST_BUCKET_SECONDS: f64 = 0.000_1;
+const BUCKET_COUNT: u16 = 18;
+
 pub(super) struct Metrics {
     requests: Family<Labels<2>, Counter>,
     seconds: Family<Labels<1>, Histogram>,
@@ -24,7 +28,7 @@ pub(super) struct Metrics {
 impl Metrics {
     pub fn new() -> Self {
         let seconds = Family::<_, _>::new_with_constructor(|| {
-            Histogram::new(exponential_buckets(0.000_1, 2.0, 18))
+            Histogram::new(exponential_buckets(FIRST_BUCKET_SECONDS, 2.0, BUCKET_COUNT))
         });
         Self { requests: Family::default(), seconds }
     }

@@ -1,139 +1,126 @@
-//! The server's paths, and what they all share: tokens, errors, metrics and the log.
+//! The server's paths, and the handler of each.
 
 use std::{sync::Arc, time::Instant};
 
 use axum::{
     Router,
-    body::Body,
-    extract::{self, Request},
+    extract::{Query, Request as HttpRequest, State, rejection::QueryRejection},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use hyper::{HeaderMap, StatusCode, header};
 use sessiondb::{
-    Error,
+    Error, Store,
     op::{self, Access, Effect},
 };
+use tokio_util::sync::CancellationToken;
 
-use super::{State, Token, calls, follow, openapi};
+use super::{
+    auth::Callers,
+    follow::{self, FollowQuery},
+    metrics::Metrics,
+    openapi,
+    operation::Operations,
+    response::{HttpError, json_response},
+};
 use crate::wire;
 
-pub(super) type Shared = extract::State<Arc<State>>;
+const METRICS_CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// An error, with the status that it is sent under.
-pub(super) struct Refusal(pub StatusCode, pub Error);
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self(wire::status(&error), error)
-    }
+/// The parts that the handlers use.
+pub(super) struct Api {
+    pub store: Store,
+    pub callers: Callers,
+    pub operations: Operations,
+    /// The holder of a shared directory keeps none.
+    pub metrics: Option<Metrics>,
+    /// It is cancelled when the server starts to shut down.
+    pub stop: CancellationToken,
 }
 
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let mut body = Vec::new();
-        wire::write_error(&self.1, &mut body);
-        let hint = match self.0 {
-            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
-            StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),
-            _ => None,
-        };
-        (self.0, hint, json(body)).into_response()
-    }
-}
-
-pub(super) fn json(body: impl Into<Body>) -> Response {
-    (
-        [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")],
-        body.into(),
-    )
-        .into_response()
-}
-
-pub(super) fn bearer<'a>(state: &'a State, headers: &HeaderMap) -> Result<&'a Token, Refusal> {
-    let denied = || {
-        let what = if headers.contains_key(header::AUTHORIZATION) {
-            "does not know this"
-        } else {
-            "needs its"
-        };
-        Error::Denied(format!(
-            "the server {what} bearer token (clients read it from SESSIONDB_TOKEN)"
-        ))
-    };
-    state.token(headers).ok_or_else(|| Refusal(StatusCode::UNAUTHORIZED, denied()))
-}
-
-pub(super) fn router(state: Arc<State>) -> Router {
+pub(super) fn router(api: Api) -> Router {
     let mut router = Router::new()
-        .route("/healthz", get(async || json(r#"{"status":"alive"}"#)))
-        .route("/readyz", get(ready))
-        .route("/metrics", get(metrics))
-        .route("/openapi.json", get(async || json(openapi::document().to_string())))
-        .route("/v1/follow", get(follow::serve));
-    for &name in op::Request::NAMES.iter().chain([&wire::BATCH]).filter(|name| **name != "close") {
-        router = router.route(
-            &format!("/v1/{name}"),
-            post(move |state, request| operation(name, state, request)),
-        );
+        .route("/healthz", get(async || json_response(r#"{"status":"alive"}"#)))
+        .route("/readyz", get(serve_ready))
+        .route("/metrics", get(serve_metrics))
+        .route("/openapi.json", get(async || json_response(openapi::document().to_string())))
+        .route("/v1/follow", get(serve_follow));
+    // No client may close the server's store.
+    let operations = op::Request::NAMES.iter().copied().filter(|name| *name != "close");
+    for name in operations.chain([wire::BATCH]) {
+        let handler = move |api, request| serve_operation(name, api, request);
+        router = router.route(&format!("/v1/{name}"), post(handler));
     }
-    let unknown =
-        async || Refusal::from(Error::NotFound("this path (/openapi.json lists them)".into()));
-    let wrong = || Error::InvalidInput("operations take POST, and the other paths GET".into());
     router
-        .method_not_allowed_fallback(async move || Refusal(StatusCode::METHOD_NOT_ALLOWED, wrong()))
-        .fallback(unknown)
-        .with_state(state)
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(unknown_path)
+        .with_state(Arc::new(api))
 }
 
-/// Answers a connection that is one too many.
-pub(super) fn refusal() -> Router {
-    let refusal =
-        || Refusal::from(Error::Unavailable("the server has too many connections".into()));
-    Router::new().fallback(async move || ([(header::CONNECTION, "close")], refusal()))
-}
-
-async fn operation(
+/// Serves an operation or a batch, and records it in the metrics and the log.
+async fn serve_operation(
     name: &'static str,
-    extract::State(state): Shared,
-    request: Request,
-) -> Result<Response, Refusal> {
-    let start = Instant::now();
-    let result = calls::serve(name, &state, request).await;
-    let outcome = result.as_ref().map_or_else(|refusal| refusal.1.kind(), |_| "ok");
-    if let Some(metrics) = &state.metrics {
-        metrics.record(name, outcome, start.elapsed());
+    State(api): State<Arc<Api>>,
+    request: HttpRequest,
+) -> Result<Response, HttpError> {
+    let started = Instant::now();
+    let result = match api.callers.authenticate(request.headers()) {
+        Ok(token) => api.operations.serve(name, token, request).await,
+        Err(denied) => Err(denied),
+    };
+    let outcome = result.as_ref().map_or_else(|failure| failure.error.kind(), |_| "ok");
+    if let Some(metrics) = &api.metrics {
+        metrics.record(name, outcome, started.elapsed());
     }
-    // Other errors' messages can quote the request, so only their kind is logged.
-    match &result {
-        Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, error)) => {
-            tracing::error!(operation = name, %error, "failed")
-        }
-        _ => tracing::debug!(
+    if let Err(HttpError { status: StatusCode::INTERNAL_SERVER_ERROR, error }) = &result {
+        tracing::error!(operation = name, %error, "failed");
+    } else {
+        // The messages of other errors can quote the request, so only their kind is logged.
+        tracing::debug!(
             operation = name,
             outcome,
-            micros = start.elapsed().as_micros(),
+            micros = started.elapsed().as_micros(),
             "served"
-        ),
+        );
     }
-    result.map(json)
+    result.map(json_response)
 }
 
-async fn ready(extract::State(state): Shared) -> Result<Response, Refusal> {
-    let is_ready = state.server.store.call(op::Ready {}).await.is_ok();
-    if !is_ready || state.stop.is_cancelled() {
+async fn serve_follow(
+    State(api): State<Arc<Api>>,
+    headers: HeaderMap,
+    query: Result<Query<FollowQuery>, QueryRejection>,
+) -> Result<Response, HttpError> {
+    let token = api.callers.authenticate(&headers)?;
+    let Query(query) = query.map_err(|error| Error::InvalidInput(error.body_text()))?;
+    token.check_allows(Access { app: Some(&query.app), key: None, effect: Effect::Read })?;
+    Ok(follow::stream_updates(&api.store, query, &headers, api.stop.clone()).await?)
+}
+
+async fn serve_ready(State(api): State<Arc<Api>>) -> Result<Response, HttpError> {
+    let is_ready = api.store.call(op::Ready {}).await.is_ok();
+    if !is_ready || api.stop.is_cancelled() {
         return Err(Error::Unavailable("the store takes no writes at present".into()).into());
     }
-    Ok(json(r#"{"status":"ready"}"#))
+    Ok(json_response(r#"{"status":"ready"}"#))
 }
 
-async fn metrics(extract::State(state): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
-    bearer(&state, &headers)?.allow(Access { app: None, key: None, effect: Effect::Read })?;
-    let stats = state.server.store.stats().await?;
-    let text = state.metrics.as_ref().map(|metrics| metrics.text(&stats)).unwrap_or_default();
-    Ok((
-        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        text,
-    )
-        .into_response())
+async fn serve_metrics(
+    State(api): State<Arc<Api>>,
+    headers: HeaderMap,
+) -> Result<Response, HttpError> {
+    let token = api.callers.authenticate(&headers)?;
+    token.check_allows(Access { app: None, key: None, effect: Effect::Read })?;
+    let stats = api.store.stats().await?;
+    let text = api.metrics.as_ref().map(|metrics| metrics.text(&stats)).unwrap_or_default();
+    Ok(([(header::CONTENT_TYPE, METRICS_CONTENT_TYPE)], text).into_response())
+}
+
+async fn wrong_method() -> HttpError {
+    let error = Error::InvalidInput("operations take POST, and the other paths GET".into());
+    HttpError { status: StatusCode::METHOD_NOT_ALLOWED, error }
+}
+
+async fn unknown_path() -> HttpError {
+    Error::NotFound("this path (/openapi.json lists them)".into()).into()
 }
