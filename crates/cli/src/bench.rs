@@ -1,23 +1,24 @@
 //! Times a realistic workload on the user's own disk.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use serde_json::json;
-use sessiondb::{Durability, Options};
+use sessiondb::{Durability, Options, Store};
 use sessiondb_net::Connect;
 use sessiondb_workload::{Load, Summary, bare_sync};
-use tempfile::TempDir;
 
-use crate::output::{Output, count, number, parse_duration, progress, table};
+use crate::{
+    duration::parse_duration,
+    format::{count, number, table},
+    output::{Output, spinner},
+    scratch::Scratch,
+};
+
+/// The most that the events of all the writers may take at once.
+const MOST_EVENT_BYTES: usize = 1 << 30;
+const LONGEST_BARE_SYNC_TIME: Duration = Duration::from_secs(1);
 
 /// Time agents at work on your disk, beside that disk's bare sync rate
 ///
@@ -58,97 +59,132 @@ pub struct Bench {
     no_batching: bool,
 }
 
-/// A new folder in `dir`, and a flag that an interrupt sets so that the folder still gets removed.
-pub fn scratch(dir: &Path, prefix: &str) -> Result<(TempDir, Arc<AtomicBool>)> {
-    let stop = Arc::<AtomicBool>::default();
-    for signal in
-        [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM, signal_hook::consts::SIGHUP]
-    {
-        signal_hook::flag::register(signal, stop.clone())?;
-    }
-    let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(dir);
-    Ok((folder.with_context(|| format!("cannot make a scratch folder in {dir:?}"))?, stop))
+/// What a run measured.
+struct Results {
+    appends: Summary,
+    reads: Summary,
+    /// A plain write and sync on the same disk, with no store. `None` for a server.
+    bare_sync: Option<Summary>,
+    compactions: u64,
+    /// How many records shared a sync, on average.
+    group_size: f64,
 }
 
 impl Bench {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (writers, event_bytes) = (self.writers.into(), self.event_size as usize);
+    pub fn run(self, output: Output) -> Result<()> {
+        self.check_arguments()?;
+        let dir = if self.is_remote() { std::env::temp_dir() } else { self.dir.clone() };
+        let scratch = Scratch::new(&dir, "sessiondb-bench-")?;
+        let results = self.measure(&scratch)?;
+        scratch.check_not_interrupted()?;
+        ensure!(results.appends.count > 0, "--time is too short to time any append");
+        let json = json!({
+            "writers": self.writers,
+            "event_bytes": self.event_size,
+            "read_percent": self.reads,
+            "synced": !self.buffered,
+            "appends": results.appends,
+            "reads": results.reads,
+            "bare_sync": results.bare_sync,
+            "compactions": results.compactions,
+        });
+        output.print(&json, || self.describe(&results))
+    }
+
+    fn is_remote(&self) -> bool {
+        sessiondb_net::is_url(&self.dir)
+    }
+
+    fn check_arguments(&self) -> Result<()> {
         ensure!(
-            writers * event_bytes <= 1 << 30,
+            usize::from(self.writers) * self.event_size as usize <= MOST_EVENT_BYTES,
             "--writers times --event-size must be at most 1 GiB"
         );
         ensure!(!self.time.is_zero(), "--time must be longer than zero");
-        let is_remote = sessiondb_net::is_url(&self.dir);
-        ensure!(
-            !(is_remote && self.buffered),
-            "a server syncs every write, so --buffered needs a directory"
-        );
-        ensure!(is_remote || !self.no_batching, "--no-batching needs a server's URL");
-        let (folder, stop) = scratch(
-            &if is_remote { std::env::temp_dir() } else { self.dir.clone() },
-            "sessiondb-bench-",
-        )?;
-        let app = format!("sessiondb-bench-{:016x}", fastrand::u64(..));
-        let load = Load {
-            app,
-            event_bytes,
-            read_percent: self.reads,
-            stop,
-            ..Load::appends(writers, self.blocking, self.time)
-        };
-        let spinner = progress("Timing", None);
-        let durability = if self.buffered { Durability::Buffered } else { Durability::Synced };
-        let (store, bare) = if is_remote {
-            (Connect::new().batching(!self.no_batching).open(&self.dir)?, Summary::default())
+        if self.is_remote() {
+            ensure!(!self.buffered, "a server syncs every write, so --buffered needs a directory");
         } else {
-            let bare =
-                bare_sync(folder.path(), event_bytes, self.time.min(Duration::from_secs(1)))?;
-            (Options::new().durability(durability).open(folder.path())?, bare)
+            ensure!(!self.no_batching, "--no-batching needs a server's URL");
+        }
+        Ok(())
+    }
+
+    fn measure(&self, scratch: &Scratch) -> Result<Results> {
+        let load = Load {
+            app: format!("sessiondb-bench-{:016x}", fastrand::u64(..)),
+            event_bytes: self.event_size as usize,
+            read_percent: self.reads,
+            stop: scratch.is_interrupted.clone(),
+            ..Load::appends(self.writers.into(), self.blocking, self.time)
         };
+        let _spinner = spinner("Timing");
+        let bare_sync = if self.is_remote() {
+            None
+        } else {
+            Some(bare_sync(
+                scratch.path(),
+                load.event_bytes,
+                self.time.min(LONGEST_BARE_SYNC_TIME),
+            )?)
+        };
+        let store = self.open_store(scratch)?;
         let before = store.stats().wait()?;
         let measured = load.run(&store);
         let after = store.stats().wait();
-        if is_remote {
-            store
-                .users(&load.app)
-                .wait()?
-                .iter()
-                .try_for_each(|user| store.erase_user(&load.app, user).wait().map(drop))?;
+        // The scratch app is removed from a server even if the run failed.
+        if self.is_remote() {
+            for user in store.users(&load.app).wait()? {
+                store.erase_user(&load.app, &user).wait()?;
+            }
         }
-        drop((store, spinner));
-        let (measured, after) = (measured?, after?);
-        let compactions = after.compactions.saturating_sub(before.compactions);
-        let group_size = after.records.saturating_sub(before.records) as f64
-            / after.groups.saturating_sub(before.groups).max(1) as f64;
-        ensure!(!load.stop.load(Relaxed), "interrupted");
-        ensure!(measured.appends.count > 0, "--time is too short to time any append");
-
-        let json = json!({
-            "writers": writers, "event_bytes": event_bytes, "read_percent": self.reads, "synced": !self.buffered,
-            "appends": measured.appends, "reads": measured.reads, "bare_sync": (!is_remote).then_some(bare), "compactions": compactions,
-        });
-        let row = |(name, summary): (&str, Summary)| {
-            let [p50, p99, p999] = [summary.p50_micros, summary.p99_micros, summary.p999_micros]
-                .map(|micros| number(micros.round() as u64) + " µs");
-            (summary.count > 0)
-                .then(|| [name.into(), number(summary.per_second as u64), p50, p99, p999])
-        };
-        let rows = [
-            ("append", measured.appends),
-            ("read a session", measured.reads),
-            ("bare write and sync", bare),
-        ];
-        output.print(&json, || {
-            let durability = if self.buffered { "buffered" } else { "each synced before it is acknowledged" };
-            let ratio = measured.appends.per_second / bare.per_second;
-            let ratio = if is_remote { String::new() } else { format!("at {ratio:.1} times the disk's bare sync rate, ") };
-            format!(
-                "{}, events of about {} bytes, {durability}.\n\n{}\n\nAppends ran {ratio}{group_size:.1} to a group, with {}.",
-                count(writers as u64, "writer"),
-                number(event_bytes as u64),
-                table(["", "PER SECOND", "P50", "P99", "P99.9"], rows.into_iter().filter_map(row)),
-                count(compactions, "compaction"),
-            )
+        let measured = measured?;
+        let after = after?;
+        let records = after.records.saturating_sub(before.records);
+        let groups = after.groups.saturating_sub(before.groups).max(1);
+        Ok(Results {
+            appends: measured.appends,
+            reads: measured.reads,
+            bare_sync,
+            compactions: after.compactions.saturating_sub(before.compactions),
+            group_size: records as f64 / groups as f64,
         })
     }
+
+    fn open_store(&self, scratch: &Scratch) -> sessiondb::Result<Store> {
+        if self.is_remote() {
+            return Connect::new().batching(!self.no_batching).open(&self.dir);
+        }
+        let durability = if self.buffered { Durability::Buffered } else { Durability::Synced };
+        Options::new().durability(durability).open(scratch.path())
+    }
+
+    fn describe(&self, results: &Results) -> String {
+        let writers = count(self.writers.into(), "writer");
+        let event_bytes = number(self.event_size.into());
+        let durability =
+            if self.buffered { "buffered" } else { "each synced before it is acknowledged" };
+        let rows = [
+            summary_row("append", results.appends),
+            summary_row("read a session", results.reads),
+            results.bare_sync.and_then(|bare| summary_row("bare write and sync", bare)),
+        ];
+        let table = table(["", "PER SECOND", "P50", "P99", "P99.9"], rows.into_iter().flatten());
+        let comparison = results.bare_sync.map_or_else(String::new, |bare| {
+            let ratio = results.appends.per_second / bare.per_second;
+            format!("at {ratio:.1} times the disk's bare sync rate, ")
+        });
+        let group_size = results.group_size;
+        let compactions = count(results.compactions, "compaction");
+        format!(
+            "{writers}, events of about {event_bytes} bytes, {durability}.\n\n{table}\n\n\
+             Appends ran {comparison}{group_size:.1} to a group, with {compactions}."
+        )
+    }
+}
+
+/// `None` if nothing of this kind was timed.
+fn summary_row(name: &str, summary: Summary) -> Option<[String; 5]> {
+    let [p50, p99, p999] = [summary.p50_micros, summary.p99_micros, summary.p999_micros]
+        .map(|micros| number(micros.round() as u64) + " µs");
+    (summary.count > 0).then(|| [name.into(), number(summary.per_second as u64), p50, p99, p999])
 }

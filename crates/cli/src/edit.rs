@@ -1,16 +1,18 @@
 //! The commands that change sessions.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use serde_json::json;
-use sessiondb::{Json, Scope, SessionKey, State, Ttl, adk, op};
+use serde_json::{json, value::RawValue};
+use sessiondb::{Json, Scope, State, Ttl, adk, op};
 
 use crate::{
-    import::{listed, text},
-    output::{Output, count, parse_duration},
-    target::{Owner, PointArg, SessionArg, StoreArg},
+    duration::parse_duration,
+    format::count,
+    input::{listed, text},
+    output::Output,
+    target::{OpenSession, OwnerFilter, PointArg, SessionArg, StoreArg},
 };
 
 /// Set and remove state keys, in any scope, without disturbing a running turn
@@ -23,7 +25,7 @@ pub struct Patch {
     session: SessionArg,
 
     /// A key and its value in JSON
-    #[arg(long, value_name = "KEY=JSON", required_unless_present = "remove", value_parser = parse_pair)]
+    #[arg(long, value_name = "KEY=JSON", required_unless_present = "remove", value_parser = parse_assignment)]
     set: Vec<(String, Json)>,
 
     /// A key to remove
@@ -31,7 +33,7 @@ pub struct Patch {
     remove: Vec<String>,
 }
 
-fn parse_pair(text: &str) -> Result<(String, Json)> {
+fn parse_assignment(text: &str) -> Result<(String, Json)> {
     let (key, value) = text.split_once('=').context("it must be KEY=JSON")?;
     let value = Json::parse(value)
         .context(r#"the value must be JSON, so text needs quotes: 'KEY="text"'"#)?;
@@ -39,7 +41,7 @@ fn parse_pair(text: &str) -> Result<(String, Json)> {
 }
 
 impl Patch {
-    pub fn run(self, output: &Output) -> Result<()> {
+    pub fn run(self, output: Output) -> Result<()> {
         for (name, _) in &self.set {
             ensure!(
                 Scope::of(name) != Scope::Temp,
@@ -47,14 +49,10 @@ impl Patch {
             );
             ensure!(!self.remove.contains(name), "{name:?} cannot be both set and removed");
         }
-        let (store, key) = self.session.write()?;
+        let OpenSession { store, key } = self.session.open_to_write()?;
         let patch = op::Patch { key, set: State::from_iter(self.set), remove: self.remove };
-        output.changed("Patched", &store.call(patch).wait()?)
+        output.print_change("Patched", &store.call(patch).wait()?)
     }
-}
-
-fn just_deleted(key: &SessionKey) -> String {
-    format!("{key} has just been deleted, or has expired")
 }
 
 /// Cut a session's history back to a point, and restore its own state to what it was there
@@ -69,10 +67,10 @@ pub struct Rewind {
 }
 
 impl Rewind {
-    pub fn run(self, output: &Output) -> Result<()> {
+    pub fn run(self, output: Output) -> Result<()> {
         let to = self.point.point().expect("the command line requires one");
-        let (store, key) = self.session.write()?;
-        output.changed("Rewound", &store.rewind(&key, to).wait()?)
+        let OpenSession { store, key } = self.session.open_to_write()?;
+        output.print_change("Rewound", &store.rewind(&key, to).wait()?)
     }
 }
 
@@ -84,11 +82,10 @@ pub struct Pop {
 }
 
 impl Pop {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (store, key) = self.session.write()?;
+    pub fn run(self, output: Output) -> Result<()> {
+        let OpenSession { store, key } = self.session.open_to_write()?;
         let event = store.pop(&key).wait()?.with_context(|| format!("{key} has no events"))?;
-        let json =
-            serde_json::value::RawValue::from_string(adk::event_json(&event, adk::Case::Snake))?;
+        let json = RawValue::from_string(adk::event_json(&event, adk::Case::Snake))?;
         output.print(&json, || format!("Removed event {:?} from {key}.", event.id()))
     }
 }
@@ -107,10 +104,10 @@ pub struct Fork {
 }
 
 impl Fork {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (store, key) = self.session.write()?;
+    pub fn run(self, output: Output) -> Result<()> {
+        let OpenSession { store, key } = self.session.open_to_write()?;
         let fork = op::Fork { key, new_id: self.new_id, at: self.point.point() };
-        output.changed("Created", &store.call(fork).wait()?)
+        output.print_change("Created", &store.call(fork).wait()?)
     }
 }
 
@@ -125,15 +122,15 @@ pub struct Restore {
 }
 
 impl Restore {
-    pub fn run(self, output: &Output) -> Result<()> {
+    pub fn run(self, output: Output) -> Result<()> {
         let saved = text::read_session(&self.file).with_context(|| format!("{:?}", self.file))?;
-        let store = self.store.write()?;
+        let store = self.store.open_to_write()?;
         if saved.event_count() == 0
             && let Some(stored) = store.get(&saved.key).wait()?
         {
             listed::check_keeps_history(&saved, &stored)?;
         }
-        output.changed("Restored", &store.put(saved).wait()?)
+        output.print_change("Restored", &store.put(saved).wait()?)
     }
 }
 
@@ -155,26 +152,27 @@ pub struct SetTtl {
     session: Option<String>,
 
     #[command(flatten)]
-    owner: Owner,
+    owner: OwnerFilter,
 }
 
 fn parse_ttl(text: &str) -> Result<Ttl> {
     Ok(match text {
         "never" => Ttl::Never,
         "default" => Ttl::Default,
-        // A bare number is far more likely to mean days than the seconds that would delete everything.
+        // Whoever gives a bare number probably means days. Taken as seconds, it would soon delete
+        // every session.
         _ if text.parse::<f64>().is_ok() => bail!("give a unit, as in {text}s, {text}h or {text}d"),
         _ => Ttl::Idle(parse_duration(text)?),
     })
 }
 
 impl SetTtl {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let store = self.store.write_keeping_expired()?;
+    pub fn run(self, output: Output) -> Result<()> {
+        let store = self.store.open_keeping_expired()?;
         if let Some(id) = &self.session {
             let key = self.owner.find(&store, id)?;
-            return output
-                .changed("Set the time to live of", &store.set_ttl(&key, self.ttl).wait()?);
+            let session = store.set_ttl(&key, self.ttl).wait()?;
+            return output.print_change("Set the time to live of", &session);
         }
         ensure!(
             self.owner.app.is_none() && self.owner.user.is_none(),
@@ -184,17 +182,12 @@ impl SetTtl {
             self.ttl != Ttl::Default,
             "`default` needs --session; for the whole store, give a length of time or `never`"
         );
-        let ttl = self.ttl.idle();
         store.set_default_ttl(self.ttl).wait()?;
-        output.print(
-            &json!({"default_ttl_seconds": ttl.as_ref().map(Duration::as_secs_f64)}),
-            || match ttl {
-                Some(ttl) => {
-                    format!("Sessions now expire after {} s without a write.", ttl.as_secs_f64())
-                }
-                None => "Only sessions with a time to live of their own now expire.".into(),
-            },
-        )
+        let seconds = self.ttl.idle().map(|idle| idle.as_secs_f64());
+        output.print(&json!({"default_ttl_seconds": seconds}), || match seconds {
+            Some(seconds) => format!("Sessions now expire after {seconds} s without a write."),
+            None => "Only sessions with a time to live of their own now expire.".into(),
+        })
     }
 }
 
@@ -206,9 +199,9 @@ pub struct Delete {
 }
 
 impl Delete {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (store, key) = self.session.write()?;
-        ensure!(store.delete(&key).wait()?, just_deleted(&key));
+    pub fn run(self, output: Output) -> Result<()> {
+        let OpenSession { store, key } = self.session.open_to_write()?;
+        ensure!(store.delete(&key).wait()?, "{key} has just been deleted, or has expired");
         output.print(&json!({"deleted": true}), || format!("Deleted {key}."))
     }
 }
@@ -227,8 +220,9 @@ pub struct EraseUser {
 }
 
 impl EraseUser {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (store, Self { app, user, .. }) = (self.store.write()?, &self);
+    pub fn run(self, output: Output) -> Result<()> {
+        let store = self.store.open_to_write()?;
+        let Self { app, user, .. } = &self;
         let had_state = !store.user_state(app, user).wait()?.is_empty();
         let erased = store.erase_user(app, user).wait()?;
         ensure!(erased > 0 || had_state, "there is no user {user:?} in the app {app:?}");

@@ -5,50 +5,143 @@ use std::{
     io::{self, BufWriter, IsTerminal, Write},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
+use indicatif::ProgressBar;
 use sessiondb::{
-    Error, State, Store,
+    Error, Session, State, Store,
     adk::{self, Case},
 };
 
 use crate::{
-    output::{self, count, progress},
-    target::{Owner, StoreArg},
+    format::count,
+    output::{self, progress_bar, spinner},
+    target::{OwnerFilter, StoreArg},
 };
 
+const BUFFER_BYTES: usize = 256 << 10;
 const NOT_WRITTEN: &str = "the export is incomplete, since its output cannot be written";
 
 /// Write every session to standard output, one a line, as ADK saves them
 ///
-/// Shared state that no session shows gets a line with no `id`. `import` reads it all back.
+/// If a user or an app has shared keys but no session, the export has one extra line for those
+/// keys, with no `id`. `import` reads it all back.
 #[derive(Args)]
 pub struct Export {
     #[command(flatten)]
     store: StoreArg,
 
     #[command(flatten)]
-    owner: Owner,
+    owner: OwnerFilter,
 
     /// Spell ADK's fields in camelCase, as `adk run --save_session` does, and not in snake_case
     #[arg(long)]
     camel_case: bool,
 }
 
+impl Export {
+    pub fn run(self) -> Result<()> {
+        let store = self.store.open_to_read()?;
+        let case = if self.camel_case { Case::Camel } else { Case::Snake };
+        let mut lines = Lines::new(case)?;
+        let bar = export_progress(&store);
+        for app in self.owner.apps(&store)? {
+            let sessions_before_app = lines.session_count;
+            for user in self.owner.users(&store, &app)? {
+                export_user(&store, &app, &user, &mut lines)?;
+                bar.set_position(lines.session_count);
+            }
+            // Each session's line has the app's state. With no session, that needs a line of its own.
+            if lines.session_count == sessions_before_app && self.owner.user.is_none() {
+                lines.write_shared(&app, "", &store.app_state(&app).wait()?)?;
+            }
+        }
+        lines.finish().context(NOT_WRITTEN)?;
+        if lines.damaged_count > 0 {
+            bail!("the export lacks {}", count(lines.damaged_count, "damaged session"));
+        }
+        if lines.line_count == 0
+            && let Some(flags) = self.owner.as_flags()
+        {
+            bail!("there is no session or state for {flags}; `sessiondb ls` lists the sessions");
+        }
+        Ok(())
+    }
+}
+
+fn export_progress(store: &Store) -> ProgressBar {
+    // A bar would be mixed up with the export's own lines.
+    if io::stdout().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    // A token for one app may not read the stats.
+    let Ok(stats) = store.stats().wait() else { return spinner("Exporting") };
+    let bar = progress_bar("Exporting");
+    bar.set_length(stats.sessions);
+    bar
+}
+
+fn export_user(store: &Store, app: &str, user: &str, lines: &mut Lines) -> Result<()> {
+    let sessions = store.list(app).user(user).wait()?.sessions;
+    let mut keys: Vec<_> = sessions.into_iter().map(|session| session.key).collect();
+    keys.sort();
+    let sessions_before_user = lines.session_count;
+    for key in keys {
+        match store.get(&key).wait() {
+            Ok(Some(session)) => lines.write_session(&session)?,
+            // It has been deleted since it was listed.
+            Ok(None) => {}
+            Err(error @ Error::Corrupt { .. }) => {
+                output::warn(&format!("{key}: {error}"));
+                lines.damaged_count += 1;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if lines.session_count == sessions_before_user {
+        lines.write_shared(app, user, &store.user_state(app, user).wait()?)?;
+    }
+    Ok(())
+}
+
+/// Writes the export's lines to standard output, and counts them.
 struct Lines {
     out: BufWriter<File>,
     case: Case,
+    /// The line that is being put together. It is kept so that its memory is used again.
     line: Vec<u8>,
-    written_count: u64,
+    line_count: u64,
+    session_count: u64,
+    /// The sessions that were left out because they cannot be read.
+    damaged_count: u64,
 }
 
 impl Lines {
-    fn write(&mut self, fill: impl FnOnce(Case, &mut Vec<u8>)) -> Result<()> {
-        self.line.clear();
-        fill(self.case, &mut self.line);
+    fn new(case: Case) -> io::Result<Self> {
+        let out = BufWriter::with_capacity(BUFFER_BYTES, output::standard_output()?);
+        Ok(Self { out, case, line: Vec::new(), line_count: 0, session_count: 0, damaged_count: 0 })
+    }
+
+    fn write_session(&mut self, session: &Session) -> Result<()> {
+        adk::write_session(session, self.case, &mut self.line);
+        self.session_count += 1;
+        self.end_line()
+    }
+
+    fn write_shared(&mut self, app: &str, user: &str, state: &State) -> Result<()> {
+        if state.is_empty() {
+            return Ok(());
+        }
+        adk::write_shared(app, user, state, self.case, &mut self.line);
+        self.end_line()
+    }
+
+    fn end_line(&mut self) -> Result<()> {
         self.line.push(b'\n');
-        self.written_count += 1;
-        self.out.write_all(&self.line).context(NOT_WRITTEN)
+        self.out.write_all(&self.line).context(NOT_WRITTEN)?;
+        self.line.clear();
+        self.line_count += 1;
+        Ok(())
     }
 
     /// Some file systems report a full disk only when the file is synced.
@@ -57,87 +150,4 @@ impl Lines {
         let file = self.out.get_ref();
         if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) }
     }
-
-    fn write_shared(&mut self, app: &str, user: &str, state: &State) -> Result<()> {
-        if state.is_empty() {
-            return Ok(());
-        }
-        self.write(|case, line| adk::write_shared(app, user, state, case, line))
-    }
-}
-
-impl Export {
-    pub fn run(self) -> Result<()> {
-        let store = self.store.read()?;
-        let case = if self.camel_case { Case::Camel } else { Case::Snake };
-        let mut lines = Lines {
-            out: BufWriter::with_capacity(256 << 10, output::standard_output()?),
-            case,
-            line: Vec::new(),
-            written_count: 0,
-        };
-        let total = store.stats().wait().ok().map(|stats| stats.sessions);
-        let bar = if io::stdout().is_terminal() {
-            indicatif::ProgressBar::hidden()
-        } else {
-            progress("Exporting", total)
-        };
-        let mut damaged_count = 0;
-        for app in self.owner.apps(&store)? {
-            let shown_before = bar.position();
-            let users = self
-                .owner
-                .user
-                .clone()
-                .map_or_else(|| store.users(&app).wait(), |user| Ok(vec![user]))?;
-            for user in users {
-                let (written, damaged) = export_user(&store, &app, &user, &mut lines)?;
-                bar.inc(written);
-                damaged_count += damaged;
-            }
-            if bar.position() == shown_before && self.owner.user.is_none() {
-                lines.write_shared(&app, "", &store.app_state(&app).wait()?)?;
-            }
-        }
-        lines.finish().context(NOT_WRITTEN)?;
-        ensure!(damaged_count == 0, "the export lacks {}", count(damaged_count, "damaged session"));
-        if lines.written_count == 0
-            && let Some(filter) = output::owner_filter(&self.owner)
-        {
-            bail!("there is no session or state for {filter}; `sessiondb ls` lists the sessions");
-        }
-        Ok(())
-    }
-}
-
-/// Returns how many sessions were written, and how many were too damaged.
-fn export_user(store: &Store, app: &str, user: &str, lines: &mut Lines) -> Result<(u64, u64)> {
-    let mut keys: Vec<_> = store
-        .list(app)
-        .user(user)
-        .wait()?
-        .sessions
-        .into_iter()
-        .map(|session| session.key)
-        .collect();
-    keys.sort();
-    let (mut written, mut damaged) = (0, 0);
-    for key in keys {
-        match store.get(&key).wait() {
-            Ok(Some(session)) => {
-                lines.write(|case, line| adk::write_session(&session, case, line))?;
-                written += 1;
-            }
-            Ok(None) => {}
-            Err(error @ Error::Corrupt { .. }) => {
-                output::warn(&format!("{key}: {error}"));
-                damaged += 1;
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
-    if written == 0 {
-        lines.write_shared(app, user, &store.user_state(app, user).wait()?)?;
-    }
-    Ok((written, damaged))
 }

@@ -1,17 +1,20 @@
 //! The commands that look at a store.
 
+use std::cmp::Reverse;
+
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
 use sessiondb::{
-    Event, Session, Update,
+    Event, Json, Session, SessionKey, Store, Update,
     adk::{self, Case},
     op::{self, Limit},
 };
 
 use crate::{
-    output::{self, Listed, Output, bytes, facts, number, table, time},
-    target::{Owner, PointArg, SessionArg, StoreArg},
+    format::{bytes, labelled, number, printable, table, time},
+    output::{self, Output, Reader, SessionSummary},
+    target::{OpenSession, OwnerFilter, PointArg, SessionArg, StoreArg},
 };
 
 /// Tables cut an event or a value to this many characters.
@@ -24,7 +27,7 @@ pub struct Ls {
     store: StoreArg,
 
     #[command(flatten)]
-    owner: Owner,
+    owner: OwnerFilter,
 
     /// At most this many
     #[arg(long, short = 'n')]
@@ -40,37 +43,49 @@ pub struct Ls {
 }
 
 impl Ls {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (store, mut sessions) = (self.store.read()?, Vec::new());
-        for app in self.owner.apps(&store)? {
-            let (limit, newest_first, after) = (self.limit, !self.oldest_first, self.after.clone());
-            sessions.extend(
-                store
-                    .call(op::List { limit, newest_first, after, ..self.owner.list(&app) })
-                    .wait()?
-                    .sessions,
-            );
-        }
-        sessions.sort_by(|a, b| {
-            if self.oldest_first { a.updated.cmp(&b.updated) } else { b.updated.cmp(&a.updated) }
-        });
-        sessions.truncate(self.limit.unwrap_or(usize::MAX));
+    pub fn run(self, output: Output) -> Result<()> {
+        let store = self.store.open_to_read()?;
+        let sessions = self.list(&store)?;
+        let is_first_page = self.after.is_none() && self.limit != Some(0);
         if sessions.is_empty()
-            && self.after.is_none()
-            && self.limit != Some(0)
-            && let Some(filter) = output::owner_filter(&self.owner)
+            && is_first_page
+            && let Some(flags) = self.owner.as_flags()
         {
-            output::warn(&format!("there is no session for {filter}"));
+            output::warn(&format!("there is no session for {flags}"));
         }
-        let row = |session: &Session| {
-            let (key, events) = (&session.key, number(session.event_count()));
-            [key.app().into(), key.user().into(), key.id().into(), events, time(session.updated)]
+        let summaries = match output {
+            Output::Json => sessions.iter().map(SessionSummary::from).collect(),
+            Output::Text => Vec::new(),
         };
-        let listed: Vec<_> = sessions.iter().filter(|_| output.json).map(Listed::from).collect();
-        output.print(&listed, || {
-            table(["APP", "USER", "SESSION", "EVENTS", "UPDATED"], sessions.iter().map(row))
+        output.print(&summaries, || {
+            table(["APP", "USER", "SESSION", "EVENTS", "UPDATED"], sessions.iter().map(session_row))
         })
     }
+
+    /// The store lists one app at a time, so this merges the lists.
+    fn list(&self, store: &Store) -> Result<Vec<Session>> {
+        let mut sessions = Vec::new();
+        for app in self.owner.apps(store)? {
+            let mut list = self.owner.list(&app);
+            list.limit = self.limit;
+            list.newest_first = !self.oldest_first;
+            list.after = self.after.clone();
+            sessions.extend(store.call(list).wait()?.sessions);
+        }
+        if self.oldest_first {
+            sessions.sort_by_key(|session| session.updated);
+        } else {
+            sessions.sort_by_key(|session| Reverse(session.updated));
+        }
+        sessions.truncate(self.limit.unwrap_or(usize::MAX));
+        Ok(sessions)
+    }
+}
+
+fn session_row(session: &Session) -> [String; 5] {
+    let key = &session.key;
+    let event_count = number(session.event_count());
+    [key.app().into(), key.user().into(), key.id().into(), event_count, time(session.updated)]
 }
 
 /// Show a session's state and events, now or as they were at some point
@@ -98,65 +113,83 @@ pub struct Show {
 }
 
 impl Show {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (store, key) = self.session.read()?;
-        let (limit, at) = (self.last.map_or(Limit::All, Limit::Last), self.point.point());
-        let get = op::Get { limit, at, before: self.before, ..op::Get::whole(key) };
+    pub fn run(self, output: Output) -> Result<()> {
+        let OpenSession { store, key } = self.session.open_to_read()?;
+        let mut get = op::Get::whole(key);
+        get.limit = self.last.map_or(Limit::All, Limit::Last);
+        get.at = self.point.point();
+        get.before = self.before;
         let session = store.call(get).wait()?.context("the session has just been deleted")?;
-        if output.json {
-            return output::print_line(&adk::session_json(&session, Case::Snake)).map(drop);
+        match output {
+            Output::Json => output::print_line(&adk::session_json(&session, Case::Snake)).map(drop),
+            Output::Text => output.print(&(), || self.tables(&session)),
         }
-        let cut = |text: String| if self.full { text } else { shortened(text) };
-        let head = [
+    }
+
+    fn tables(&self, session: &Session) -> String {
+        let mut heading = vec![
             ("App", session.key.app().into()),
             ("User", session.key.user().into()),
             ("Session", session.key.id().into()),
             ("Updated", time(session.updated)),
             ("Events", number(session.event_count())),
         ];
-        let state = session.state.iter().map(|(key, value)| [key.into(), cut(readable(value))]);
-        let events = session.events.iter().map(row).map(|[a, b, c, what]| [a, b, c, cut(what)]);
-        let parts = [
-            facts(
-                head.into_iter().chain(session.expires.map(|expires| ("Expires", time(expires)))),
-            ),
+        heading.extend(session.expires.map(|expires| ("Expires", time(expires))));
+        let state =
+            session.state.iter().map(|(key, value)| [key.into(), self.fit(readable(value))]);
+        let events = session.events.iter().map(|event| event_row(event, self.fit(describe(event))));
+        let tables = [
+            labelled(heading),
             table(["KEY", "VALUE"], state),
             table(["POSITION", "TIME", "AUTHOR", "EVENT"], events),
         ];
-        output.print(&(), || parts.join("\n\n"))
+        tables.join("\n\n")
+    }
+
+    /// Cuts text that is too long for a cell, unless `--full` was given.
+    fn fit(&self, text: String) -> String {
+        match text.char_indices().nth(CELL_CHARS) {
+            Some((end, _)) if !self.full => format!("{}…", &text[..end]),
+            _ => text,
+        }
     }
 }
 
-fn shortened(text: String) -> String {
-    match text.char_indices().nth(CELL_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
-}
-
-/// JSON with its `\u` escapes spelled out, if that changes nothing else.
-fn readable(value: &sessiondb::Json) -> String {
+/// The value's JSON, with characters in place of `\u` escapes. A value that has an object in it is
+/// left as it is, because parsing it would reorder the keys.
+fn readable(value: &Json) -> String {
     let text = value.to_python_text();
-    let is_escaped = text.contains("\\u") && !text.contains('{');
-    let plain = serde_json::from_str::<serde_json::Value>(&text).ok().filter(|_| is_escaped);
-    plain.map_or_else(|| text.to_string(), |plain| plain.to_string())
+    if text.contains("\\u")
+        && !text.contains('{')
+        && let Ok(parsed) = serde_json::from_str::<serde_json::Value>(&text)
+    {
+        return parsed.to_string();
+    }
+    text.to_string()
 }
 
-fn row(event: &Event) -> [String; 4] {
-    let calls = event.tool_calls().into_iter().map(|(tool, args)| format!("calls {tool} {args}"));
-    let results =
-        event.tool_results().into_iter().map(|(tool, result)| format!("{tool} returns {result}"));
-    let binary = event.is_binary().then(|| bytes(event.payload().len() as u64));
+fn event_row(event: &Event, description: String) -> [String; 4] {
+    let author = event.author().unwrap_or_default();
+    [event.position().to_string(), time(event.timestamp()), author, description]
+}
+
+/// One line with the event's text, its tool calls and results, and the state keys that it sets.
+fn describe(event: &Event) -> String {
+    let mut parts = Vec::from_iter(event.text());
+    for (tool, arguments) in event.tool_calls() {
+        parts.push(format!("calls {tool} {arguments}"));
+    }
+    for (tool, result) in event.tool_results() {
+        parts.push(format!("{tool} returns {result}"));
+    }
+    if event.is_binary() {
+        parts.push(bytes(event.payload().len() as u64));
+    }
     let keys: Vec<_> = event.state_delta().iter().map(|(key, _)| key.to_owned()).collect();
-    let delta = (!keys.is_empty()).then(|| format!("[sets {}]", keys.join(", ")));
-    let parts: Vec<_> =
-        event.text().into_iter().chain(calls).chain(results).chain(binary).chain(delta).collect();
-    [
-        event.position().to_string(),
-        time(event.timestamp()),
-        event.author().unwrap_or_default(),
-        parts.join(" "),
-    ]
+    if !keys.is_empty() {
+        parts.push(format!("[sets {}]", keys.join(", ")));
+    }
+    parts.join(" ")
 }
 
 /// Print a session's last events, and then each new one as it is stored
@@ -171,34 +204,35 @@ pub struct Tail {
 }
 
 impl Tail {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (store, key) = self.session.read()?;
-        let recent = store
-            .get(&key)
-            .last(self.last.saturating_add(1))
-            .wait()?
-            .map(|s| s.events)
-            .unwrap_or_default();
-        let seen = recent.first().filter(|_| recent.len() > self.last).map_or(0, Event::position);
-        let mut follow = store.follow(&key, seen);
+    pub fn run(self, output: Output) -> Result<()> {
+        let OpenSession { store, key } = self.session.open_to_read()?;
+        let mut follow = store.follow(&key, self.start_position(&store, &key)?);
         while let Some(update) = follow.wait()? {
-            let line = match update {
-                Update::Event(event) if output.json => {
-                    let (position, event) =
-                        (event.position(), adk::event_json(&event, Case::Snake));
-                    format!(r#"{{"position":{position},"event":{event}}}"#)
-                }
-                Update::Event(event) => output::printable(&row(&event).join("  ")),
-                Update::Rewound(position) => output.line(&json!({"rewound": position}), || {
-                    format!("Rewound to position {position}.")
-                })?,
-                _ => output.line(&json!({"deleted": true}), || "Deleted.".into())?,
-            };
-            if !output::print_line(&line)? {
+            if output::print_line(&update_line(update, output)?)? == Reader::Gone {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// The position of the event just before the first one to print, or 0 if there is none.
+    fn start_position(&self, store: &Store, key: &SessionKey) -> Result<u64> {
+        let session = store.get(key).last(self.last.saturating_add(1)).wait()?;
+        let events = session.map(|session| session.events).unwrap_or_default();
+        Ok(if events.len() > self.last { events[0].position() } else { 0 })
+    }
+}
+
+fn update_line(update: Update, output: Output) -> Result<String> {
+    match update {
+        Update::Event(event) if output == Output::Json => {
+            let json = adk::event_json(&event, Case::Snake);
+            Ok(format!(r#"{{"position":{},"event":{json}}}"#, event.position()))
+        }
+        Update::Event(event) => Ok(printable(&event_row(&event, describe(&event)).join("  "))),
+        Update::Rewound(position) => output
+            .render(&json!({"rewound": position}), || format!("Rewound to position {position}.")),
+        _ => output.render(&json!({"deleted": true}), || "Deleted.".into()),
     }
 }
 
@@ -210,8 +244,8 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let stats = self.store.read()?.stats().wait()?;
+    pub fn run(self, output: Output) -> Result<()> {
+        let stats = self.store.open_to_read()?.stats().wait()?;
         let mut lines = vec![
             ("Apps", number(stats.apps)),
             ("Sessions", number(stats.sessions)),
@@ -227,6 +261,6 @@ impl Stats {
         );
         lines.extend(stats.write_failure.iter().map(|failure| ("Not writing", failure.clone())));
         lines.extend(stats.recovery_notes.iter().map(|note| ("Recovery", note.clone())));
-        output.print(&stats, || facts(lines))
+        output.print(&stats, || labelled(lines))
     }
 }

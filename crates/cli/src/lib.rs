@@ -1,14 +1,40 @@
 //! The `sessiondb` command, as a library so that the Python package can ship it too.
+//!
+//! Each subcommand is a struct of its arguments with a `run` method. The doc comments on the struct
+//! and its fields are its `--help`.
+//!
+//! # Layers
+//!
+//! Each module uses only those in the rows above it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `src/format` | tables, numbers, sizes and times as text |
+//! | `src/output` | prints results, warnings and progress |
+//! | `src/duration` | reads a length of time |
+//! | `src/target` | the arguments that name a store, a session and a point |
+//! | `src/scratch` | temporary folders |
+//! | `src/input` | reads the files that the arguments name |
+//! | `src/inspect` | `ls`, `show`, `tail` and `stats` |
+//! | `src/edit` | `patch`, `rewind`, `pop`, `fork`, `restore`, `ttl`, `delete` and `erase-user` |
+//! | `src/upkeep` | `compact`, `purge`, `verify`, `backup` and `repair` |
+//! | `src/import` | `import` |
+//! | `src/export` | `export` |
+//! | `src/serve` | `serve` |
+//! | `src/bench` | `bench` |
+//! | `src/crashtest` | `crashtest` |
 
 mod bench;
 mod crashtest;
+mod duration;
 mod edit;
 mod export;
+mod format;
 mod import;
+mod input;
 mod inspect;
-mod kills;
-mod nats;
 mod output;
+mod scratch;
 mod serve;
 mod target;
 mod upkeep;
@@ -20,6 +46,11 @@ use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::output::Output;
+
+const SUCCESS: u8 = 0;
+const FAILURE: u8 = 1;
+/// The exit code that clap gives to a wrong command line.
+const USAGE_ERROR: u8 = 2;
 
 /// A durable store for AI-agent sessions.
 #[derive(Parser)]
@@ -68,22 +99,26 @@ enum Command {
     Bench(bench::Bench),
     Crashtest(crashtest::Crashtest),
     #[command(hide = true)]
-    CrashtestWriter(kills::Writer),
+    CrashtestWriter(crashtest::Writer),
 }
 
-/// Runs the command line, and returns its exit code. `program` is how to start it again.
+/// Runs the command line, and returns its exit code.
+///
+/// `program` is the command that starts `sessiondb`, with any first arguments, such as
+/// `python -m sessiondb`. `crashtest` starts its writers with it.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, program: Vec<OsString>) -> u8 {
     output::reserve_standard_streams();
     raise_descriptor_limit();
     let Cli { json, command } = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
-        Err(error) => return error.print().map_or(2, |()| error.exit_code() as u8),
+        Err(error) => return error.print().map_or(USAGE_ERROR, |()| error.exit_code() as u8),
     };
-    match dispatch(command, &Output { json }, &program) {
-        Ok(()) => 0,
+    let output = if json { Output::Json } else { Output::Text };
+    match dispatch(command, output, &program) {
+        Ok(()) => SUCCESS,
         Err(error) => {
             output::warn(&format!("{error:#}"));
-            1
+            FAILURE
         }
     }
 }
@@ -91,11 +126,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, program: Vec<OsString>
 /// A server needs a descriptor for each connection, and a reader one for each file of its store.
 fn raise_descriptor_limit() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    // Most commands need no more than they have.
+    // A failure is ignored, since the present limit is enough for most commands.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-fn dispatch(command: Command, output: &Output, program: &[OsString]) -> Result<()> {
+fn dispatch(command: Command, output: Output, program: &[OsString]) -> Result<()> {
     match command {
         Command::Import(command) => command.run(output),
         Command::Export(command) => command.run(),

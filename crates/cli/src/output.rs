@@ -1,4 +1,4 @@
-//! Tables for people, JSON for programs, and progress on standard error.
+//! Prints results to standard output, and warnings and progress to standard error.
 
 use std::{
     fs::File,
@@ -10,45 +10,63 @@ use std::{
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use sessiondb::{Session, Timestamp};
+use sessiondb::{Cursor, Json, Session, Timestamp};
 
-use crate::target::Owner;
+use crate::format::{count, printable, printable_lines};
 
-pub struct Output {
-    pub json: bool,
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The form in which a command prints its result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    /// Tables and sentences, for people.
+    Text,
+    /// One line of JSON, for programs.
+    Json,
 }
 
 impl Output {
-    /// Prints `value` as one line of JSON, or else `text`.
+    /// Prints `value` as JSON, or else `text`.
     ///
-    /// A reader that has left, as `head` does, is no failure. The command goes on to its own outcome.
-    pub fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        print_line(&self.line(value, text)?).map(drop)
+    /// It is not a failure if the reader has gone, as `head` does once it has enough lines.
+    pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        print_line(&self.render(value, text)?)?;
+        Ok(())
     }
 
-    /// What [`Output::print`] prints.
-    pub fn line(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<String> {
-        Ok(if self.json { serde_json::to_string(value)? } else { printable_lines(&text()) })
+    /// What [`Output::print`] would print.
+    pub fn render(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<String> {
+        Ok(match self {
+            Self::Text => printable_lines(&text()),
+            Self::Json => serde_json::to_string(value)?,
+        })
     }
 
-    /// Reports a change to a session.
-    pub fn changed(&self, verb: &str, session: &Session) -> Result<()> {
-        let text =
-            || format!("{verb} {}: it has {}.", session.key, count(session.event_count(), "event"));
-        self.print(&Listed::from(session), text)
+    /// Reports a change to a session. `verb` begins the sentence, as `Patched` does.
+    pub fn print_change(self, verb: &str, session: &Session) -> Result<()> {
+        self.print(&SessionSummary::from(session), || {
+            format!("{verb} {}: it has {}.", session.key, count(session.event_count(), "event"))
+        })
     }
 }
 
-/// Prints a line, and returns whether standard output still has a reader.
-pub fn print_line(line: &str) -> Result<bool> {
+/// Whether anything still reads standard output.
+#[derive(PartialEq)]
+pub enum Reader {
+    Present,
+    Gone,
+}
+
+pub fn print_line(line: &str) -> Result<Reader> {
     match standard_output()?.write_all(format!("{line}\n").as_bytes()) {
-        Ok(()) => Ok(true),
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Ok(()) => Ok(Reader::Present),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Reader::Gone),
         Err(error) => Err(error).context("the command has run, but its output cannot be written"),
     }
 }
 
-/// Standard output as a file. [`io::stdout`] reports success when it is not open for writing.
+/// Standard output as a file. [`io::stdout`] will not do, because it reports success when the
+/// descriptor is not open for writing.
 pub fn standard_output() -> io::Result<File> {
     Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }
@@ -69,9 +87,9 @@ pub fn reserve_standard_streams() {
     }
 }
 
-/// A session without its events.
+/// The JSON of a session without its events.
 #[derive(Serialize)]
-pub struct Listed<'a> {
+pub struct SessionSummary<'a> {
     app_name: &'a str,
     user_id: &'a str,
     id: &'a str,
@@ -80,10 +98,10 @@ pub struct Listed<'a> {
     expire_time: Option<f64>,
     version: String,
     cursor: String,
-    state: sessiondb::Json,
+    state: Json,
 }
 
-impl<'a> From<&'a Session> for Listed<'a> {
+impl<'a> From<&'a Session> for SessionSummary<'a> {
     fn from(session: &'a Session) -> Self {
         Self {
             app_name: session.key.app(),
@@ -93,96 +111,30 @@ impl<'a> From<&'a Session> for Listed<'a> {
             last_update_time: session.updated.seconds(),
             expire_time: session.expires.map(Timestamp::seconds),
             version: session.version.to_string(),
-            cursor: sessiondb::Cursor::past(session).to_string(),
+            cursor: Cursor::past(session).to_string(),
             state: session.state.to_json(),
         }
     }
 }
 
-/// Escapes whatever could move the cursor, recolour the terminal or reorder the line.
-pub fn printable(text: &str) -> String {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().fold(String::new(), |mut out, c| {
-        if is_unsafe(c) {
-            out.extend(c.escape_default())
-        } else {
-            out.push(c)
-        }
-        out
-    })
+/// Shows that work of unknown length is under way.
+pub fn spinner(label: &str) -> ProgressBar {
+    show_progress(label, "{msg} {spinner} {elapsed}")
 }
 
-pub fn printable_lines(text: &str) -> String {
-    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+/// Shows how far some work has come. Give it the number of steps with [`ProgressBar::set_length`].
+pub fn progress_bar(label: &str) -> ProgressBar {
+    show_progress(label, "{msg} {wide_bar} {percent}% {eta}")
 }
 
-/// Columns under a header. An empty header is left out.
-pub fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING);
-    if header != [""; N] {
-        table.set_header(header);
-    }
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
-}
-
-/// Names and values, one pair a line.
-pub fn facts<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
-    table([""; 2], pairs.into_iter().map(|(name, value)| [name.into(), value]))
-}
-
-/// The `--app` and `--user` that were given, if any.
-pub fn owner_filter(owner: &Owner) -> Option<String> {
-    let app = owner.app.iter().map(|app| format!("--app {app:?}"));
-    let user = owner.user.iter().map(|user| format!("--user {user:?}"));
-    app.chain(user).reduce(|app, user| format!("{app} {user}"))
-}
-
-pub fn number(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
-}
-
-pub fn count(amount: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(amount), if amount == 1 { "" } else { "s" })
-}
-
-pub fn bytes(size_bytes: u64) -> String {
-    indicatif::HumanBytes(size_bytes).to_string()
-}
-
-pub fn time(timestamp: Timestamp) -> String {
-    let civil = jiff::Timestamp::from_second(timestamp.seconds().floor() as i64);
-    civil.map_or_else(|_| timestamp.seconds().to_string(), |civil| civil.to_string())
-}
-
-/// A bar for `total` steps, or a spinner. It shows only on a terminal, and clears itself.
-pub fn progress(label: &str, total: Option<u64>) -> ProgressBar {
-    let template = if total.is_some() {
-        "{msg} {wide_bar} {percent}% {eta}"
-    } else {
-        "{msg} {spinner} {elapsed}"
-    };
-    let bar = ProgressBar::new(total.unwrap_or(0))
+/// It shows only on a terminal, and clears itself when it is dropped.
+fn show_progress(label: &str, template: &str) -> ProgressBar {
+    let bar = ProgressBar::new(0)
         .with_style(ProgressStyle::with_template(template).expect("the templates are valid"))
         .with_message(printable(label))
         .with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
-        bar.enable_steady_tick(Duration::from_millis(100));
+        bar.enable_steady_tick(REDRAW_INTERVAL);
     }
     bar
-}
-
-/// Reads a length of time such as `90s`, `15m`, `12h` or `30d`. A bare number is seconds.
-pub fn parse_duration(text: &str) -> Result<Duration> {
-    if let Ok(seconds) = text.parse() {
-        return Ok(Duration::try_from_secs_f64(seconds)?);
-    }
-    let span: jiff::Span = text.parse()?;
-    Ok(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?.try_into()?)
 }

@@ -4,8 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use sessiondb::{Options, Point, SessionKey, Store};
+use sessiondb::{Options, Point, SessionKey, Store, op};
 use sessiondb_net::Connect;
+
+/// The most sessions that an error lists when several have the same id.
+const MOST_CHOICES: usize = 10;
 
 #[derive(Args)]
 pub struct StoreArg {
@@ -15,28 +18,32 @@ pub struct StoreArg {
 }
 
 impl StoreArg {
-    /// Opens a store that exists. It changes nothing there, and keeps no application out.
-    pub fn read(&self) -> Result<Store> {
+    /// Opens a store that exists. It changes no file, and does not keep an application from opening it.
+    pub fn open_to_read(&self) -> Result<Store> {
         self.open(Connect::new().reader())
     }
 
     /// Opens a store that exists.
-    pub fn write(&self) -> Result<Store> {
+    pub fn open_to_write(&self) -> Result<Store> {
         self.open(Connect::new().create(false))
     }
 
     /// Opens a store that exists, without first deleting the sessions that have expired.
-    pub fn write_keeping_expired(&self) -> Result<Store> {
+    pub fn open_keeping_expired(&self) -> Result<Store> {
         self.open(Connect::new().options(Options::new().keep_expired().create(false)))
     }
 
-    pub fn open(&self, connect: Connect) -> Result<Store> {
+    pub fn open_or_create(&self) -> Result<Store> {
+        self.open(Connect::new())
+    }
+
+    fn open(&self, connect: Connect) -> Result<Store> {
         Ok(connect.open(&self.location)?)
     }
 }
 
 #[derive(Args)]
-pub struct Owner {
+pub struct OwnerFilter {
     /// Only this app
     #[arg(long)]
     pub app: Option<String>,
@@ -46,16 +53,39 @@ pub struct Owner {
     pub user: Option<String>,
 }
 
-impl Owner {
+impl OwnerFilter {
+    /// The app that was given, or else all the apps.
     pub fn apps(&self, store: &Store) -> Result<Vec<String>> {
-        Ok(self.app.clone().map_or_else(|| store.apps().wait(), |app| Ok(vec![app]))?)
+        match &self.app {
+            Some(app) => Ok(vec![app.clone()]),
+            None => Ok(store.apps().wait()?),
+        }
     }
 
-    pub fn list(&self, app: &str) -> sessiondb::op::List {
-        sessiondb::op::List { app: app.into(), user: self.user.clone(), ..Default::default() }
+    /// The user that was given, or else all the users of `app`.
+    pub fn users(&self, store: &Store, app: &str) -> Result<Vec<String>> {
+        match &self.user {
+            Some(user) => Ok(vec![user.clone()]),
+            None => Ok(store.users(app).wait()?),
+        }
     }
 
-    /// The one session with this id.
+    /// The request that lists the matching sessions of `app`.
+    pub fn list(&self, app: &str) -> op::List {
+        op::List { app: app.into(), user: self.user.clone(), ..Default::default() }
+    }
+
+    /// The flags as they would be typed. `None` if neither was given.
+    pub fn as_flags(&self) -> Option<String> {
+        match (&self.app, &self.user) {
+            (Some(app), Some(user)) => Some(owner_flags(app, user)),
+            (Some(app), None) => Some(format!("--app {app:?}")),
+            (None, Some(user)) => Some(format!("--user {user:?}")),
+            (None, None) => None,
+        }
+    }
+
+    /// The key of the only matching session that has this id.
     pub fn find(&self, store: &Store, id: &str) -> Result<SessionKey> {
         if let (Some(app), Some(user)) = (&self.app, &self.user)
             && let Some(session) = store.get(&SessionKey::new(app, user, id)).last(0).wait()?
@@ -69,18 +99,19 @@ impl Owner {
             [key] => Ok(key.clone()),
             [] => bail!("there is no session {id:?} here; `sessiondb ls` lists them"),
             _ => {
-                let choices = keys
+                let choices: String = keys
                     .iter()
-                    .take(10)
-                    .map(|key| format!("\n  --app {:?} --user {:?}", key.app(), key.user()));
-                bail!(
-                    "{} sessions have the id {id:?}; choose one with{}",
-                    keys.len(),
-                    String::from_iter(choices)
-                )
+                    .take(MOST_CHOICES)
+                    .map(|key| format!("\n  {}", owner_flags(key.app(), key.user())))
+                    .collect();
+                bail!("{} sessions have the id {id:?}; choose one with{choices}", keys.len())
             }
         }
     }
+}
+
+fn owner_flags(app: &str, user: &str) -> String {
+    format!("--app {app:?} --user {user:?}")
 }
 
 #[derive(Args)]
@@ -92,21 +123,27 @@ pub struct SessionArg {
     pub session: String,
 
     #[command(flatten)]
-    pub owner: Owner,
+    pub owner: OwnerFilter,
+}
+
+/// An open store, and the key of the session that the arguments name.
+pub struct OpenSession {
+    pub store: Store,
+    pub key: SessionKey,
 }
 
 impl SessionArg {
-    pub fn read(&self) -> Result<(Store, SessionKey)> {
-        self.find(self.store.read()?)
+    pub fn open_to_read(&self) -> Result<OpenSession> {
+        self.find(self.store.open_to_read()?)
     }
 
-    pub fn write(&self) -> Result<(Store, SessionKey)> {
-        self.find(self.store.write()?)
+    pub fn open_to_write(&self) -> Result<OpenSession> {
+        self.find(self.store.open_to_write()?)
     }
 
-    fn find(&self, store: Store) -> Result<(Store, SessionKey)> {
+    fn find(&self, store: Store) -> Result<OpenSession> {
         let key = self.owner.find(&store, &self.session)?;
-        Ok((store, key))
+        Ok(OpenSession { store, key })
     }
 }
 
@@ -131,10 +168,16 @@ pub struct PointArg {
 }
 
 impl PointArg {
-    pub fn point(self) -> Option<Point> {
-        (self.at.map(Point::AfterPosition))
-            .or(self.at_event.map(Point::AfterEvent))
-            .or(self.before_invocation.map(Point::BeforeInvocation))
-            .or(self.at_start.then_some(Point::Start))
+    /// `None` if no flag was given. The command line allows at most one.
+    pub fn point(&self) -> Option<Point> {
+        if let Some(position) = self.at {
+            Some(Point::AfterPosition(position))
+        } else if let Some(id) = &self.at_event {
+            Some(Point::AfterEvent(id.clone()))
+        } else if let Some(id) = &self.before_invocation {
+            Some(Point::BeforeInvocation(id.clone()))
+        } else {
+            self.at_start.then_some(Point::Start)
+        }
     }
 }

@@ -18,7 +18,8 @@ use signal_hook::{
 };
 
 use crate::{
-    output::{Output, bytes, count, progress},
+    format::{bytes, count},
+    output::{Output, progress_bar, spinner},
     target::StoreArg,
 };
 
@@ -32,7 +33,7 @@ pub struct Compact {
 }
 
 impl Compact {
-    pub fn run(self, output: &Output) -> Result<()> {
+    pub fn run(self, output: Output) -> Result<()> {
         shrink(&self.store, output, "Compacted", |store| store.compact().wait())
     }
 }
@@ -45,18 +46,20 @@ pub struct Purge {
 }
 
 impl Purge {
-    pub fn run(self, output: &Output) -> Result<()> {
+    pub fn run(self, output: Output) -> Result<()> {
         shrink(&self.store, output, "Purged", |store| store.purge().wait())
     }
 }
 
+/// Runs `work`, and reports the size of the store before and after it.
 fn shrink(
     store: &StoreArg,
-    output: &Output,
+    output: Output,
     verb: &str,
     work: fn(&Store) -> sessiondb::Result<()>,
 ) -> Result<()> {
-    let (spinner, store) = (progress("Compacting", None), store.write()?);
+    let spinner = spinner("Compacting");
+    let store = store.open_to_write()?;
     let before = store.stats().wait()?.disk_bytes();
     work(&store)?;
     let after = store.stats().wait()?.disk_bytes();
@@ -73,10 +76,11 @@ pub struct Verify {
 }
 
 impl Verify {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let spinner = progress("Verifying", None);
-        let (verified, notes) = match self.store.read() {
+    pub fn run(self, output: Output) -> Result<()> {
+        let spinner = spinner("Verifying");
+        let (verified, notes) = match self.store.open_to_read() {
             Ok(store) => (store.verify().wait()?, store.stats().wait()?.recovery_notes),
+            // Damage that keeps the store from opening is reported like any other.
             Err(error)
                 if matches!(error.downcast_ref(), Some(sessiondb::Error::Corrupt { .. })) =>
             {
@@ -87,25 +91,25 @@ impl Verify {
             Err(error) => return Err(error),
         };
         drop(spinner);
-        output.print(&verified, || {
-            let Verified { files, sessions, events, problems, .. } = &verified;
-            let read = format!(
-                "{}, {} and {}",
-                count(*files, "file"),
-                count(*sessions, "session"),
-                count(*events, "event")
-            );
-            let verdict =
-                problems.is_empty().then(|| format!("The store is sound: checked {read}."));
-            let notes = notes.iter().map(|note| format!("Note: opening {note}."));
-            problems.iter().cloned().chain(notes).chain(verdict).collect::<Vec<_>>().join("\n")
-        })?;
+        output.print(&verified, || describe_verified(&verified, &notes))?;
         ensure!(
             verified.problems.is_empty(),
             "the store is damaged; `sessiondb repair` salvages what is intact"
         );
         Ok(())
     }
+}
+
+fn describe_verified(verified: &Verified, recovery_notes: &[String]) -> String {
+    let mut lines = verified.problems.clone();
+    lines.extend(recovery_notes.iter().map(|note| format!("Note: opening {note}.")));
+    if verified.problems.is_empty() {
+        let files = count(verified.files, "file");
+        let sessions = count(verified.sessions, "session");
+        let events = count(verified.events, "event");
+        lines.push(format!("The store is sound: checked {files}, {sessions} and {events}."));
+    }
+    lines.join("\n")
 }
 
 /// Copy a store, as it is now, into a new directory, and verify the copy
@@ -119,8 +123,9 @@ pub struct Backup {
 }
 
 impl Backup {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (store, bar) = (self.store.read()?, progress("Copying", Some(0)));
+    pub fn run(self, output: Output) -> Result<()> {
+        let store = self.store.open_to_read()?;
+        let bar = progress_bar("Copying");
         let size_bytes = write_copy(&self.store.location, &self.new_dir, |disk| {
             store.backup_on(disk, |done, total| {
                 bar.set_length(total);
@@ -158,19 +163,19 @@ pub struct Repair {
 }
 
 impl Repair {
-    pub fn run(self, output: &Output) -> Result<()> {
+    pub fn run(self, output: Output) -> Result<()> {
         ensure!(
             !sessiondb_net::is_url(&self.dir),
             "repair reads files, so it needs a directory that is not in use"
         );
-        let spinner = progress("Repairing", None);
+        let spinner = spinner("Repairing");
         let original = OsDisk::new(&self.dir)?;
         let repaired =
             write_copy(&self.dir, &self.new_dir, |disk| sessiondb::repair_on(original, disk))?;
         drop(spinner);
         output.print(&repaired, || {
-            let (sessions, events) =
-                (count(repaired.sessions, "session"), count(repaired.events, "event"));
+            let sessions = count(repaired.sessions, "session");
+            let events = count(repaired.events, "event");
             let losses = if repaired.losses.is_empty() {
                 "Nothing was lost.".into()
             } else {

@@ -1,29 +1,29 @@
 //! Brings sessions in from ADK's files and from exports.
+//!
+//! One thread reads documents from a `source`, and another `merge`s them into the store. The `report`
+//! says what became of them.
 
-mod kind;
-pub mod listed;
-mod live;
+mod live_file;
 mod merge;
+mod on_conflict;
 mod report;
 mod schema;
-mod shared;
+mod shared_keys;
+mod source;
 mod sqlite;
-pub mod text;
+mod write_queue;
 
 use std::{
-    fs::File,
     path::{Path, PathBuf},
+    sync::mpsc,
 };
 
 use anyhow::{Context, Result};
 use clap::Args;
-use indicatif::ProgressBar;
-use sessiondb::adk::Document;
-use sessiondb_net::Connect;
 
-use self::merge::Merge;
+use self::{merge::Merge, on_conflict::OnConflict, source::Source};
 use crate::{
-    output::{Output, progress},
+    output::{Output, progress_bar},
     target::StoreArg,
 };
 
@@ -49,71 +49,44 @@ pub struct Import {
     overwrite: bool,
 }
 
-/// Gives a document of a file, or the reason why it cannot be read. Work that is left to it is
-/// taken off the reading thread.
-type Parse = Box<dyn FnOnce() -> Result<Document> + Send>;
-type Sink<'a> = &'a mut dyn FnMut(Parse) -> Result<()>;
-
-enum Source {
-    Sqlite(Box<sqlite::Database>),
-    Text,
-}
-
-impl Source {
-    fn detect(path: &Path) -> Result<Self> {
-        if path == "-" {
-            return Ok(Self::Text);
-        }
-        kind::check_not_directory(path)?;
-        // Looking into a pipe would use its bytes up.
-        if !path.is_file() {
-            return Ok(Self::Text);
-        }
-        let head = kind::read_head(&mut File::open(path)?)?;
-        if head.starts_with(kind::SQLITE_MAGIC) {
-            return Ok(Self::Sqlite(Box::new(sqlite::Database::open(path, &head)?)));
-        }
-        kind::check_text(path, &head)?;
-        Ok(Self::Text)
-    }
-
-    fn read(self, path: &Path, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
-        match self {
-            Self::Sqlite(database) => database.read(bar, sink),
-            Self::Text => text::read(path, bar, sink),
-        }
-    }
-}
-
 impl Import {
-    pub fn run(self, output: &Output) -> Result<()> {
+    pub fn run(self, output: Output) -> Result<()> {
         // A file that is missing or of the wrong kind is refused before anything is stored.
-        let detect = |path: &PathBuf| Source::detect(path).with_context(|| format!("{path:?}"));
-        self.files.iter().try_for_each(|path| detect(path).map(drop))?;
-        let open = || self.store.open(Connect::new());
-        let mut merge = Merge::new(&open, self.overwrite);
         for path in &self.files {
-            let bar = progress(&format!("Importing {}", path.display()), Some(0));
-            let (sender, documents) = std::sync::mpsc::sync_channel(DOCUMENTS_AHEAD);
-            let read = move || {
-                detect(path)?
-                    .read(path, &bar, &mut |parse| {
-                        sender.send(parse).ok().context("the import has stopped")
-                    })
-                    .with_context(|| format!("{path:?}"))
-            };
-            std::thread::scope(|scope| {
-                let reader = scope.spawn(read);
-                documents.into_iter().try_for_each(|parse| {
-                    merge.add(parse().with_context(|| format!("{path:?}")))
-                })?;
-                // What was read before a file failed is still stored in full, and reported.
-                let read = reader.join().expect("the reader does not panic");
-                read.or_else(|error| merge.add(Err(error)))
-            })?;
+            Source::detect(path).with_context(|| format!("{path:?}"))?;
+        }
+        let on_conflict = if self.overwrite { OnConflict::Overwrite } else { OnConflict::Keep };
+        let mut merge = Merge::new(&self.store, on_conflict);
+        for path in &self.files {
+            import_file(path, &mut merge)?;
         }
         let report = merge.finish()?;
         output.print(&report, || report.to_string())?;
         report.check_complete()
     }
+}
+
+/// Fails only if the store does. What is wrong with the file goes in the report.
+fn import_file(path: &Path, merge: &mut Merge<'_>) -> Result<()> {
+    let bar = progress_bar(&format!("Importing {}", path.display()));
+    let (sender, documents) = mpsc::sync_channel(DOCUMENTS_AHEAD);
+    let read = move || {
+        let mut send = |parse| sender.send(parse).ok().context("the import has stopped");
+        Source::detect(path)?.read(&bar, &mut send)
+    };
+    let file_name = format!("{path:?}");
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(read);
+        for parse in documents {
+            match parse() {
+                Ok(document) => merge.add(document)?,
+                Err(error) => merge.add_failure(&error.context(file_name.clone())),
+            }
+        }
+        // If the file fails partway, the documents before that point are still stored.
+        if let Err(error) = reader.join().expect("the reader does not panic") {
+            merge.add_failure(&error.context(file_name));
+        }
+        Ok(())
+    })
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use crate::output::count;
+use crate::format::count;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -17,8 +17,10 @@ pub struct Report {
     pub shared_keys: u64,
     /// Sessions that the store had already, with the same content.
     pub unchanged: u64,
-    /// What the store has with other content.
-    pub left: BTreeSet<String>,
+    /// The sessions and shared keys that were left as they are, because they have other content.
+    #[serde(rename = "left")]
+    pub conflicts: BTreeSet<String>,
+    /// A message for each file or document that could not be read or stored.
     pub failed: Vec<String>,
 }
 
@@ -29,8 +31,8 @@ impl Report {
             let items = count(self.failed.len() as u64, "item");
             bail!("{items} could not be imported, such as {first}");
         }
-        if let Some(first) = self.left.first() {
-            let items = count(self.left.len() as u64, "item");
+        if let Some(first) = self.conflicts.first() {
+            let items = count(self.conflicts.len() as u64, "item");
             bail!(
                 "{items} could not be imported, since the store has other content for {first}; --overwrite replaces it"
             );
@@ -41,7 +43,8 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (sessions, events) = (count(self.sessions, "session"), count(self.events, "event"));
+        let sessions = count(self.sessions, "session");
+        let events = count(self.events, "event");
         let shared_keys = count(self.shared_keys, "shared key");
         write!(f, "Imported {sessions} with {events}, and {shared_keys}.")?;
         if self.without_events > 0 {
@@ -54,13 +57,13 @@ impl fmt::Display for Report {
         if self.unchanged > 0 {
             write!(f, "\nThe store had {} already.", count(self.unchanged, "session"))?;
         }
-        if !self.left.is_empty() {
+        if !self.conflicts.is_empty() {
             write!(
                 f,
                 "\nLeft as they are, since the store has other content (--overwrite replaces them):"
             )?;
         }
-        self.left.iter().try_for_each(|left| write!(f, "\n  {left}"))?;
+        self.conflicts.iter().try_for_each(|conflict| write!(f, "\n  {conflict}"))?;
         self.failed.iter().try_for_each(|failure| write!(f, "\nFailed: {failure}"))
     }
 }

@@ -1,10 +1,15 @@
-//! Chooses one value for each `app:` and `user:` key that an import's documents show.
+//! Chooses one value for each `app:` and `user:` key in an import.
+//!
+//! Every saved session has a copy of the shared keys as they were when it was saved, so the
+//! documents can disagree.
 
 use std::collections::{BTreeMap, HashMap};
 
 use sessiondb::{Scope, State, Timestamp};
 
-/// An app, and one of its users or the app itself.
+use super::on_conflict::OnConflict;
+
+/// Whose shared keys they are: a user of an app, or the app itself if `user` is `None`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner {
     pub app: String,
@@ -19,53 +24,63 @@ impl Owner {
     }
 }
 
+/// The kind of document that a value comes from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Session {
+        updated: Timestamp,
+    },
+    /// Shared state that is saved apart from any session.
+    SharedState,
+}
+
+/// One owner's keys, with the value that counts so far for each.
 #[derive(Default)]
 struct Chosen {
     state: State,
-    /// For the keys that came from a saved session, when that session was updated.
-    shown_at: HashMap<String, Timestamp>,
+    origins: HashMap<String, Origin>,
 }
 
-#[derive(Default)]
-pub struct SharedKeys(BTreeMap<Owner, Chosen>);
+pub struct SharedKeys {
+    by_owner: BTreeMap<Owner, Chosen>,
+    on_conflict: OnConflict,
+}
 
 impl SharedKeys {
-    /// Takes the shared keys of `state`. `shown_at` is the update time of the session that shows them.
+    pub fn new(on_conflict: OnConflict) -> Self {
+        Self { by_owner: BTreeMap::new(), on_conflict }
+    }
+
+    /// Takes the shared keys of `state`.
     ///
-    /// The newest session counts, and shared state that stands alone counts more than any session.
-    /// Only `overwrite` replaces the latter. Returns the keys whose value was refused for that reason.
-    pub fn add(
-        &mut self,
-        app: &str,
-        user: &str,
-        state: &State,
-        shown_at: Option<Timestamp>,
-        overwrite: bool,
-    ) -> Vec<String> {
-        let mut refused = Vec::new();
+    /// A value from a session is replaced by one from a newer session, or from shared state. A value
+    /// from shared state is replaced only with `--overwrite`. Without it, a different value is a
+    /// conflict. Returns the names of the keys that had a conflict.
+    pub fn add(&mut self, app: &str, user: &str, state: &State, origin: Origin) -> Vec<String> {
+        let mut conflicts = Vec::new();
         for (key, value) in state.iter().filter(|(key, _)| Scope::of(key).is_shared()) {
             let user = (Scope::of(key) == Scope::User).then(|| user.to_owned());
             let owner = Owner { app: app.to_owned(), user };
-            let chosen = self.0.entry(owner.clone()).or_default();
-            let earlier = chosen.shown_at.get(key).copied();
-            if shown_at.is_some() && earlier > shown_at {
-                continue;
+            let chosen = self.by_owner.entry(owner.clone()).or_default();
+            match (chosen.origins.get(key), origin) {
+                (Some(Origin::Session { updated: chosen_time }), Origin::Session { updated })
+                    if *chosen_time > updated => {}
+                (Some(Origin::SharedState), _) if self.on_conflict == OnConflict::Keep => {
+                    if chosen.state.get(key).is_some_and(|old| !old.same_value(value)) {
+                        conflicts.push(owner.describe(key));
+                    }
+                }
+                _ => {
+                    chosen.state.set(key, value.clone());
+                    chosen.origins.insert(key.to_owned(), origin);
+                }
             }
-            if let Some(old) = chosen.state.get(key).filter(|_| earlier.is_none() && !overwrite) {
-                refused.extend((!old.same_value(value)).then(|| owner.describe(key)));
-                continue;
-            }
-            chosen.state.set(key, value.clone());
-            match shown_at {
-                Some(time) => chosen.shown_at.insert(key.to_owned(), time),
-                None => chosen.shown_at.remove(key),
-            };
         }
-        refused
+        conflicts
     }
 
-    /// Each owner's chosen keys.
-    pub fn into_states(self) -> impl Iterator<Item = (Owner, State)> {
-        self.0.into_iter().map(|(owner, chosen)| (owner, chosen.state))
+    /// Takes out each owner's chosen keys.
+    pub fn take_states(&mut self) -> impl Iterator<Item = (Owner, State)> + use<> {
+        std::mem::take(&mut self.by_owner).into_iter().map(|(owner, chosen)| (owner, chosen.state))
     }
 }

@@ -18,11 +18,14 @@ use sessiondb::{
     adk::{self, Defaults, Document},
 };
 
-use super::{Sink, live::LiveFile, schema};
+use super::{live_file::LiveFile, schema};
+use crate::input::Sink;
 
-/// A transaction starts on no further session after this long.
+/// Once a transaction has been open for this long, it reads no further session.
 const TRANSACTION_TIME: Duration = Duration::from_millis(5);
 
+/// Gives SQLite 64 MiB of cache. A negative size is in KiB.
+const ENLARGE_CACHE: &str = "PRAGMA cache_size = -65536";
 const KEYS: &str = "SELECT app_name, user_id, id FROM sessions ORDER BY rowid";
 const SESSION: &str =
     "SELECT state, update_time FROM sessions WHERE app_name = ? AND user_id = ? AND id = ?";
@@ -44,17 +47,17 @@ impl Database {
 
     pub fn read(mut self, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
         let keys = self.0.read(|connection| {
-            connection.execute_batch("PRAGMA cache_size = -65536")?;
+            connection.execute_batch(ENLARGE_CACHE)?;
             let key =
                 |row: &Row<'_>| Ok(SessionKey::new(text(row, 0)?, text(row, 1)?, text(row, 2)?));
             all_rows(connection, KEYS, key)
         })?;
         bar.set_length(keys.len() as u64);
-        let mut keys = &keys[..];
-        while !keys.is_empty() {
-            let batch = self.0.read(|connection| Ok(read_some(connection, keys)))?;
-            let batch_keys;
-            (batch_keys, keys) = keys.split_at(batch.len());
+        let mut unread_keys = &keys[..];
+        while !unread_keys.is_empty() {
+            let batch = self.0.read(|connection| Ok(read_some(connection, unread_keys)))?;
+            let (batch_keys, rest) = unread_keys.split_at(batch.len());
+            unread_keys = rest;
             bar.inc(batch.len() as u64);
             for (key, rows) in batch_keys.iter().cloned().zip(batch) {
                 // A session that ADK has deleted since the keys were read is left out.
@@ -64,8 +67,9 @@ impl Database {
         }
         // Shared state comes last, so that it has the deltas of all the events that were read.
         for (scope, query) in [(Scope::App, APP_STATES), (Scope::User, USER_STATES)] {
-            let read =
-                |connection: &Connection| all_rows(connection, query, |row| Ok(shared(row, scope)));
+            let read = |connection: &Connection| {
+                all_rows(connection, query, |row| Ok(shared_state(row, scope)))
+            };
             for document in self.0.read(read)? {
                 sink(Box::new(|| document))?;
             }
@@ -83,10 +87,11 @@ fn all_rows<T>(
 }
 
 /// Reads the first of these sessions, and as many more as [`TRANSACTION_TIME`] allows.
-fn read_some(connection: &Connection, keys: &[SessionKey]) -> Vec<Result<Option<Rows>>> {
-    let (start, mut batch) = (Instant::now(), Vec::new());
+fn read_some(connection: &Connection, keys: &[SessionKey]) -> Vec<Result<Option<SessionRows>>> {
+    let start = Instant::now();
+    let mut batch = Vec::new();
     for key in keys {
-        batch.push(Rows::read(connection, key));
+        batch.push(SessionRows::read(connection, key));
         if start.elapsed() > TRANSACTION_TIME {
             break;
         }
@@ -94,17 +99,21 @@ fn read_some(connection: &Connection, keys: &[SessionKey]) -> Vec<Result<Option<
     batch
 }
 
-fn shared(row: &Row<'_>, scope: Scope) -> Result<Document> {
-    let (app, user) = (text(row, 0)?.to_owned(), text(row, 1)?.to_owned());
-    let bare = State::parse(text(row, 2)?)
+fn shared_state(row: &Row<'_>, scope: Scope) -> Result<Document> {
+    let app = text(row, 0)?.to_owned();
+    let user = text(row, 1)?.to_owned();
+    // These tables have the keys without their `app:` or `user:` prefix.
+    let unprefixed = State::parse(text(row, 2)?)
         .with_context(|| format!("the state of app {app:?}, user {user:?}"))?;
-    let state =
-        bare.iter().map(|(key, value)| ([scope.prefix(), key].concat(), value.clone())).collect();
+    let state = unprefixed
+        .iter()
+        .map(|(key, value)| ([scope.prefix(), key].concat(), value.clone()))
+        .collect();
     Ok(Document::Shared { app, user, state })
 }
 
 /// What the database has of one session.
-struct Rows {
+struct SessionRows {
     state: State,
     updated: Timestamp,
     events: Vec<EventRow>,
@@ -117,7 +126,7 @@ struct EventRow {
     json: String,
 }
 
-impl Rows {
+impl SessionRows {
     fn read(connection: &Connection, key: &SessionKey) -> Result<Option<Self>> {
         let key = [key.app(), key.user(), key.id()];
         let mut session = connection.prepare_cached(SESSION)?;
@@ -162,11 +171,13 @@ fn time(row: &Row<'_>, column: usize, name: &str) -> Result<Timestamp> {
         return Ok(adk::saved_time(name, row.get(column)?)?);
     };
     let date = text(row, column)?;
-    let instant =
-        if date.ends_with('Z') || date.get(10..).is_some_and(|time| time.contains(['+', '-'])) {
-            date.parse()?
-        } else {
-            jiff::tz::Offset::UTC.to_timestamp(date.parse()?)?
-        };
+    // The hyphens of the date itself are not the sign of an offset.
+    let time_of_day = date.get("YYYY-MM-DD".len()..).unwrap_or_default();
+    let has_offset = date.ends_with('Z') || time_of_day.contains(['+', '-']);
+    let instant = if has_offset {
+        date.parse()?
+    } else {
+        jiff::tz::Offset::UTC.to_timestamp(date.parse()?)?
+    };
     Ok(Timestamp::from_seconds(instant.as_microsecond() as f64 / 1e6)?)
 }

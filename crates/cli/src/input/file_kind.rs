@@ -1,4 +1,5 @@
-//! Names the files that are neither JSON nor a database, so that a refusal gives the real cause.
+//! Recognises files that cannot be read as sessions, so that the error can say what a file is and
+//! what to do with it.
 
 use std::{ffi::OsStr, io::Read, path::Path};
 

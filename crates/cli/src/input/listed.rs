@@ -3,15 +3,18 @@
 use anyhow::{Result, ensure};
 use sessiondb::{Event, Session, Timestamp};
 
-use crate::output::count;
+use crate::format::count;
 
 /// Refuses to put `saved` in place of `stored` if it has no events and may come from a list.
 ///
-/// Nothing in ADK's JSON marks a listed session. But one that was saved while it really had no
-/// events was last updated before any of them, and a listed one was not.
+/// A list of sessions leaves their events out, and nothing in ADK's JSON marks a listed session. But
+/// the update time tells: a session that really had no events when it was saved was last updated
+/// before the first event that the store has.
 pub fn check_keeps_history(saved: &Session, stored: &Session) -> Result<()> {
-    let first_event = stored.events.iter().map(Event::timestamp).min();
-    let Some(first_event) = first_event.filter(|_| saved.events.is_empty()) else { return Ok(()) };
+    if !saved.events.is_empty() {
+        return Ok(());
+    }
+    let Some(first_event) = stored.events.iter().map(Event::timestamp).min() else { return Ok(()) };
     // Databases round update times to microseconds, and ADK Go's server cuts them to seconds.
     let updated = saved.updated.seconds();
     let rounding_seconds = if updated.fract() == 0.0 { 1.0 } else { 1e-6 };

@@ -13,8 +13,8 @@ use sessiondb_replica::{ConnectOptions, Settings};
 #[derive(Args)]
 #[command(next_help_heading = "Replication")]
 pub struct Nats {
-    /// Be a node of a cluster on these NATS servers, with commas between. A store that DIR has
-    /// seeds a new cluster
+    /// Be a node of a cluster on these NATS servers, with commas between. A new cluster starts
+    /// with the sessions that DIR has
     #[arg(long, env = "SESSIONDB_NATS", value_name = "URL", hide_env_values = true)]
     nats: Option<String>,
     /// The cluster's name. Each cluster has a stream of its own
@@ -68,17 +68,20 @@ pub struct Nats {
 }
 
 impl Nats {
-    /// The node, if the server is to be one.
+    /// Joins the cluster, and returns the store of this node. `None` if `--nats` was not given.
     pub async fn join(&self, dir: &Path, purge_after: Duration) -> Result<Option<Store>> {
         let Some(servers) = &self.nats else { return Ok(None) };
         let mut settings = Settings::default();
-        (settings.name, settings.replicas) = (self.cluster.clone(), self.replicas.into());
-        (settings.stale_reads, settings.trim_after_bytes) = (self.stale_reads, self.trim_after);
+        settings.name = self.cluster.clone();
+        settings.replicas = self.replicas.into();
+        settings.stale_reads = self.stale_reads;
+        settings.trim_after_bytes = self.trim_after;
         settings.purge_after = purge_after;
-        Ok(Some(sessiondb_replica::join(dir, servers, self.connection().await?, settings).await?))
+        let options = self.connect_options().await?;
+        Ok(Some(sessiondb_replica::join(dir, servers, options, settings).await?))
     }
 
-    async fn connection(&self) -> Result<ConnectOptions> {
+    async fn connect_options(&self) -> Result<ConnectOptions> {
         let mut options = ConnectOptions::new();
         if let Some((user, password)) = self.nats_user.clone().zip(self.nats_password.clone()) {
             options = options.user_and_password(user, password);
