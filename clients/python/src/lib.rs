@@ -20,7 +20,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>, program: Vec<OsString>) -> u8 
 /// Refuses what was hardly meant as a directory.
 #[pyfunction]
 fn check_directory(py: Python<'_>, path: std::path::PathBuf) -> PyResult<()> {
-    sessiondb::disk::check_directory(&path).map_err(|error| convert::raise(py, &error))
+    sessiondb::transport::check_directory(&path).map_err(|error| convert::raise(py, &error))
 }
 
 #[pymodule]

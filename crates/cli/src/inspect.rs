@@ -115,7 +115,7 @@ pub struct Show {
 impl Show {
     pub fn run(self, output: Output) -> Result<()> {
         let OpenSession { store, key } = self.session.open_to_read()?;
-        let mut get = op::Get::whole(key);
+        let mut get = op::Get::new(key);
         get.limit = self.last.map_or(Limit::All, Limit::Last);
         get.at = self.point.point();
         get.before = self.before;

@@ -7,10 +7,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use sessiondb::{
-    Error, Result,
-    disk::{Disk, Landmark, OsDisk},
-};
+use sessiondb::{Error, Result, disk::{Disk, OsDisk}, transport::{Landmark}};
 use tokio::net::UnixStream;
 
 /// The file that the holder keeps locked.

@@ -2,10 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use sessiondb::{
-    Error,
-    op::{Linger, Pending, Reply, Request},
-};
+use sessiondb::{Error, transport::{GroupWindow, Reply, Request}, op::{Pending}};
 use tokio::sync::oneshot;
 
 use super::{
@@ -65,7 +62,7 @@ async fn send_batches(route: Arc<impl Route>, queue: Arc<BatchQueue>) {
         }
         // The callers that were just answered usually append again at once. A short wait for them
         // makes the next batch as large as this one.
-        Linger::new(expected_calls, started.elapsed()).wait(|| queue.len()).await;
+        GroupWindow::new(expected_calls, started.elapsed()).wait(|| queue.len()).await;
     }
 }
 

@@ -5,10 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
-use sessiondb::{
-    Error, Result,
-    op::{Backend, Pending, Reply, Request, Stamp},
-};
+use sessiondb::{Error, Result, transport::{Backend, Reply, Request, Stamp}, op::{Pending}};
 
 use super::{
     Attempt, BatchQueue, Call, ConnectionPool, Endpoint, Failure, Route, dispatch, is_answered,

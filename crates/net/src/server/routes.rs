@@ -9,10 +9,7 @@ use axum::{
     routing::{get, post},
 };
 use hyper::{HeaderMap, StatusCode, header};
-use sessiondb::{
-    Error, Store,
-    op::{self, Access, Effect},
-};
+use sessiondb::{Error, Store, op, transport::{Access, Effect}};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -46,7 +43,7 @@ pub(super) fn router(api: Api) -> Router {
         .route("/openapi.json", get(async || json_response(openapi::document().to_string())))
         .route("/v1/follow", get(serve_follow));
     // No client may close the server's store.
-    let operations = op::Request::NAMES.iter().copied().filter(|name| *name != "close");
+    let operations = sessiondb::transport::Request::NAMES.iter().copied().filter(|name| *name != "close");
     for name in operations.chain([wire::BATCH]) {
         let handler = move |api, request| serve_operation(name, api, request);
         router = router.route(&format!("/v1/{name}"), post(handler));
@@ -93,12 +90,12 @@ async fn serve_follow(
 ) -> Result<Response, HttpError> {
     let token = api.callers.authenticate(&headers)?;
     let Query(query) = query.map_err(|error| Error::InvalidInput(error.body_text()))?;
-    token.check_allows(Access { app: Some(&query.app), key: None, effect: Effect::Read })?;
+    token.check_allows(Access { app: Some(&query.app), effect: Effect::Read })?;
     Ok(follow::stream_updates(&api.store, query, &headers, api.stop.clone()).await?)
 }
 
 async fn serve_ready(State(api): State<Arc<Api>>) -> Result<Response, HttpError> {
-    let is_ready = api.store.call(op::Ready {}).await.is_ok();
+    let is_ready = api.store.call(op::Ready::default()).await.is_ok();
     if !is_ready || api.stop.is_cancelled() {
         return Err(Error::Unavailable("the store takes no writes at present".into()).into());
     }
@@ -110,7 +107,7 @@ async fn serve_metrics(
     headers: HeaderMap,
 ) -> Result<Response, HttpError> {
     let token = api.callers.authenticate(&headers)?;
-    token.check_allows(Access { app: None, key: None, effect: Effect::Read })?;
+    token.check_allows(Access { app: None, effect: Effect::Read })?;
     let stats = api.store.stats().await?;
     let text = api.metrics.as_ref().map(|metrics| metrics.text(&stats)).unwrap_or_default();
     Ok(([(header::CONTENT_TYPE, METRICS_CONTENT_TYPE)], text).into_response())
