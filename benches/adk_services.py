@@ -24,8 +24,8 @@ sys.path.insert(0, str(ROOT / "examples/adk"))
 from weather.agent import root_agent  # noqa: E402
 
 
-class Floor(InMemorySessionService):
-    """Hands out its own objects, so a turn on it shows what ADK itself costs."""
+class NoStore(InMemorySessionService):
+    """Returns its sessions without copying them, so that a turn on it shows what ADK itself costs."""
 
     async def get_session(
         self, *, app_name: str, user_id: str, session_id: str, config: object = None
@@ -36,25 +36,27 @@ class Floor(InMemorySessionService):
 
 
 async def filled(service: BaseSessionService, length: int, user: str = "") -> dict[str, str]:
+    """Creates a session with `length` events, and returns its key as keyword arguments."""
     key = {"app_name": "bench", "user_id": user or str(uuid.uuid4()), "session_id": str(uuid.uuid4())}
     await service.create_session(**key, state={"language": "en"})
     await service.append_events(await service.get_session(**key), conversation(length))
     return key
 
 
-async def append(writers: int, each: int, service: BaseSessionService) -> float:
+async def append(service: BaseSessionService, *, writers: int, events_each: int) -> float:
     async def write(session: Session, events: list) -> None:
         for event in events:
             await service.append_event(session, event)
 
     sessions = [await service.get_session(**await filled(service, 0)) for _ in range(writers)]
-    scripts = [conversation(each) for _ in sessions]
-    return await micros(1, lambda: asyncio.gather(*map(write, sessions, scripts))) / writers / each
+    scripts = [conversation(events_each) for _ in sessions]
+    total = await micros(1, lambda: asyncio.gather(*map(write, sessions, scripts, strict=True)))
+    return total / writers / events_each
 
 
-async def get(length: int, last: int | None, count: int, service: BaseSessionService) -> float:
+async def get(service: BaseSessionService, *, length: int, last: int | None = None, repeats: int) -> float:
     key, config = await filled(service, length), GetSessionConfig(num_recent_events=last)
-    return await micros(count, lambda: service.get_session(**key, config=config))
+    return await micros(repeats, lambda: service.get_session(**key, config=config))
 
 
 async def get_after_restart(service: BaseSessionService) -> float:
@@ -71,11 +73,9 @@ async def listing(service: BaseSessionService) -> float:
     return await micros(10, lambda: service.list_sessions(app_name="bench", user_id=user))
 
 
-async def turn(length: int, service: BaseSessionService) -> float:
-    key, runner = (
-        await filled(service, length),
-        Runner(app_name="bench", agent=root_agent, session_service=service),
-    )
+async def turn(service: BaseSessionService, *, length: int) -> float:
+    key = await filled(service, length)
+    runner = Runner(app_name="bench", agent=root_agent, session_service=service)
 
     async def talk() -> None:
         message = types.Content(role="user", parts=[types.Part(text="Leeds")])
@@ -89,15 +89,15 @@ async def turn(length: int, service: BaseSessionService) -> float:
 
 
 WORKLOADS = {
-    "append, 1 writer": partial(append, 1, 100),
-    "append, 64 writers": partial(append, 64, 12),
-    "get 200 events, 20 times": partial(get, 200, None, 20),
-    "get 1,000 events, 5 times": partial(get, 1000, None, 5),
-    "get the last 10 of 1,000": partial(get, 1000, 10, 50),
+    "append, 1 writer": partial(append, writers=1, events_each=100),
+    "append, 64 writers": partial(append, writers=64, events_each=12),
+    "get 200 events, 20 times": partial(get, length=200, repeats=20),
+    "get 1,000 events, 5 times": partial(get, length=1000, repeats=5),
+    "get the last 10 of 1,000": partial(get, length=1000, last=10, repeats=50),
     "first get of 200 after a restart": get_after_restart,
     "list 100 sessions": listing,
-    "Runner turn, new session": partial(turn, 0),
-    "Runner turn, 200 events": partial(turn, 200),
+    "Runner turn, new session": partial(turn, length=0),
+    "Runner turn, 200 events": partial(turn, length=200),
 }
 
 
@@ -111,9 +111,9 @@ async def main() -> None:
         if postgres := os.environ.get("POSTGRES"):
             services["PostgreSQL"] = DatabaseSessionService(postgres)
         for name, workload in WORKLOADS.items():
-            floor = {"no store": Floor()} if name.startswith("Runner") else {}
+            baseline = {"no store": NoStore()} if name.startswith("Runner") else {}
             for _ in ROUNDS:
-                for column, service in (services | floor).items():
+                for column, service in (services | baseline).items():
                     sample("Python ADK: µs an operation", name, column, await workload(service))
         for service in services.values():
             await service.close()

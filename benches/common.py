@@ -32,7 +32,7 @@ def sample(table: str, name: str, column: str, value: float) -> None:
 
 
 async def micros(count: int, work: Callable[[], Awaitable[object]]) -> float:
-    """The mean time of so many calls."""
+    """Calls `work` `count` times, and returns the mean time of a call in microseconds."""
     gc.collect()
     start = time.perf_counter()
     for _ in range(count):

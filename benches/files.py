@@ -1,13 +1,15 @@
-"""Moving in from ADK's SQLite file and out again, and the room that the same sessions take."""
+"""Times an import from ADK's SQLite file and an export, and compares the space that both stores take."""
 
 import asyncio
+import itertools
 import subprocess
 import time
 
 from common import PROGRAM, conversation, output, sample, scratch
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 
-TIME, ROOM = "Moving 500 sessions of 200 events: ms", "500 sessions of 200 events on disk: MB"
+TIME_TABLE = "Moving 500 sessions of 200 events: ms"
+SPACE_TABLE = "500 sessions of 200 events on disk: MB"
 
 
 async def main() -> None:
@@ -32,11 +34,16 @@ async def main() -> None:
                 subprocess.run([PROGRAM, "export", store], stdout=file, check=True)
             times.append(time.perf_counter())
             names = "reading the file through ADK", "sessiondb import", "sessiondb export"
-            for name, start, end in zip(names, times, times[1:], strict=False):
-                sample(TIME, name, "", (end - start) * 1e3)
+            for name, (start, end) in zip(names, itertools.pairwise(times), strict=True):
+                sample(TIME_TABLE, name, "", (end - start) * 1e3)
         output(PROGRAM, "compact", store)
-        sample(ROOM, "sessiondb, compacted", "", sum(file.stat().st_size for file in store.iterdir()) / 1e6)
-        sample(ROOM, "ADK's SQLite file", "", database.stat().st_size / 1e6)
+        sample(
+            SPACE_TABLE,
+            "sessiondb, compacted",
+            "",
+            sum(file.stat().st_size for file in store.iterdir()) / 1e6,
+        )
+        sample(SPACE_TABLE, "ADK's SQLite file", "", database.stat().st_size / 1e6)
 
 
 asyncio.run(main())

@@ -31,23 +31,24 @@ class State(TypedDict):
 
 
 async def langgraph(saver: BaseCheckpointSaver, is_async: bool, length: int) -> dict[str, float]:
-    """Times the saver alone, on checkpoints that a real graph made. A history is that many messages."""
+    """Times the saver alone, on checkpoints that a real graph made. The state has `length` messages."""
 
     async def call(method: str, *arguments: object) -> object:
-        return (
-            await getattr(saver, "a" + method)(*arguments) if is_async else getattr(saver, method)(*arguments)
-        )
+        if is_async:
+            return await getattr(saver, "a" + method)(*arguments)
+        return getattr(saver, method)(*arguments)
 
     graph = (
         StateGraph(State).add_node("step", lambda _: {}).add_edge(START, "step").compile(checkpointer=saver)
     )
-    thread, state = (
-        {"configurable": {"thread_id": str(uuid.uuid4())}},
-        {"messages": items(length), "notes": ""},
-    )
+    thread = {"configurable": {"thread_id": str(uuid.uuid4())}}
+    state = {"messages": items(length), "notes": ""}
 
     async def invoke(update: dict[str, object]) -> None:
-        await graph.ainvoke(update, thread) if is_async else graph.invoke(update, thread)
+        if is_async:
+            await graph.ainvoke(update, thread)
+        else:
+            graph.invoke(update, thread)
 
     await invoke(state)
     config, checkpoint, metadata, *_ = await call("get_tuple", thread)
@@ -81,10 +82,8 @@ async def openai(session: Session | SQLiteSession, length: int) -> dict[str, flo
 
 async def main() -> None:
     with scratch() as folder:
-        ours, blocking = (
-            Saver(folder / "own"),
-            SqliteSaver(sqlite3.connect(folder / "a.db", check_same_thread=False)),
-        )
+        ours = Saver(folder / "own")
+        blocking = SqliteSaver(sqlite3.connect(folder / "a.db", check_same_thread=False))
         async with AsyncSqliteSaver.from_conn_string(str(folder / "b.db")) as awaited:
             savers = [("sessiondb", ours, False), ("SQLite", blocking, False)]
             savers += [("sessiondb, async", ours, True), ("SQLite, async", awaited, True)]
@@ -92,9 +91,8 @@ async def main() -> None:
                 for column, saver, is_async in savers:
                     for name, value in (await langgraph(saver, is_async, length)).items():
                         sample("LangGraph: µs an operation", f"{name}, {length:,} messages", column, value)
-                disk = json.loads(output(PROGRAM, "bench", folder, "-w", 1, "-t", "0.2s", "--json"))[
-                    "bare_sync"
-                ]
+                report = json.loads(output(PROGRAM, "bench", folder, "-w", 1, "-t", "0.2s", "--json"))
+                disk = report["bare_sync"]
                 sample("The same disk: µs", "a bare write and sync", "", 1e6 / disk["per_second"])
                 id = str(uuid.uuid4())
                 sessions = {

@@ -25,7 +25,7 @@ SUITES = {
 }
 CHARTED = {"burst", "read", "server"}
 
-Table = dict[str, dict[str, float]]
+type Table = dict[str, dict[str, float]]
 """Medians, by row and column."""
 
 
@@ -41,7 +41,7 @@ def measure(command: list[str]) -> dict[str, Table]:
 
 
 def number(value: float) -> str:
-    """Three digits, which is more than repeats."""
+    """Rounds to three significant digits. Repeated runs do not agree more closely than that."""
     return f"{float(f'{value:.3g}'):,.10g}"
 
 

@@ -37,21 +37,9 @@ for _ in ROUNDS:
             "redis-server", "--bind", "127.0.0.1", "--port", PORT, "--dir", folder, *durable, stdout=DEVNULL
         ):
             time.sleep(1)
-            load = (
-                "-c",
-                64,
-                "-n",
-                100_000,
-                "-r",
-                64,
-                "--csv",
-                "XADD",
-                "session:__rand_int__",
-                "*",
-                "event",
-                EVENT,
-            )
-            row = output("redis-benchmark", "-p", PORT, *load).splitlines()[-1]
+            load = "-c", 64, "-n", 100_000, "-r", 64, "--csv"
+            command = "XADD", "session:__rand_int__", "*", "event", EVENT
+            row = output("redis-benchmark", "-p", PORT, *load, *command).splitlines()[-1]
             sample(TABLE, "Redis XADD", "", float(row.rsplit('","', 7)[1]))
 
         with serving(folder / "alone") as url:

@@ -16,6 +16,7 @@ from sessiondb.adk import SessionService
 
 
 def rounds() -> Iterator[int]:
+    """Yields 3 rounds, and then more for up to a second, to at most 25."""
     start = time.perf_counter()
     return (round for round in range(25) if round < 3 or time.perf_counter() - start < 1)
 

@@ -10,6 +10,5 @@ from sessiondb.openai_agents import Session
 count = ModelStep.respond(lambda call: [assistant_message(f"I was shown {len(call.input)} messages.")])
 agent = Agent(name="counter", model=os.environ.get("MODEL") or ScriptedModel([count]))
 session = Session("trip", "./sessions")
-print(
-    Runner.run_sync(agent, "Hello", session=session, run_config=RunConfig(tracing_disabled=True)).final_output
-)
+result = Runner.run_sync(agent, "Hello", session=session, run_config=RunConfig(tracing_disabled=True))
+print(result.final_output)

@@ -16,7 +16,7 @@ class Scripted(BaseLlm):
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
-    ) -> AsyncGenerator[LlmResponse, None]:
+    ) -> AsyncGenerator[LlmResponse]:
         last = (llm_request.contents[-1].parts or [types.Part()])[0]
         if last.function_response and last.function_response.response:
             part = types.Part(text=last.function_response.response["report"])
