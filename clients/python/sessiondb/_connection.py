@@ -1,31 +1,35 @@
-"""A hold on a store, and the rules for calls that are cancelled.
+"""Sends requests to a store, for `Store` and for every adapter.
 
-A read that is cancelled ends at once. A write goes on to its end first, so that it has been stored or
-never will be by the time that the caller sees the cancellation.
+A method whose name starts with `a` is the async form of the blocking method without it.
+
+A read that is cancelled ends at once. A write that is cancelled goes on to its end first. So by the time
+the caller sees the cancellation, the write has either been stored or never will be.
 """
-
-from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-from . import _engines, _native, _wire
-from ._location import Location as Location
-from ._location import resolve
-from ._waiting import block, settle
+from . import _native, _open_stores, _operations
+from ._ids import Key
+from ._location import IN_MEMORY, Location, resolve
+from ._native import Pending, RawEvent, Request
+from ._open_stores import OpenStore
+from ._waiting import WaitMode, block_for_result, wait_until_done
 from .errors import ClosedError, SessiondbError
+from .values import Deleted, Rewound
 
-T = TypeVar("T")
+type Steps[T] = Generator[Request[Any], Any, T]
+"""Work that takes several requests, written once for blocking and async callers.
 
-Steps = Generator[_native.Request, Any, T]
-"""Logic that yields requests and is sent their results, so that it is written once for blocking
-and for async callers."""
+It is a generator that yields each request. It is sent the request's result, or the request's error is
+raised at the `yield`. `Connection.run` and `Connection.arun` drive it, and return what it returns.
+"""
 
 
-def _result(pending: _native.Pending, cancellation: asyncio.CancelledError | None) -> Any:
-    """A cancellation takes the place of the result. If the call failed, its error is the context."""
+def _result_unless_cancelled[T](pending: Pending[T], cancellation: asyncio.CancelledError | None) -> T:
+    """Raises the cancellation if there is one. If the call failed, its error is the `__context__`."""
     try:
         return pending.result()
     finally:
@@ -34,6 +38,8 @@ def _result(pending: _native.Pending, cancellation: asyncio.CancelledError | Non
 
 
 class Connection:
+    """One user of an open store. Several connections may share the store."""
+
     def __init__(
         self,
         location: Location,
@@ -44,56 +50,66 @@ class Connection:
         reopens: bool = False,
     ) -> None:
         """With `reopens`, an async call after `close` opens the store again."""
-        self._settings = resolve(location, buffered, token, ca_file)
-        self._reopens = reopens and location != ":memory:"
-        self._engine: _engines.Engine | None = None
-        engine = _engines.hold(self._settings)
+        self._settings = resolve(location, buffered=buffered, token=token, ca_file=ca_file)
+        self._reopens = reopens and location != IN_MEMORY
+        self._store: OpenStore | None = None
+        store = _open_stores.acquire(self._settings)
         try:
-            block(engine.opening)
-            self._adopt(engine)
+            block_for_result(store.opening)
+            self._attach(store)
         except BaseException:
-            engine.release()
+            store.release()
             raise
 
-    def _adopt(self, engine: _engines.Engine) -> bool:
-        """Returns false if another caller has opened the store meanwhile."""
-        engine.finish_opening()
-        with _engines.lock():
-            if self._engine is not None:
+    def _attach(self, store: OpenStore) -> bool:
+        """Starts to use the store. Returns false if another caller has attached one meanwhile."""
+        store.finish_opening()
+        with _open_stores.lock():
+            if self._store is not None:
                 return False
-            self._engine = engine
+            self._store = store
             return True
 
-    async def reopen(self) -> None:
-        """After a `close`, opens the store that is at the location now."""
-        if self._engine is None and self._reopens:
-            engine, is_adopted = _engines.hold(self._settings), False
+    async def reopen_if_closed(self) -> None:
+        """After a `close`, opens the store that is at the location now, if this connection `reopens`."""
+        if self._store is None and self._reopens:
+            store = _open_stores.acquire(self._settings)
+            is_attached = False
             try:
-                await settle(engine.opening)
-                is_adopted = self._adopt(engine)
+                await wait_until_done(store.opening, WaitMode.CANCELLABLE)
+                is_attached = self._attach(store)
             finally:
-                if not is_adopted:
-                    engine.release()
+                if not is_attached:
+                    store.release()
 
     @property
     def native(self) -> _native.Store:
-        engine = self._engine
-        if engine is None:
+        store = self._store
+        if store is None:
             raise ClosedError("the store is closed")
-        return engine.native
+        return store.native
 
-    async def call(self, request: _native.Request) -> Any:
-        await self.reopen()
+    def call[T](self, request: Request[T]) -> T:
+        """Sends one request, and returns its result."""
+        native = self.native
+        if native.is_quick(request):
+            return native.run(request)
+        return block_for_result(native.start(request))
+
+    async def acall[T](self, request: Request[T]) -> T:
+        if self._store is None:
+            await self.reopen_if_closed()
         pending = self.native.start(request)
-        return _result(pending, await settle(pending, must_finish=pending.is_write))
+        mode = WaitMode.MUST_FINISH if pending.is_write else WaitMode.CANCELLABLE
+        return _result_unless_cancelled(pending, await wait_until_done(pending, mode))
 
-    def run(self, steps: Steps[T]) -> T:
+    def run[T](self, steps: Steps[T]) -> T:
+        """Sends each request that the steps yield, and returns what they return."""
         try:
             request = next(steps)
             while True:
                 try:
-                    native = self.native
-                    result = native.run(request) if native.is_quick(request) else block(native.start(request))
+                    result = self.call(request)
                 except SessiondbError as error:
                     request = steps.throw(error)
                 else:
@@ -102,17 +118,19 @@ class Connection:
             value: T = done.value
             return value
 
-    async def arun(self, steps: Steps[T]) -> T:
+    async def arun[T](self, steps: Steps[T]) -> T:
         """Once the steps have begun to write, a cancellation waits for them all, so none is left out."""
-        has_written, cancellation = False, None
+        mode = WaitMode.CANCELLABLE
+        cancellation = None
         try:
             request = next(steps)
             while True:
                 try:
-                    await self.reopen()
+                    await self.reopen_if_closed()
                     pending = self.native.start(request)
-                    has_written = has_written or pending.is_write
-                    cancellation = await settle(pending, must_finish=has_written) or cancellation
+                    if pending.is_write:
+                        mode = WaitMode.MUST_FINISH
+                    cancellation = await wait_until_done(pending, mode) or cancellation
                     result = pending.result()
                 except SessiondbError as error:
                     request = steps.throw(error)
@@ -125,39 +143,47 @@ class Connection:
                 raise cancellation
         return value
 
-    async def follow(
-        self, key: _wire.Key, position: int, version: str | None
-    ) -> AsyncIterator[tuple[str, Any]]:
-        await self.reopen()
-        follow = self.native.follow(key, position, version)
+    def follow(self, key: Key, position: int, version: str | None) -> Iterator[RawEvent | Rewound | Deleted]:
+        """Yields a session's events after a position, and then each update as it happens."""
+        follow = self.native.follow(*key, position, version)
+        while (update := block_for_result(follow.next(), WaitMode.FOLLOW)) is not None:
+            yield update
+
+    async def afollow(
+        self, key: Key, position: int, version: str | None
+    ) -> AsyncIterator[RawEvent | Rewound | Deleted]:
+        await self.reopen_if_closed()
+        follow = self.native.follow(*key, position, version)
         while True:
             pending = follow.next()
-            await settle(pending, is_follower=True)
+            await wait_until_done(pending, WaitMode.FOLLOW)
             if (update := pending.result()) is None:
                 return
             yield update
 
-    async def flush(self) -> None:
-        if self._engine is not None and self._engine.has_buffered_writes():
-            await self.call(_wire.request("flush"))
+    async def aflush_if_buffered(self) -> None:
+        if self._store is not None and self._store.has_buffered_writes():
+            await self.acall(_operations.flush())
 
     @contextmanager
-    def _released(self) -> Iterator[_native.Pending | None]:
-        """Gives up the hold. Yields the call that the caller must wait for, if there is one."""
-        with _engines.lock():
-            engine, self._engine = self._engine, None
+    def _detached(self) -> Iterator[Pending[None] | None]:
+        """Releases the store. Yields the flush or close that the caller must wait for, if any."""
+        with _open_stores.lock():
+            store, self._store = self._store, None
+        if store is None:
+            yield None
+            return
         try:
-            yield engine.release() if engine else None
+            yield store.release()
         finally:
-            if engine:
-                engine.keep_if_interrupted()
+            store.leak_if_exiting()
 
     def close(self) -> None:
-        with self._released() as closing:
+        with self._detached() as closing:
             if closing:
-                block(closing)
+                block_for_result(closing)
 
     async def aclose(self) -> None:
-        with self._released() as closing:
+        with self._detached() as closing:
             if closing:
-                _result(closing, await settle(closing, must_finish=True))
+                _result_unless_cancelled(closing, await wait_until_done(closing, WaitMode.MUST_FINISH))

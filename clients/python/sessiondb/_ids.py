@@ -1,22 +1,33 @@
-"""Fits the ids that frameworks allow into the store's, which are UTF-8 of at most 1 KiB."""
+"""Ids, and the keys that are made of them.
 
-from __future__ import annotations
+The store takes an id that is UTF-8 of at most 1 KiB. The frameworks allow any string.
+"""
 
 import hashlib
+from typing import NamedTuple
 
 _LIMIT_BYTES = 1024
 _READABLE_CHARACTERS = 64
 
 
-def fitted(id: str) -> str:
-    """The id itself if the store takes it, and else its start followed by a hash of all of it.
+class Key(NamedTuple):
+    """Names a session. The fields are the first arguments of an operation, as in `get(*key)`."""
 
-    Anything but a string is passed on, for the store to refuse.
+    app: str
+    user: str
+    id: str
+
+
+def fit_id(id: str) -> str:
+    """Returns the same object if the store takes the id, and otherwise the id's start and a hash of it.
+
+    A value that is not a string is returned unchanged, so that the store refuses it with its own message.
     """
     try:
         if not isinstance(id, str) or len(id.encode()) <= _LIMIT_BYTES:
             return id
     except UnicodeEncodeError:
-        pass  # It has half a surrogate pair.
+        pass  # The id has half of a surrogate pair, which UTF-8 cannot encode.
     start = id[:_READABLE_CHARACTERS].encode(errors="replace").decode()
-    return f"{start}#sha256:{hashlib.sha256(id.encode(errors='surrogatepass')).hexdigest()}"
+    digest = hashlib.sha256(id.encode(errors="surrogatepass")).hexdigest()
+    return f"{start}#sha256:{digest}"

@@ -1,7 +1,5 @@
 """Where a store is, and the settings that it is opened with."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass
@@ -10,12 +8,15 @@ from urllib.parse import unquote
 from . import _native
 from .errors import InvalidInputError
 
-Location = str | os.PathLike[str]
+type Location = str | os.PathLike[str]
+
+IN_MEMORY = ":memory:"
+"""The location of a store that has no files."""
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """With neither a directory nor a URL, the store is in memory."""
+    """How to open a store. With neither a directory nor a URL, the store is in memory."""
 
     directory: str | None
     url: str | None
@@ -24,8 +25,8 @@ class Settings:
     ca_file: Location | None
 
 
-def resolve(location: Location, buffered: bool, token: str | None, ca_file: Location | None) -> Settings:
-    """Refuses a setting that cannot take effect at the location."""
+def resolve(location: Location, *, buffered: bool, token: str | None, ca_file: Location | None) -> Settings:
+    """Works out what kind of location this is, and refuses a setting that cannot take effect there."""
     url = _url(location)
     if url is None and (token or ca_file):
         name = "token" if token else "ca_file"
@@ -36,17 +37,19 @@ def resolve(location: Location, buffered: bool, token: str | None, ca_file: Loca
         raise InvalidInputError("buffered is for a directory, and has no effect on a server; leave it out")
     if url is not None and ca_file and "https://" not in url:
         raise InvalidInputError("ca_file has no effect on an http:// URL; use https://, or leave it out")
-    directory = _directory(location) if url is None and location != ":memory:" else None
+    directory = _directory(location) if url is None and location != IN_MEMORY else None
     return Settings(directory, url, buffered, token, ca_file)
 
 
 def _url(location: Location) -> str | None:
+    """Returns the server's URL, or `None` if the location is not one."""
     if isinstance(location, str) and re.match(r"(sessiondb\+)?https?://", location):
         return location.removeprefix("sessiondb+")
     return None
 
 
 def _directory(location: Location) -> str:
+    """Returns the absolute path that a path or a `sessiondb://` URI names."""
     text = os.fspath(location)
     scheme = re.match(r"([a-zA-Z][\w+.-]*)://", text) if isinstance(location, str) else None
     if scheme and scheme[1] != "sessiondb":

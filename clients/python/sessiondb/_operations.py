@@ -1,28 +1,42 @@
-"""The store's operations, each written once. `Store` and `AsyncStore` run them."""
+"""The store's operations. No other module builds a request.
 
-from __future__ import annotations
+Each function returns a `Request`, which a `Connection` sends to the store. The sessions and events in
+its result are raw, which means that their JSON has not been decoded. `Store` and `AsyncStore` have a
+method for each operation, with its parameters and docstring, and decode the result with `_decoding`.
+The adapters call the same functions, and decode the result into their framework's types.
+"""
 
-import json
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from . import _wire
-from ._connection import Steps
-from ._wire import key, request
+from ._encoding import EncodedEvent, NewEvent, encode_event, encode_ttl, list_of_names, to_json
+from ._native import RawEvent, RawPage, RawSession, Request
 from .errors import InvalidInputError
-from .values import Event, Page, Point, Session, Ttl
+from .values import Point, Session, Ttl
 
-State = Mapping[str, Any]
-NewEvent = Mapping[str, Any] | Event | bytes
+type State = Mapping[str, Any]
+
+_ANY_VERSION = "0.0"
+
+
+def _request(name: str, events: Sequence[EncodedEvent] | None = None, /, **fields: object) -> Request[Any]:
+    """Builds a request from the fields that the HTTP API takes. Those that are `None` are left out."""
+    given = {field: value for field, value in fields.items() if value is not None}
+    return Request(name, to_json(given), events)
+
+
+def _key(app: str, user: str, id: str) -> dict[str, str]:
+    return {"app": app, "user": user, "id": id}
 
 
 def create(
     app: str, user: str, id: str | None = None, *, state: State | None = None, ttl: Ttl | None = None
-) -> Steps[Session]:
+) -> Request[RawSession]:
     """Creates a session. A missing id becomes a UUID."""
-    parts = app, user, str(uuid.uuid4()) if id is None else id
-    return _wire.session((yield request("create", key=key(parts), state=state, ttl=_wire.ttl(ttl))))
+    if id is None:
+        id = str(uuid.uuid4())
+    return _request("create", key=_key(app, user, id), state=state, ttl=encode_ttl(ttl))
 
 
 def append(
@@ -32,17 +46,34 @@ def append(
     *events: NewEvent,
     if_version: str | None = None,
     create_if_missing: bool = False,
-) -> Steps[str]:
+) -> Request[str]:
     """Appends events and applies their state deltas, all or none. Returns the new version.
 
     An event is a dict in ADK's JSON, or bytes that the store does not look into. Appending an
     event again stores nothing.
     """
-    parts = [_wire.event_parts(event) for event in events]
-    version: str = yield _wire.append(
-        (app, user, id), parts, expected=if_version, create_if_missing=create_if_missing
+    encoded = [encode_event(event) for event in events]
+    return append_encoded(app, user, id, encoded, if_version=if_version, create_if_missing=create_if_missing)
+
+
+def append_encoded(
+    app: str,
+    user: str,
+    id: str,
+    events: Sequence[EncodedEvent],
+    *,
+    if_version: str | None = None,
+    create_if_missing: bool = False,
+) -> Request[str]:
+    """Does the work of `append`, for events that are encoded already."""
+    try:
+        return Request.append(app, user, id, events, if_version, create_if_missing)
+    except TypeError, ValueError:
+        pass  # An argument is wrong. The general way is slower, but its error names the field.
+    key = _key(app, user, id)
+    return _request(
+        "append", events, key=key, events=(), expected=if_version, create_if_missing=create_if_missing
     )
-    return version
 
 
 def get(
@@ -58,24 +89,33 @@ def get(
     ids: Iterable[str] | None = None,
     invocation_id: str | None = None,
     at: Point | None = None,
-) -> Steps[Session | None]:
+) -> Request[RawSession | None]:
     """Reads a session with its merged state, now or `at` a point.
 
     `since` is a timestamp, and `after` and `before` are positions. `last` or `first` counts the
     events that pass the other filters.
     """
-    raw = yield _wire.get(
-        (app, user, id),
-        first=first,
-        last=last,
-        since=since,
-        after=after,
-        before=before,
-        ids=None if ids is None else _wire.keys(ids),
-        invocation_id=invocation_id,
-        at=at,
-    )
-    return raw and _wire.session(raw)
+    # This is the most frequent read, so it adds only the fields that were given, and skips `_request`.
+    fields: dict[str, object] = {"key": _key(app, user, id)}
+    if first is not None and last is not None:
+        raise InvalidInputError("give first or last, not both")
+    if last is not None:
+        fields["limit"] = {"last": last}
+    if first is not None:
+        fields["limit"] = {"first": first}
+    if since is not None:
+        fields["since"] = since
+    if after is not None:
+        fields["after"] = after
+    if before is not None:
+        fields["before"] = before
+    if ids is not None:
+        fields["ids"] = list_of_names(ids)
+    if invocation_id is not None:
+        fields["invocation_id"] = invocation_id
+    if at is not None:
+        fields["at"] = at
+    return Request("get", to_json(fields), None)
 
 
 def list_sessions(
@@ -85,116 +125,142 @@ def list_sessions(
     limit: int | None = None,
     cursor: str | None = None,
     newest_first: bool = False,
-) -> Steps[Page[Session]]:
+) -> Request[RawPage]:
     """Lists sessions by update time, with state and no events."""
-    raws, following = yield request(
-        "list", app=app, user=user, limit=limit, after=cursor, newest_first=newest_first
-    )
-    return Page([_wire.session(raw) for raw in raws], following)
+    return _request("list", app=app, user=user, limit=limit, after=cursor, newest_first=newest_first)
 
 
-def put(session: Session, *, if_version: str | None = None, only_if_missing: bool = False) -> Steps[Session]:
+def put(
+    session: Session, *, if_version: str | None = None, only_if_missing: bool = False
+) -> Request[RawSession]:
     """Stores a whole session as given, such as one that `get` returned. Shared state is left alone."""
     if session.omitted_events:
         raise InvalidInputError("the session was read without all its events, and storing it would drop them")
-    parts, events = (session.app, session.user, session.id), [_wire.event_parts(e) for e in session.events]
-    raw = yield _wire.put(
-        parts,
-        session.state,
-        events,
-        session.updated,
+    return put_encoded(
+        session.app,
+        session.user,
+        session.id,
+        state=session.state,
+        events=[encode_event(event) for event in session.events],
+        updated=session.updated,
         is_from_a_store=bool(session.version),
-        expected=if_version,
+        if_version=if_version,
         only_if_missing=only_if_missing,
     )
-    return _wire.session(raw)
 
 
-def delete(app: str, user: str, id: str) -> Steps[bool]:
+def put_encoded(
+    app: str,
+    user: str,
+    id: str,
+    *,
+    state: State,
+    events: Sequence[EncodedEvent],
+    updated: float,
+    is_from_a_store: bool = False,
+    if_version: str | None = None,
+    only_if_missing: bool = False,
+) -> Request[RawSession]:
+    """Does the work of `put`, for events that are encoded already.
+
+    If `updated` looks like milliseconds, the store converts it to seconds, unless `is_from_a_store`.
+    """
+    session = {"key": _key(app, user, id), "state": state, "events": (), "updated": updated}
+    if is_from_a_store:
+        # The store knows its own sessions by their having a version. It ignores the value.
+        session["version"] = _ANY_VERSION
+    return _request("put", events, session=session, expected=if_version, only_if_missing=only_if_missing)
+
+
+def delete(app: str, user: str, id: str) -> Request[bool]:
     """Deletes a session, and returns whether it existed."""
-    return bool(json.loads((yield request("delete", key=key((app, user, id))))))
+    return _request("delete", key=_key(app, user, id))
 
 
 def patch(
     app: str, user: str, id: str, *, set: State | None = None, remove: Iterable[str] = ()
-) -> Steps[Session]:
+) -> Request[RawSession]:
     """Sets and removes keys in any scope, without changing the session's version."""
-    return _wire.session(
-        (yield request("patch", key=key((app, user, id)), set=set, remove=_wire.keys(remove)))
-    )
+    return _request("patch", key=_key(app, user, id), set=set, remove=list_of_names(remove))
 
 
-def patch_shared(app: str, user: str, *, set: State | None = None, remove: Iterable[str] = ()) -> Steps[None]:
-    """Sets and removes `app:` and `user:` keys, with no session."""
-    yield request("patch_shared", app=app, user=user, set=set, remove=_wire.keys(remove))
+def patch_shared(
+    app: str, user: str, *, set: State | None = None, remove: Iterable[str] = ()
+) -> Request[None]:
+    """Sets and removes `app:` and `user:` keys, without naming a session."""
+    return _request("patch_shared", app=app, user=user, set=set, remove=list_of_names(remove))
 
 
-def rewind(app: str, user: str, id: str, to: Point, *, if_version: str | None = None) -> Steps[Session]:
+def rewind(app: str, user: str, id: str, to: Point, *, if_version: str | None = None) -> Request[RawSession]:
     """Cuts the history back to a point, and restores the session's own state to what it was there."""
-    return _wire.session((yield request("rewind", key=key((app, user, id)), to=to, expected=if_version)))
+    return _request("rewind", key=_key(app, user, id), to=to, expected=if_version)
 
 
-def pop(app: str, user: str, id: str, *, if_version: str | None = None) -> Steps[Event | None]:
+def pop(app: str, user: str, id: str, *, if_version: str | None = None) -> Request[RawEvent | None]:
     """Rewinds to just before the last event, and returns that event."""
-    raw = yield request("pop", key=key((app, user, id)), expected=if_version)
-    return raw and _wire.event(raw)
+    return _request("pop", key=_key(app, user, id), expected=if_version)
 
 
-def fork(app: str, user: str, id: str, new_id: str, *, at: Point | None = None) -> Steps[Session]:
+def fork(app: str, user: str, id: str, new_id: str, *, at: Point | None = None) -> Request[RawSession]:
     """Branches a session into a new id, without copying its events."""
-    return _wire.session((yield request("fork", key=key((app, user, id)), new_id=new_id, at=at)))
+    return _request("fork", key=_key(app, user, id), new_id=new_id, at=at)
 
 
-def set_ttl(app: str, user: str, id: str, ttl: Ttl) -> Steps[Session]:
+def set_ttl(app: str, user: str, id: str, ttl: Ttl) -> Request[RawSession]:
     """Sets how long a session may go without a write before it is deleted."""
-    return _wire.session((yield request("set_ttl", key=key((app, user, id)), ttl=_wire.ttl(ttl))))
+    return _request("set_ttl", key=_key(app, user, id), ttl=encode_ttl(ttl))
 
 
-def set_default_ttl(ttl: Ttl) -> Steps[None]:
-    """Sets that for every session with none of its own. The setting is stored."""
-    yield request("set_default_ttl", ttl=_wire.ttl(ttl))
+def set_default_ttl(ttl: Ttl) -> Request[None]:
+    """Sets the time to live of every session that has none of its own. The setting is stored."""
+    return _request("set_default_ttl", ttl=encode_ttl(ttl))
 
 
-def erase_user(app: str, user: str) -> Steps[int]:
+def erase_user(app: str, user: str) -> Request[int]:
     """Deletes a user's sessions and user state, and returns how many sessions there were."""
-    return int((yield request("erase_user", app=app, user=user)))
+    return _request("erase_user", app=app, user=user)
 
 
-def shared_state(app: str, user: str | None = None) -> Steps[dict[str, Any]]:
+def shared_state(app: str, user: str | None = None) -> Request[str]:
     """Reads an app's `app:` keys, or a user's `user:` keys."""
-    return dict(json.loads((yield request("shared_state", app=app, user=user))))
+    return _request("shared_state", app=app, user=user)
 
 
-def apps() -> Steps[list[str]]:
+def apps() -> Request[list[str]]:
     """Lists the apps that have sessions or state."""
-    return list(json.loads((yield request("apps"))))
+    return _request("apps")
 
 
-def users(app: str) -> Steps[list[str]]:
+def users(app: str) -> Request[list[str]]:
     """Lists the users who have sessions or state in an app."""
-    return list(json.loads((yield request("users", app=app))))
+    return _request("users", app=app)
 
 
-def flush() -> Steps[None]:
+def flush() -> Request[None]:
     """Waits until every write is durable. Only a buffered store needs it."""
-    yield request("flush")
+    return _request("flush")
 
 
-def compact() -> Steps[None]:
-    """Folds the log into compressed packs now. The store also does so by itself."""
-    yield request("compact")
+def compact() -> Request[None]:
+    """Moves the log's events into compressed packs now. The store also does so by itself."""
+    return _request("compact")
 
 
-def purge() -> Steps[None]:
+def purge() -> Request[None]:
     """Compacts so that nothing deleted, rewound or expired remains in any file."""
-    yield request("purge")
+    return _request("purge")
 
 
-def verify() -> Steps[list[str]]:
-    """Reads everything, and returns what is damaged."""
-    return list(json.loads((yield request("verify")))["problems"])
+def verify() -> Request[dict[str, list[str]]]:
+    """Reads everything, and returns a description of each thing that is damaged."""
+    return _request("verify")
 
 
-def stats() -> Steps[dict[str, Any]]:
-    """Counts and sizes."""
-    return dict(json.loads((yield request("stats"))))
+def stats() -> Request[dict[str, Any]]:
+    """Returns the store's counts and sizes."""
+    return _request("stats")
+
+
+def close() -> Request[None]:
+    """Closes the native store, for all the connections that share it."""
+    return _request("close")

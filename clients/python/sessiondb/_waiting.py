@@ -1,115 +1,124 @@
-"""Waits for the native module's calls, on any event loop or on none."""
-
-from __future__ import annotations
+"""Waits for the native module's calls, on a thread or in a task of any event loop."""
 
 import asyncio
 import itertools
 import threading
-from typing import Any
+from enum import Enum, auto
 from weakref import WeakKeyDictionary
 
 from . import _ctrl_c, _native
 
 
-class _Waiters:
-    """One loop's bell, and the tasks that wait for it to ring."""
+class WaitMode(Enum):
+    """Says what can end a wait before the call is done."""
+
+    CANCELLABLE = auto()
+    """A cancellation or Ctrl-C ends the wait."""
+    MUST_FINISH = auto()
+    """Only Ctrl-C ends the wait. A cancellation is put off until the call is done."""
+    FOLLOW = auto()
+    """The wait is for a session's next update, and may rightly last forever. A cancellation ends it.
+    Ctrl-C ends it only on the main thread, as with a reader of a queue."""
+
+
+class _LoopWaits:
+    """The tasks of one event loop that are waiting for calls. Each wait has an id."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.bell = _native.Bell()
-        # Weak references would be slower, and a closed loop's tasks are cancelled, which removes these.
+        self.notifier = _native.Notifier()
+        # These refer to the loop, but do not keep it alive: its tasks are cancelled when it closes, which
+        # removes them. Weak references would be slower.
         self.futures: dict[int, asyncio.Future[None]] = {}
-        self.followers: set[int] = set()
-        """The tokens of the tasks that wait for an update. The timer leaves them alone."""
+        self.follower_ids: set[int] = set()
+        """The waits whose mode is `FOLLOW`. The timer does not wake them."""
         self.is_timer_set = False
         self.ctrl_c_count = 0
-        """The count when the timer was set."""
-        loop.add_reader(self.bell.fileno(), self._on_bell)
+        """How often Ctrl-C had been pressed when the timer was set."""
+        loop.add_reader(self.notifier.fileno(), self._on_notification)
 
     def set_timer(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Wakes the tasks soon, to look for Ctrl-C. A timer for each of them would slow every call."""
-        self.is_timer_set, self.ctrl_c_count = True, _native.ctrl_c_count()
+        """Wakes all the tasks soon, to check for Ctrl-C. A timer for each task would slow every call."""
+        self.is_timer_set = True
+        self.ctrl_c_count = _native.ctrl_c_count()
         loop.call_later(_ctrl_c.CHECK_SECONDS, self._on_timer)
 
     def _on_timer(self) -> None:
         self.is_timer_set = False
-        self._wake([token for token in self.futures if token not in self.followers])
+        self._wake([wait_id for wait_id in self.futures if wait_id not in self.follower_ids])
 
-    def _on_bell(self) -> None:
-        self._wake(self.bell.answer())
+    def _on_notification(self) -> None:
+        self._wake(self.notifier.take_ready())
 
-    def _wake(self, tokens: list[int]) -> None:
-        for token in tokens:
-            future = self.futures.get(token)
+    def _wake(self, wait_ids: list[int]) -> None:
+        for wait_id in wait_ids:
+            future = self.futures.get(wait_id)
             if future is not None and not future.done():
                 future.set_result(None)
 
 
-_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, _Waiters] = WeakKeyDictionary()
-_tokens = itertools.count()
+_waits_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopWaits] = WeakKeyDictionary()
+_wait_ids = itertools.count()
 
 
-async def settle(
-    pending: _native.Pending, *, must_finish: bool = False, is_follower: bool = False
-) -> asyncio.CancelledError | None:
-    """Returns once the call is done, unless Ctrl-C ends the wait.
+async def wait_until_done(pending: _native.Pending[object], mode: WaitMode) -> asyncio.CancelledError | None:
+    """Waits in a task until the call is done. The caller then takes the result from `pending`.
 
-    With `must_finish`, a cancellation does not end the wait. It is returned, and the caller must raise it.
-    A follower has no answer to wait for, so only a cancellation ends its wait.
+    With `MUST_FINISH`, this returns a cancellation that arrived meanwhile, and the caller must raise it.
     """
     loop = asyncio.get_running_loop()
-    waiters = _by_loop.get(loop) or _by_loop.setdefault(loop, _Waiters(loop))
-    token = next(_tokens)
+    waits = _waits_by_loop.get(loop) or _waits_by_loop.setdefault(loop, _LoopWaits(loop))
+    wait_id = next(_wait_ids)
+    is_follower = mode is WaitMode.FOLLOW
     cancellation: asyncio.CancelledError | None = None
     ctrl_c_count: int | None = None
-    patience: _ctrl_c.Patience | None = None
+    deadline: _ctrl_c.Deadline | None = None
     try:
-        while not pending.poll(waiters.bell, token):
+        while not pending.poll(waits.notifier, wait_id):
             if is_follower:
-                waiters.followers.add(token)
-            elif not waiters.is_timer_set:
-                waiters.set_timer(loop)
+                waits.follower_ids.add(wait_id)
+            elif not waits.is_timer_set:
+                waits.set_timer(loop)
             if ctrl_c_count is None:
-                ctrl_c_count = waiters.ctrl_c_count
+                # This is the first turn. Most calls have no second, so they never pay for a deadline.
+                ctrl_c_count = waits.ctrl_c_count
             elif not is_follower:
-                patience = patience or _ctrl_c.Patience(ctrl_c_count)
-                if (cancellation or _ctrl_c.stops_the_program()) and patience.has_run_out():
+                deadline = deadline or _ctrl_c.Deadline(ctrl_c_count)
+                if (cancellation or _ctrl_c.stops_the_program()) and deadline.has_passed():
                     raise cancellation or _ctrl_c.error_for_task(pending)
-            waiters.futures[token] = future = loop.create_future()
+            waits.futures[wait_id] = future = loop.create_future()
             try:
                 await future
             except asyncio.CancelledError as error:
-                # After Ctrl-C the store has a moment to answer, which shows whether to wait for it later.
-                if not must_finish and (is_follower or _native.ctrl_c_count() == ctrl_c_count):
+                if is_follower:
+                    raise
+                # A cancellation that Ctrl-C caused waits for the grace period. That shows whether the
+                # store still answers, and so whether the calls that clean up should wait for it.
+                if mode is WaitMode.CANCELLABLE and _native.ctrl_c_count() == ctrl_c_count:
                     raise
                 cancellation = cancellation or error
     finally:
-        waiters.futures.pop(token, None)
+        waits.futures.pop(wait_id, None)
         if is_follower:
-            waiters.followers.discard(token)
-    if cancellation is not None and not must_finish:
+            waits.follower_ids.discard(wait_id)
+    if cancellation is not None and mode is not WaitMode.MUST_FINISH:
         raise cancellation
     return cancellation
 
 
-def block(pending: _native.Pending, *, is_follower: bool = False) -> Any:
-    """The call's result, waited for in a way that Ctrl-C can interrupt.
-
-    A follower on another thread goes on after Ctrl-C, as a reader of a queue does.
-    """
-    patience = _ctrl_c.Patience(_native.ctrl_c_count())
-    while not _wait_briefly(pending, is_follower):
+def block_for_result[T](pending: _native.Pending[T], mode: WaitMode = WaitMode.MUST_FINISH) -> T:
+    """Blocks the thread until the call is done, and returns its result. Ctrl-C can end the wait."""
+    is_follower = mode is WaitMode.FOLLOW
+    deadline = _ctrl_c.Deadline(_native.ctrl_c_count())
+    while True:
+        try:
+            is_done = pending.wait(_ctrl_c.CHECK_SECONDS)
+        except KeyboardInterrupt:
+            # Python raises this by itself on the main thread, unless asyncio has replaced the handler.
+            if not is_follower:
+                _ctrl_c.wait_for_grace_period(pending)
+            raise
+        if is_done:
+            return pending.result()
         is_main = threading.current_thread() is threading.main_thread()
-        if (is_main or not is_follower) and _ctrl_c.stops_the_program() and patience.has_run_out():
+        if (is_main or not is_follower) and _ctrl_c.stops_the_program() and deadline.has_passed():
             raise KeyboardInterrupt if is_main else _ctrl_c.error_for(pending)
-    return pending.result()
-
-
-def _wait_briefly(pending: _native.Pending, is_follower: bool) -> bool:
-    """Returns whether the call is done."""
-    try:
-        return pending.wait(_ctrl_c.CHECK_SECONDS)
-    except KeyboardInterrupt:
-        # Python raises this by itself on the main thread, unless asyncio has replaced the handler.
-        if not is_follower:
-            _ctrl_c.give_grace(pending)
-        raise

@@ -1,4 +1,4 @@
-"""What can go wrong. A write that raises has stored nothing, unless it is `OutcomeUnknownError`."""
+"""The store's errors. A write that raises has stored nothing, unless the error is `OutcomeUnknownError`."""
 
 
 class SessiondbError(Exception):
@@ -26,7 +26,7 @@ class EventIdReusedError(InvalidInputError):
 
 
 class LockedError(SessiondbError):
-    """A process that does not share the directory holds it."""
+    """Another process holds the directory, and does not share it."""
 
 
 class CorruptError(SessiondbError):
@@ -34,7 +34,7 @@ class CorruptError(SessiondbError):
 
 
 class UnknownFormatError(SessiondbError):
-    """A later release wrote the store. Upgrade."""
+    """A later release of sessiondb wrote the store. Upgrade to open it."""
 
 
 class OutcomeUnknownError(SessiondbError):
@@ -46,7 +46,7 @@ class UnavailableError(SessiondbError, ConnectionError):
 
 
 class DeniedError(SessiondbError, PermissionError):
-    """The server does not accept the token for this."""
+    """The server does not accept the token for this request."""
 
 
 class StorageError(SessiondbError, OSError):
@@ -57,7 +57,7 @@ class ClosedError(SessiondbError, RuntimeError):
     """The store has been closed."""
 
 
-_KINDS: dict[str, type[SessiondbError]] = {
+_CLASS_BY_KIND: dict[str, type[SessiondbError]] = {
     "not_found": NotFoundError,
     "already_exists": AlreadyExistsError,
     "conflict": ConflictError,
@@ -74,6 +74,6 @@ _KINDS: dict[str, type[SessiondbError]] = {
 }
 
 
-def _make(kind: str, message: str) -> SessiondbError:
-    """Called by the native module."""
-    return _KINDS[kind](message)
+def _from_kind(kind: str, message: str) -> SessiondbError:
+    """The native module calls this to turn one of the store's errors into an exception."""
+    return _CLASS_BY_KIND[kind](message)

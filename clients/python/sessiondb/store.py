@@ -1,21 +1,19 @@
-"""The store itself, blocking and async."""
-
-from __future__ import annotations
+"""`Store` and `AsyncStore`, which use the store directly, with no agent framework."""
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Self
 
-from . import _operations, _wire
-from ._connection import Connection, Location, Steps
-from ._waiting import block, settle
+from . import _decoding, _operations
+from ._connection import Connection
+from ._ids import Key
+from ._location import Location
+from ._native import Request
+from ._waiting import WaitMode, block_for_result, wait_until_done
 from .values import Deleted, Event, Rewound
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-class _Opened:
+class _BaseStore:
     def __init__(
         self,
         location: Location,
@@ -34,126 +32,134 @@ class _Opened:
         self._connection = Connection(location, buffered=buffered, token=token, ca_file=ca_file)
 
 
-def _blocking(operation: Callable[P, Steps[T]]) -> Callable[Concatenate[Store, P], T]:
+def _blocking[**P, Raw, T](
+    operation: Callable[P, Request[Raw]], decode: Callable[[Raw], T]
+) -> Callable[Concatenate[Store, P], T]:
+    """Makes the method of `Store` that sends an operation's request and decodes its result."""
+
     def method(self: Store, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._connection.run(operation(*args, **kwargs))
+        return decode(self._connection.call(operation(*args, **kwargs)))
 
-    _describe(method, operation)
+    _copy_documentation(operation, method)
     return method
 
 
-def _async(operation: Callable[P, Steps[T]]) -> Callable[Concatenate[AsyncStore, P], Coroutine[Any, Any, T]]:
+def _async[**P, Raw, T](
+    operation: Callable[P, Request[Raw]], decode: Callable[[Raw], T]
+) -> Callable[Concatenate[AsyncStore, P], Coroutine[Any, Any, T]]:
+    """Makes the method of `AsyncStore` that sends an operation's request and decodes its result."""
+
     async def method(self: AsyncStore, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._connection.arun(operation(*args, **kwargs))
+        return decode(await self._connection.acall(operation(*args, **kwargs)))
 
-    _describe(method, operation)
+    _copy_documentation(operation, method)
     return method
 
 
-def _describe(method: Any, operation: Callable[..., Any]) -> None:
-    """Gives a method the operation's name, text and parameters, for `help`."""
-    signature = inspect.signature(operation)
-    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    method.__name__, method.__doc__ = operation.__name__, operation.__doc__
-    method.__signature__ = inspect.Signature([own, *signature.parameters.values()])
+def _copy_documentation(operation: Callable[..., Any], method: Any) -> None:
+    """Gives a method the operation's name, docstring and parameters, so that `help` shows them."""
+    self_parameter = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    parameters = inspect.signature(operation).parameters.values()
+    method.__name__ = operation.__name__
+    method.__doc__ = operation.__doc__
+    method.__signature__ = inspect.Signature([self_parameter, *parameters])
 
 
-class Store(_Opened):
+class Store(_BaseStore):
     """A store of sessions whose calls block. It is safe to share between threads."""
 
-    create = _blocking(_operations.create)
-    append = _blocking(_operations.append)
-    get = _blocking(_operations.get)
-    list_sessions = _blocking(_operations.list_sessions)
-    put = _blocking(_operations.put)
-    delete = _blocking(_operations.delete)
-    patch = _blocking(_operations.patch)
-    patch_shared = _blocking(_operations.patch_shared)
-    rewind = _blocking(_operations.rewind)
-    pop = _blocking(_operations.pop)
-    fork = _blocking(_operations.fork)
-    set_ttl = _blocking(_operations.set_ttl)
-    set_default_ttl = _blocking(_operations.set_default_ttl)
-    erase_user = _blocking(_operations.erase_user)
-    shared_state = _blocking(_operations.shared_state)
-    apps = _blocking(_operations.apps)
-    users = _blocking(_operations.users)
-    flush = _blocking(_operations.flush)
-    compact = _blocking(_operations.compact)
-    purge = _blocking(_operations.purge)
-    verify = _blocking(_operations.verify)
-    stats = _blocking(_operations.stats)
+    create = _blocking(_operations.create, _decoding.session)
+    append = _blocking(_operations.append, _decoding.unchanged)
+    get = _blocking(_operations.get, _decoding.session_or_none)
+    list_sessions = _blocking(_operations.list_sessions, _decoding.page)
+    put = _blocking(_operations.put, _decoding.session)
+    delete = _blocking(_operations.delete, _decoding.unchanged)
+    patch = _blocking(_operations.patch, _decoding.session)
+    patch_shared = _blocking(_operations.patch_shared, _decoding.unchanged)
+    rewind = _blocking(_operations.rewind, _decoding.session)
+    pop = _blocking(_operations.pop, _decoding.event_or_none)
+    fork = _blocking(_operations.fork, _decoding.session)
+    set_ttl = _blocking(_operations.set_ttl, _decoding.session)
+    set_default_ttl = _blocking(_operations.set_default_ttl, _decoding.unchanged)
+    erase_user = _blocking(_operations.erase_user, _decoding.unchanged)
+    shared_state = _blocking(_operations.shared_state, _decoding.state)
+    apps = _blocking(_operations.apps, _decoding.unchanged)
+    users = _blocking(_operations.users, _decoding.unchanged)
+    flush = _blocking(_operations.flush, _decoding.unchanged)
+    compact = _blocking(_operations.compact, _decoding.unchanged)
+    purge = _blocking(_operations.purge, _decoding.unchanged)
+    verify = _blocking(_operations.verify, _decoding.problems)
+    stats = _blocking(_operations.stats, _decoding.unchanged)
 
     def follow(
         self, app: str, user: str, id: str, *, after: int = 0, version: str | None = None
     ) -> Iterator[Event | Rewound | Deleted]:
         """Yields a session's events after a position, and then each update as it happens.
 
-        Give the `version` that the position was read at, to hear if the session was replaced since.
+        Give the `version` that the position was read at, to get `Rewound` if the session has been replaced.
         """
-        follow = self._connection.native.follow((app, user, id), after, version)
-        while update := block(follow.next(), is_follower=True):
-            yield _wire.update(update, _wire.event)
+        for update in self._connection.follow(Key(app, user, id), after, version):
+            yield _decoding.update(update)
 
     def backup(self, directory: Location) -> None:
         """Copies the store, as it is now, into a new directory. Writes go on meanwhile."""
         copying = self._connection.native.backup(directory)
         try:
-            block(copying)
+            block_for_result(copying)
         finally:
             copying.abandon()
 
     def close(self) -> None:
         self._connection.close()
 
-    def __enter__(self) -> Store:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
 
-class AsyncStore(_Opened):
+class AsyncStore(_BaseStore):
     """A store of sessions for asyncio. It works from any thread and any event loop."""
 
-    create = _async(_operations.create)
-    append = _async(_operations.append)
-    get = _async(_operations.get)
-    list_sessions = _async(_operations.list_sessions)
-    put = _async(_operations.put)
-    delete = _async(_operations.delete)
-    patch = _async(_operations.patch)
-    patch_shared = _async(_operations.patch_shared)
-    rewind = _async(_operations.rewind)
-    pop = _async(_operations.pop)
-    fork = _async(_operations.fork)
-    set_ttl = _async(_operations.set_ttl)
-    set_default_ttl = _async(_operations.set_default_ttl)
-    erase_user = _async(_operations.erase_user)
-    shared_state = _async(_operations.shared_state)
-    apps = _async(_operations.apps)
-    users = _async(_operations.users)
-    flush = _async(_operations.flush)
-    compact = _async(_operations.compact)
-    purge = _async(_operations.purge)
-    verify = _async(_operations.verify)
-    stats = _async(_operations.stats)
+    create = _async(_operations.create, _decoding.session)
+    append = _async(_operations.append, _decoding.unchanged)
+    get = _async(_operations.get, _decoding.session_or_none)
+    list_sessions = _async(_operations.list_sessions, _decoding.page)
+    put = _async(_operations.put, _decoding.session)
+    delete = _async(_operations.delete, _decoding.unchanged)
+    patch = _async(_operations.patch, _decoding.session)
+    patch_shared = _async(_operations.patch_shared, _decoding.unchanged)
+    rewind = _async(_operations.rewind, _decoding.session)
+    pop = _async(_operations.pop, _decoding.event_or_none)
+    fork = _async(_operations.fork, _decoding.session)
+    set_ttl = _async(_operations.set_ttl, _decoding.session)
+    set_default_ttl = _async(_operations.set_default_ttl, _decoding.unchanged)
+    erase_user = _async(_operations.erase_user, _decoding.unchanged)
+    shared_state = _async(_operations.shared_state, _decoding.state)
+    apps = _async(_operations.apps, _decoding.unchanged)
+    users = _async(_operations.users, _decoding.unchanged)
+    flush = _async(_operations.flush, _decoding.unchanged)
+    compact = _async(_operations.compact, _decoding.unchanged)
+    purge = _async(_operations.purge, _decoding.unchanged)
+    verify = _async(_operations.verify, _decoding.problems)
+    stats = _async(_operations.stats, _decoding.unchanged)
 
     async def follow(
         self, app: str, user: str, id: str, *, after: int = 0, version: str | None = None
     ) -> AsyncIterator[Event | Rewound | Deleted]:
         """Yields a session's events after a position, and then each update as it happens.
 
-        Give the `version` that the position was read at, to hear if the session was replaced since.
+        Give the `version` that the position was read at, to get `Rewound` if the session has been replaced.
         """
-        async for update in self._connection.follow((app, user, id), after, version):
-            yield _wire.update(update, _wire.event)
+        async for update in self._connection.afollow(Key(app, user, id), after, version):
+            yield _decoding.update(update)
 
     async def backup(self, directory: Location) -> None:
         """Copies the store, as it is now, into a new directory. Writes go on meanwhile."""
         copying = self._connection.native.backup(directory)
         try:
-            await settle(copying)
+            await wait_until_done(copying, WaitMode.CANCELLABLE)
             copying.result()
         finally:
             copying.abandon()
@@ -161,7 +167,7 @@ class AsyncStore(_Opened):
     async def close(self) -> None:
         await self._connection.aclose()
 
-    async def __aenter__(self) -> AsyncStore:
+    async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *exception: object) -> None:

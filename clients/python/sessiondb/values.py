@@ -1,17 +1,13 @@
-"""What the store takes and gives."""
-
-from __future__ import annotations
+"""The values that the store takes and returns."""
 
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
-from ._ids import fitted
+from ._ids import fit_id
 
-T = TypeVar("T")
-
-Ttl = float | timedelta | Literal["never", "default"]
-"""How long a session may go without a write, in seconds."""
+type Ttl = float | timedelta | Literal["never", "default"]
+"""A time to live: how long a session may go without a write. A number counts seconds."""
 
 
 @dataclass(slots=True)
@@ -19,7 +15,7 @@ class Event:
     """A stored event."""
 
     position: int
-    """Rises in the order of appending. Positions are never renumbered, and may have gaps."""
+    """A later event has a higher position. Positions are never renumbered, and may have gaps."""
     fields: dict[str, Any]
     """The event in ADK's JSON, with `id`, `invocation_id`, `timestamp` and `actions.state_delta`."""
     payload: bytes | None = None
@@ -40,11 +36,12 @@ class Session:
     omitted_events: int = 0
     """How many events the read left out."""
     expires: float | None = None
+    """When the session will be deleted unless it is written to, in seconds since 1970."""
 
 
 @dataclass(slots=True)
-class Page(Generic[T]):
-    """Part of a list. Pass `next` as `cursor` to go on; it is `None` at the end."""
+class Page[T]:
+    """Part of a list. Pass `next` as `cursor` to get the next page. On the last page it is `None`."""
 
     items: list[T]
     next: str | None
@@ -58,25 +55,28 @@ class Point:
 
     @staticmethod
     def start() -> Point:
-        """Before the first event."""
+        """The point before the first event."""
         return Point("start")
 
     @staticmethod
     def after_event(event_id: str) -> Point:
-        return Point({"event": fitted(event_id)})
+        """The point just after the event with this id."""
+        return Point({"event": fit_id(event_id)})
 
     @staticmethod
     def after_position(position: int) -> Point:
+        """The point just after this position."""
         return Point({"position": position})
 
     @staticmethod
     def before_invocation(invocation_id: str) -> Point:
-        return Point({"before_invocation": fitted(invocation_id)})
+        """The point just before the first event of this invocation."""
+        return Point({"before_invocation": fit_id(invocation_id)})
 
 
 @dataclass(frozen=True, slots=True)
 class Rewound:
-    """The followed events after `position` are gone. With 0, the session may have been replaced."""
+    """The followed events after `position` are gone. If it is 0, the session may have been replaced."""
 
     position: int
 

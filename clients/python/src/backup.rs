@@ -13,7 +13,7 @@ use sessiondb::{
 };
 use tokio::sync::{oneshot, watch};
 
-use crate::pending::{Outcome, Pending};
+use crate::pending::Pending;
 
 /// The store that is being copied. Its calls fail at once when the backup is abandoned.
 #[derive(Clone)]
@@ -47,27 +47,35 @@ impl Backend for Source {
 }
 
 /// The thread that copies. Dropping this stops it, and waits until it has cleaned up.
-struct Copying {
+struct CopyThread {
     is_abandoned: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Drop for Copying {
+impl Drop for CopyThread {
     fn drop(&mut self) {
         self.is_abandoned.send_replace(true);
-        // A panic has been reported to the caller as a closed store.
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            // If the thread panicked, the caller is given `Error::Closed`.
+            let _ = thread.join();
+        }
     }
 }
 
-pub fn start(store: &Store, dir: PathBuf) -> PyResult<Pending> {
-    let (is_abandoned, (sender, outcome)) = (watch::Sender::new(false), oneshot::channel());
+/// Starts to copy `store` into `directory`, on a thread of its own.
+pub fn start(store: &Store, directory: PathBuf) -> PyResult<Pending> {
+    let is_abandoned = watch::Sender::new(false);
     let source = Source { store: store.backend(), is_abandoned: is_abandoned.subscribe() };
-    let copy = move || drop(sender.send(Store::from_backend(source).backup(dir)));
-    let copying = Copying { is_abandoned, thread: Some(thread::Builder::new().spawn(copy)?) };
+    let (sender, receiver) = oneshot::channel();
+    let thread = thread::Builder::new().spawn(move || {
+        // Sending fails if the backup has been abandoned, and then nobody wants the result.
+        let _ = sender.send(Store::from_backend(source).backup(directory));
+    })?;
+    let copy_thread = CopyThread { is_abandoned, thread: Some(thread) };
     Ok(Pending::new(async move {
-        let copied = outcome.await.unwrap_or(Err(Error::Closed));
-        drop(copying);
-        copied.map(|_| Outcome::Nothing)
+        let copied = receiver.await.unwrap_or(Err(Error::Closed));
+        // The call owns the thread up to here, so dropping the call stops the copy.
+        drop(copy_thread);
+        copied.map(|_| ())
     }))
 }

@@ -1,7 +1,8 @@
-//! Counts Ctrl-Cs, for the waits that Python does not tell of them.
+//! Counts how often Ctrl-C has been pressed, so that a wait on any thread or task can notice it.
 //!
 //! Python runs signal handlers on its main thread only, and `asyncio.run` turns Ctrl-C into a
-//! cancellation like any other. So a counter goes in front of Python's handler, which still runs.
+//! cancellation like any other. So this module installs a handler that counts the signal and then
+//! calls Python's handler.
 
 #![allow(unsafe_code)]
 
@@ -16,8 +17,8 @@ use pyo3::prelude::*;
 type Handler = extern "C" fn(c_int);
 
 static COUNT: AtomicUsize = AtomicUsize::new(0);
-/// The address of the handler behind the counter, or `SIG_DFL` before there is one. It is set once,
-/// so the counter never goes in front of a later handler that may itself call the counter.
+/// The address of the handler that the counting one calls, or `SIG_DFL` before there is one. It is set
+/// only once: a handler installed later may call the counting one, and the two would loop forever.
 static NEXT_HANDLER: AtomicUsize = AtomicUsize::new(SIG_DFL);
 
 extern "C" fn count_and_pass_on(signal: c_int) {
@@ -27,7 +28,9 @@ extern "C" fn count_and_pass_on(signal: c_int) {
     next(signal);
 }
 
-/// How many Ctrl-Cs have been seen. Each `signal.signal` removes the counter, so this puts it back.
+/// Returns how many Ctrl-Cs have been seen.
+///
+/// Each call of Python's `signal.signal` removes the counting handler, so this installs it again.
 /// The caller holds the interpreter's lock, which keeps `signal.signal` from running meanwhile.
 #[pyfunction]
 pub fn ctrl_c_count() -> usize {
@@ -39,8 +42,12 @@ pub fn ctrl_c_count() -> usize {
     };
     let handler = action.sa_sigaction;
     if handler != SIG_DFL && handler != SIG_IGN && action.sa_flags & SA_SIGINFO == 0 {
-        let first = NEXT_HANDLER.compare_exchange(SIG_DFL, handler, SeqCst, SeqCst);
-        if first.is_ok() || first == Err(handler) {
+        let is_next_handler = match NEXT_HANDLER.compare_exchange(SIG_DFL, handler, SeqCst, SeqCst)
+        {
+            Ok(_) => true,
+            Err(next_handler) => next_handler == handler,
+        };
+        if is_next_handler {
             action.sa_sigaction = count_and_pass_on as Handler as sighandler_t;
             // SAFETY: the new handler only uses atomics and calls the one that it replaces.
             unsafe { sigaction(SIGINT, &action, ptr::null_mut()) };

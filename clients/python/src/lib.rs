@@ -1,15 +1,25 @@
 //! The native half of the `sessiondb` Python package. Its stubs are in `sessiondb/_native.pyi`.
+//!
+//! Python builds a `Request` and gives it to a `Store`, which returns a `Pending` call. Python waits
+//! for that call on a thread or on an event loop, and then takes its result as Python values.
 
 mod backup;
-mod convert;
 mod ctrl_c;
+mod errors;
+mod follow;
+mod listeners;
+mod lock;
 mod pending;
+mod replies;
+mod request;
 mod store;
 mod template;
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::PathBuf};
 
 use pyo3::prelude::*;
+
+use crate::errors::OrRaise;
 
 /// Runs the `sessiondb` command, and returns its exit code.
 #[pyfunction]
@@ -17,10 +27,18 @@ fn main(py: Python<'_>, arguments: Vec<OsString>, program: Vec<OsString>) -> u8 
     py.detach(|| sessiondb_cli::run(arguments, program))
 }
 
-/// Refuses what was hardly meant as a directory.
+/// Refuses a path that was probably not meant as a directory, such as `127.0.0.1:7465`.
 #[pyfunction]
-fn check_directory(py: Python<'_>, path: std::path::PathBuf) -> PyResult<()> {
-    sessiondb_net::check_directory(&path).map_err(|error| convert::raise(py, &error))
+fn check_directory(py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    sessiondb_net::check_directory(&path).or_raise(py)
+}
+
+/// Converts a time that counts seconds, or milli-, micro- or nanoseconds, to seconds.
+/// Returns `None` if the number is not in the years 0 to 9999 in any of those units.
+#[pyfunction]
+fn saved_time(number: f64) -> Option<f64> {
+    let time = sessiondb::adk::saved_time("timestamp", number).ok()?;
+    Some(time.seconds())
 }
 
 #[pymodule]
@@ -29,9 +47,14 @@ mod _native {
     use super::{
         check_directory,
         ctrl_c::ctrl_c_count,
+        follow::Follow,
+        listeners::Notifier,
         main,
-        pending::{Bell, Pending},
-        store::{Follow, Request, Store},
+        pending::Pending,
+        replies::{RawEvent, RawPage, RawSession},
+        request::Request,
+        saved_time,
+        store::Store,
         template::Template,
     };
 }

@@ -1,192 +1,98 @@
-//! Lets Python wait for the engine. No engine thread ever touches the interpreter: it wakes the
-//! thread that waits, or rings a bell, which is a socket that an event loop watches.
+//! A call on the store that Python can wait for, from a thread or from an event loop.
+//!
+//! The call is a Rust future. Whoever waits for it polls it, so no other thread has to drive it.
 
 use std::{
-    io::{Read, Write},
-    os::{fd::AsRawFd, unix::net::UnixStream},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    task::{Context, Poll, Wake, Waker},
-    thread::{self, Thread},
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
+    thread,
     time::{Duration, Instant},
 };
 
-use pyo3::{IntoPyObjectExt, exceptions::PyRuntimeError, prelude::*};
-use sessiondb::{Error, Update, op};
-use tokio::sync::oneshot;
+use pyo3::{exceptions::PyRuntimeError, prelude::*};
+use sessiondb::{Error, Result, op};
 
-use crate::{convert, store::Store};
+use crate::{
+    errors::OrRaise,
+    listeners::{Listener, Listeners, Notifier, WaitId},
+    lock::lock,
+};
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// What a call returns. It stays a Rust value until Python asks for it, because a call is polled
+/// without the interpreter's lock.
+pub trait Output: Send + Sync + 'static {
+    fn to_python(&self, py: Python<'_>) -> PyResult<Py<PyAny>>;
 }
 
-struct Ringer {
-    tokens: Mutex<Vec<u64>>,
-    reader: UnixStream,
-    writer: UnixStream,
-}
-
-impl Ringer {
-    fn ring(&self, token: u64) {
-        let mut tokens = lock(&self.tokens);
-        tokens.push(token);
-        let is_first = tokens.len() == 1;
-        drop(tokens);
-        if is_first {
-            // A socket that is full is readable already.
-            let _ = (&self.writer).write(&[0]);
-        }
+impl Output for () {
+    fn to_python(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        Ok(py.None())
     }
-}
-
-/// Becomes readable when any call that was polled with it can go on.
-#[pyclass(frozen, module = "sessiondb._native")]
-pub struct Bell(Arc<Ringer>);
-
-#[pymethods]
-impl Bell {
-    #[new]
-    fn new() -> PyResult<Self> {
-        let (reader, writer) = UnixStream::pair()?;
-        reader.set_nonblocking(true)?;
-        writer.set_nonblocking(true)?;
-        Ok(Self(Arc::new(Ringer { tokens: Mutex::default(), reader, writer })))
-    }
-
-    fn fileno(&self) -> i32 {
-        self.0.reader.as_raw_fd()
-    }
-
-    /// The tokens of the calls that can go on.
-    fn answer(&self) -> Vec<u64> {
-        // With nothing to read, the bell rang for tokens that have been taken.
-        let _ = (&self.0.reader).read(&mut [0; 64]);
-        std::mem::take(&mut lock(&self.0.tokens))
-    }
-}
-
-/// Somebody to tell when a call can go on.
-#[derive(Clone)]
-enum Listener {
-    Task { ringer: Arc<Ringer>, token: u64 },
-    Thread(Thread),
-}
-
-impl Listener {
-    fn is(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Task { token, .. }, Self::Task { token: other, .. }) => token == other,
-            (Self::Thread(thread), Self::Thread(other)) => thread.id() == other.id(),
-            _ => false,
-        }
-    }
-
-    fn tell(&self) {
-        match self {
-            Self::Task { ringer, token } => ringer.ring(*token),
-            Self::Thread(thread) => thread.unpark(),
-        }
-    }
-}
-
-/// Several threads, and tasks on several loops, may wait for one call.
-#[derive(Default)]
-struct Listeners(Mutex<Vec<Listener>>);
-
-impl Wake for Listeners {
-    fn wake(self: Arc<Self>) {
-        let listeners = std::mem::take(&mut *lock(&self.0));
-        listeners.iter().for_each(Listener::tell);
-    }
-}
-
-pub enum Outcome {
-    Reply(op::Reply, convert::Convert),
-    Update(Option<Update>),
-    Opened(sessiondb::Store),
-    Nothing,
 }
 
 enum Progress {
-    Running(op::Pending<Outcome>),
-    Done(Arc<sessiondb::Result<Outcome>>),
+    Running(op::Pending<Arc<dyn Output>>),
+    Done(Result<Arc<dyn Output>>),
 }
 
 /// A call that may not have its result yet.
-#[pyclass(frozen, module = "sessiondb._native")]
+#[pyclass(frozen, generic, module = "sessiondb._native")]
 pub struct Pending {
     progress: Mutex<Progress>,
     listeners: Arc<Listeners>,
     /// Whether the call changes sessions, state or settings.
     #[pyo3(get)]
-    is_write: bool,
+    pub is_write: bool,
 }
 
 impl Pending {
-    pub fn new(future: impl Future<Output = sessiondb::Result<Outcome>> + Send + 'static) -> Self {
+    pub fn new<T: Output>(call: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        let call = async { Ok(Arc::new(call.await?) as Arc<dyn Output>) };
         Self {
-            progress: Mutex::new(Progress::Running(Box::pin(future))),
+            progress: Mutex::new(Progress::Running(Box::pin(call))),
             listeners: Arc::default(),
             is_write: false,
         }
     }
 
-    pub fn writing(self, is_write: bool) -> Self {
-        Self { is_write, ..self }
-    }
-
-    /// Returns whether the call is done. If it is not, `listener` is told when it can go on.
-    fn advance(&self, listener: Option<Listener>) -> bool {
+    /// Polls the call, and returns whether it is done. If it is not, `listener` will be woken when
+    /// the call should be polled again.
+    fn advance(&self, listener: &Listener) -> bool {
         let mut progress = lock(&self.progress);
-        let Progress::Running(future) = &mut *progress else { return true };
-        if let Some(listener) = &listener {
-            let mut listeners = lock(&self.listeners.0);
-            if !listeners.iter().any(|known| known.is(listener)) {
-                listeners.push(listener.clone());
-            }
-        }
-        // Slow reads then go to that runtime's pool, and do not each start a thread.
+        let Progress::Running(call) = &mut *progress else { return true };
+        self.listeners.add(listener);
+        // Inside a runtime, slow reads use its pool of threads. Outside, each would start a thread.
         let runtime = sessiondb_net::runtime();
         let _context = runtime.enter();
         let waker = Waker::from(self.listeners.clone());
-        let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker)) else {
+        let Poll::Ready(result) = call.as_mut().poll(&mut Context::from_waker(&waker)) else {
             return false;
         };
-        *progress = Progress::Done(Arc::new(outcome));
-        if let Some(listener) = &listener {
-            lock(&self.listeners.0).retain(|known| !known.is(listener));
-        }
+        *progress = Progress::Done(result);
+        // This listener learns of the result from the return value. The others must be woken.
+        self.listeners.remove(listener);
         waker.wake();
         true
     }
 }
 
-/// Starts blocking work on a thread of its own, so that the caller can stop waiting for it.
-pub fn on_thread<W>(work: W) -> PyResult<impl Future<Output = sessiondb::Result<Outcome>> + use<W>>
-where
-    W: FnOnce() -> sessiondb::Result<Outcome> + Send + 'static,
-{
-    let (sender, receiver) = oneshot::channel();
-    thread::Builder::new().spawn(move || drop(sender.send(work())))?;
-    Ok(async { receiver.await.unwrap_or(Err(Error::Closed)) })
-}
-
 #[pymethods]
 impl Pending {
-    /// Returns whether the call is done. If it is not, `bell` will ring with `token`.
-    #[pyo3(signature = (bell=None, token=0))]
-    fn poll(&self, py: Python<'_>, bell: Option<&Bell>, token: u64) -> bool {
-        let listener = bell.map(|bell| Listener::Task { ringer: bell.0.clone(), token });
-        py.detach(|| self.advance(listener))
+    /// Returns whether the call is done. If it is not, `notifier` will report `wait_id` when the call
+    /// should be polled again.
+    fn poll(&self, py: Python<'_>, notifier: &Notifier, wait_id: WaitId) -> bool {
+        let listener = Listener::Task { notifier: notifier.clone(), wait_id };
+        py.detach(|| self.advance(&listener))
     }
 
     /// Blocks for at most `seconds`, and returns whether the call is done.
     fn wait(&self, py: Python<'_>, seconds: f64) -> bool {
         let deadline = Instant::now() + Duration::from_secs_f64(seconds);
+        let listener = Listener::Thread(thread::current());
         py.detach(|| {
-            while !self.advance(Some(Listener::Thread(thread::current()))) {
+            while !self.advance(&listener) {
                 match deadline.checked_duration_since(Instant::now()) {
-                    Some(left) => thread::park_timeout(left),
+                    Some(remaining) => thread::park_timeout(remaining),
                     None => return false,
                 }
             }
@@ -196,20 +102,15 @@ impl Pending {
 
     /// Drops the call and its result. Nobody may be waiting for it.
     fn abandon(&self, py: Python<'_>) {
-        py.detach(|| *lock(&self.progress) = Progress::Done(Arc::new(Err(Error::Closed))));
+        py.detach(|| *lock(&self.progress) = Progress::Done(Err(Error::Closed)));
     }
 
+    /// Returns the result of a call that is done, or raises its error.
     fn result(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        let outcome = match &*lock(&self.progress) {
-            Progress::Done(outcome) => outcome.clone(),
+        let result = match &*lock(&self.progress) {
+            Progress::Done(result) => result.clone(),
             Progress::Running(_) => return Err(PyRuntimeError::new_err("the call is not done")),
         };
-        match &*outcome {
-            Ok(Outcome::Reply(reply, convert)) => convert(py, reply),
-            Ok(Outcome::Update(update)) => convert::update(py, update.as_ref()),
-            Ok(Outcome::Opened(store)) => Store(store.clone()).into_py_any(py),
-            Ok(Outcome::Nothing) => Ok(py.None()),
-            Err(error) => Err(convert::raise(py, error)),
-        }
+        result.or_raise(py)?.to_python(py)
     }
 }

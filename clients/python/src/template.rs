@@ -12,127 +12,169 @@ use pyo3::{
     types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyType},
 };
 
-/// What pydantic keeps of a model beside its class.
+/// The attributes in which pydantic keeps all the data of a model.
 const SLOTS: [&str; 4] =
     ["__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"];
 
+/// One value inside a template, and how to copy it.
 enum Node {
+    /// A value that cannot change, which all copies share.
     Shared(Py<PyAny>),
-    /// A dictionary, and those of its values that are not shared.
-    Dict(Py<PyDict>, Vec<(Py<PyAny>, Node)>),
+    Dict {
+        /// All the keys in their order, with `None` in place of each value that must be copied.
+        shared: Py<PyDict>,
+        /// The items whose values must be copied.
+        mutable: Vec<DictItem>,
+    },
     List(Vec<Node>),
-    /// Its items are hashable, and taken for immutable.
+    /// A set. Its items are hashable, so they are assumed not to change, and copies share them.
     Set(Py<PyAny>),
-    Model(Py<PyType>, Box<[Node; 4]>),
-    /// Anything else is left to `copy.deepcopy`.
+    /// A pydantic model, with a node for each of `SLOTS`.
+    Model {
+        class: Py<PyType>,
+        slots: Box<[Node; SLOTS.len()]>,
+    },
+    /// Anything else, which is left to `copy.deepcopy`.
     Other(Py<PyAny>),
 }
 
+struct DictItem {
+    key: Py<PyAny>,
+    value: Node,
+}
+
 impl Node {
-    fn of(value: &Bound<'_, PyAny>) -> PyResult<Self> {
+    /// Records `value` as it is now. The node keeps no mutable part of it.
+    fn new(value: &Bound<'_, PyAny>) -> PyResult<Self> {
         static MODEL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         static ENUM: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let py = value.py();
-        let is_scalar = value.is_none()
-            || value.is_exact_instance_of::<PyString>()
-            || value.is_exact_instance_of::<PyInt>()
-            || value.is_exact_instance_of::<PyFloat>()
-            || value.is_exact_instance_of::<PyBool>()
-            || value.is_exact_instance_of::<PyBytes>();
-        Ok(if is_scalar {
-            Self::Shared(value.clone().unbind())
+        if is_scalar(value) {
+            Ok(Self::Shared(value.clone().unbind()))
         } else if let Ok(dict) = value.cast_exact::<PyDict>() {
-            let (shared, mut own) = (dict.copy()?, Vec::new());
-            for (key, value) in dict.iter().filter(|(_, value)| !value.is_none()) {
-                let node = Self::of(&value)?;
-                if !matches!(node, Self::Shared(_)) {
-                    shared.set_item(&key, py.None())?;
-                    own.push((key.unbind(), node));
-                }
-            }
-            Self::Dict(shared.unbind(), own)
+            Self::from_dict(dict)
         } else if let Ok(list) = value.cast_exact::<PyList>() {
-            Self::List(list.iter().map(|item| Self::of(&item)).collect::<PyResult<_>>()?)
+            Ok(Self::List(list.iter().map(|item| Self::new(&item)).collect::<PyResult<_>>()?))
         } else if value.is_exact_instance_of::<PySet>() {
-            Self::Set(Self::Set(value.clone().unbind()).copy(py)?.unbind())
+            Ok(Self::Set(copy_set(value)?.unbind()))
         } else if is_subtype(value, MODEL.import(py, "pydantic", "BaseModel")?) {
-            let [a, b, c, d] =
-                slot_names(py).each_ref().map(|name| Self::of(&value.getattr(name)?));
-            Self::Model(value.get_type().unbind(), Box::new([a?, b?, c?, d?]))
+            Self::from_model(value)
         } else if is_subtype(value, ENUM.import(py, "enum", "Enum")?) {
-            Self::Shared(value.clone().unbind())
+            Ok(Self::Shared(value.clone().unbind()))
         } else {
-            Self::Other(Self::Other(value.clone().unbind()).copy(py)?.unbind())
-        })
+            Ok(Self::Other(deep_copy(value)?.unbind()))
+        }
+    }
+
+    fn from_dict(dict: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let shared = dict.copy()?;
+        let mut mutable = Vec::new();
+        for (key, value) in dict.iter().filter(|(_, value)| !value.is_none()) {
+            let value = Self::new(&value)?;
+            if !matches!(value, Self::Shared(_)) {
+                shared.set_item(&key, dict.py().None())?;
+                mutable.push(DictItem { key: key.unbind(), value });
+            }
+        }
+        Ok(Self::Dict { shared: shared.unbind(), mutable })
+    }
+
+    fn from_model(model: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let [fields, fields_set, extra, private] =
+            slot_names(model.py()).each_ref().map(|name| Self::new(&model.getattr(name)?));
+        let slots = Box::new([fields?, fields_set?, extra?, private?]);
+        Ok(Self::Model { class: model.get_type().unbind(), slots })
     }
 
     fn copy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        Ok(match self {
-            Self::Shared(value) => value.bind(py).clone(),
-            Self::Dict(dict, own) => {
-                let copy = dict.bind(py).copy()?;
-                own.iter().try_for_each(|(key, node)| copy.set_item(key, node.copy(py)?))?;
-                copy.into_any()
+        match self {
+            Self::Shared(value) => Ok(value.bind(py).clone()),
+            Self::Dict { shared, mutable } => {
+                let copy = shared.bind(py).copy()?;
+                for DictItem { key, value } in mutable {
+                    copy.set_item(key, value.copy(py)?)?;
+                }
+                Ok(copy.into_any())
             }
             Self::List(items) => {
                 let copy = PyList::empty(py);
-                items.iter().try_for_each(|item| copy.append(item.copy(py)?))?;
-                copy.into_any()
-            }
-            // SAFETY: the set is alive, and the call returns a new reference or null. A set of names is
-            // in no cycle, so the collector need not visit it, and a set may be untracked twice.
-            Self::Set(set) => unsafe {
-                let copy = Bound::from_owned_ptr_or_err(py, ffi::PySet_New(set.as_ptr()))?;
-                ffi::PyObject_GC_UnTrack(copy.as_ptr().cast());
-                copy
-            },
-            Self::Model(class, slots) => {
-                // SAFETY: this is `object.__new__(class)`, for a class whose layout Python made.
-                let copy = unsafe {
-                    Bound::from_owned_ptr_or_err(
-                        py,
-                        ffi::PyType_GenericAlloc(class.as_ptr().cast(), 0),
-                    )?
-                };
-                for (name, node) in slot_names(py).iter().zip(&**slots) {
-                    let value = node.copy(py)?;
-                    // SAFETY: this is `object.__setattr__`, on three objects that are alive.
-                    if unsafe {
-                        ffi::PyObject_GenericSetAttr(copy.as_ptr(), name.as_ptr(), value.as_ptr())
-                    } != 0
-                    {
-                        return Err(PyErr::fetch(py));
-                    }
+                for item in items {
+                    copy.append(item.copy(py)?)?;
                 }
-                copy
+                Ok(copy.into_any())
             }
-            Self::Other(value) => {
-                py.import("copy")?.call_method1(intern!(py, "deepcopy"), (value,))?
-            }
-        })
+            Self::Set(set) => copy_set(set.bind(py)),
+            Self::Model { class, slots } => copy_model(class.bind(py), &**slots),
+            Self::Other(value) => deep_copy(value.bind(py)),
+        }
     }
 }
 
-/// `isinstance`, without the metaclass's slow hook.
+fn is_scalar(value: &Bound<'_, PyAny>) -> bool {
+    value.is_none()
+        || value.is_exact_instance_of::<PyString>()
+        || value.is_exact_instance_of::<PyInt>()
+        || value.is_exact_instance_of::<PyFloat>()
+        || value.is_exact_instance_of::<PyBool>()
+        || value.is_exact_instance_of::<PyBytes>()
+}
+
+/// Copies a set of field names, and hides the copy from the garbage collector. A set of names is in
+/// no reference cycle, so the collector would only waste time on it.
+fn copy_set<'py>(set: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: the set is alive, and `PySet_New` returns a new reference or null. Python untracks a
+    // set again when it frees it, which is allowed.
+    unsafe {
+        let copy = Bound::from_owned_ptr_or_err(set.py(), ffi::PySet_New(set.as_ptr()))?;
+        ffi::PyObject_GC_UnTrack(copy.as_ptr().cast());
+        Ok(copy)
+    }
+}
+
+/// Makes a model without running pydantic's constructor or its `__setattr__`.
+fn copy_model<'py>(class: &Bound<'py, PyType>, slots: &[Node]) -> PyResult<Bound<'py, PyAny>> {
+    let py = class.py();
+    // SAFETY: this is `object.__new__(class)`, for a class whose layout Python made.
+    let copy = unsafe {
+        Bound::from_owned_ptr_or_err(py, ffi::PyType_GenericAlloc(class.as_type_ptr(), 0))?
+    };
+    for (name, node) in slot_names(py).iter().zip(slots) {
+        let value = node.copy(py)?;
+        // SAFETY: this is `object.__setattr__`, on three objects that are alive.
+        let status =
+            unsafe { ffi::PyObject_GenericSetAttr(copy.as_ptr(), name.as_ptr(), value.as_ptr()) };
+        if status != 0 {
+            return Err(PyErr::fetch(py));
+        }
+    }
+    Ok(copy)
+}
+
+fn deep_copy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let py = value.py();
+    py.import("copy")?.call_method1(intern!(py, "deepcopy"), (value,))
+}
+
+/// Works as `isinstance` does, but skips the metaclass's `__instancecheck__`, which is slow.
 fn is_subtype(value: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> bool {
     // SAFETY: both are live type objects.
     unsafe { ffi::PyType_IsSubtype(value.get_type().as_type_ptr(), class.as_type_ptr()) != 0 }
 }
 
-fn slot_names(py: Python<'_>) -> &'static [Py<PyString>; 4] {
-    static NAMES: PyOnceLock<[Py<PyString>; 4]> = PyOnceLock::new();
+fn slot_names(py: Python<'_>) -> &'static [Py<PyString>; SLOTS.len()] {
+    static NAMES: PyOnceLock<[Py<PyString>; SLOTS.len()]> = PyOnceLock::new();
     NAMES.get_or_init(py, || SLOTS.map(|name| PyString::intern(py, name).unbind()))
 }
 
-/// An object as it is now. The object itself stays its owner's to change.
-#[pyclass(frozen, module = "sessiondb._native")]
+/// A record of an object, from which copies are made. Later changes to the object do not affect it.
+#[pyclass(frozen, generic, module = "sessiondb._native")]
 pub struct Template(Node);
 
 #[pymethods]
 impl Template {
     #[new]
     fn new(value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Node::of(value).map(Self)
+        Node::new(value).map(Self)
     }
 
     fn copy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

@@ -13,7 +13,7 @@ from google.adk.sessions.base_session_service import GetSessionConfig
 from support import KEY, OWNER, dump, event, filled, ids
 
 import sessiondb
-from sessiondb.adk._cache import _collector_held_off
+from sessiondb.adk._garbage_collector import collector_paused
 
 
 async def test_the_second_of_two_handles_is_stale_and_stores_nothing(service):
@@ -74,7 +74,7 @@ async def test_a_rebuilt_handle_from_before_a_rewind_is_stale(service):
 
 def test_two_readers_leave_the_garbage_collector_on(monkeypatch):
     """The first reader ends just after the second has seen that the collector is off."""
-    first, is_enabled = _collector_held_off(), gc.isenabled
+    first, is_enabled = collector_paused(), gc.isenabled
     first.__enter__()
 
     def look_and_let_the_first_end():
@@ -84,7 +84,7 @@ def test_two_readers_leave_the_garbage_collector_on(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(gc, "isenabled", look_and_let_the_first_end)
-        with _collector_held_off():
+        with collector_paused():
             pass
     assert gc.isenabled()
 

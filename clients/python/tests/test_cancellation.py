@@ -67,9 +67,9 @@ async def test_a_cancelled_write_is_there_for_the_next_read(location):
 
 async def test_a_cancel_between_the_writes_of_one_operation_leaves_none_out(location):
     def write_read_write():
-        yield from _operations.append(*KEY, b"first", create_if_missing=True)
-        yield from _operations.get(*KEY)
-        yield from _operations.append(*KEY, b"second")
+        yield _operations.append(*KEY, b"first", create_if_missing=True)
+        yield _operations.get(*KEY)
+        yield _operations.append(*KEY, b"second")
 
     async with AsyncStore(location) as store:
         await cancelled(store._connection.arun(write_read_write()))
@@ -78,8 +78,8 @@ async def test_a_cancel_between_the_writes_of_one_operation_leaves_none_out(loca
 
 async def test_an_operation_that_is_cancelled_before_its_first_write_writes_nothing(peer):
     def read_then_write():
-        yield from _operations.get(*KEY)
-        yield from _operations.create(*KEY)
+        yield _operations.get(*KEY)
+        yield _operations.create(*KEY)
 
     async with AsyncStore(peer.location) as store:
         with peer.suspended():

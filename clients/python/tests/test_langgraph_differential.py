@@ -119,7 +119,7 @@ async def test_half_a_surrogate_pair_in_a_name_has_the_same_outcome():
     def outcome(saver, call):
         try:
             call(saver)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return "refused", list(saver.list(None))
         return "stored", list(saver.list(None))
 

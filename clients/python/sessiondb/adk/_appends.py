@@ -1,6 +1,7 @@
-"""Appends through a caller's Session, and keeps that handle in step with the store."""
+"""Appends events through a handle, and then updates the handle to match the store.
 
-from __future__ import annotations
+A handle is a `Session` object that a caller holds. See `_markers`.
+"""
 
 import asyncio
 import os
@@ -14,127 +15,162 @@ from google.adk.events import Event
 from google.adk.events._internal_metadata import is_unstored_event
 from google.adk.sessions import Session
 
-from .. import _native, _wire
+from .. import _decoding, _operations
 from .._connection import Connection
-from .._ids import fitted
-from .._waiting import settle
+from .._ids import fit_id
+from .._native import Pending
+from .._versions import revision_of
+from .._waiting import WaitMode, wait_until_done
 from ..errors import ConflictError, NotFoundError, SessiondbError
-from ._codec import MARKER, PARTIAL, WHOLE, encode_event, key_of, marker_of
+from ._codec import encode_event, key_of
+from ._markers import MARKER_ATTRIBUTE, PARTIAL, WHOLE, Marker, marker_of, marker_text
 
-Commit = Callable[[Session, Event], None]
-"""Adds a stored event to a handle."""
+type AddToHandle = Callable[[Session, Event], None]
+"""Adds a stored event, and its state delta, to a handle."""
 
 _TIME_TOLERANCE_SECONDS = 1e-6
-"""A `datetime`, in which a caller may have kept a handle's time, counts in microseconds."""
+"""A caller may have kept a handle's time in a `datetime`, which rounds it to microseconds."""
 
 
-def _stale(session: Session) -> StaleSessionError:
-    """It has the phrases of both of ADK's database services, since callers look for them."""
+def _stale_error(session: Session) -> StaleSessionError:
+    """The message has the phrases of both of ADK's database services, because callers search for them."""
     return StaleSessionError(
         f"The session has been modified in storage since it was loaded, so this handle on {session.id!r} "
         "is a stale session. Please reload the session before appending more events."
     )
 
 
-def _revision(version: str) -> int:
-    return int(version.partition(".")[2])
+class _RunningAppend:
+    """An append that has been given to the store.
 
-
-class _Flight:
-    """An append that the store has been given. It lands on its handle once, whoever sees it end."""
+    Several tasks may wait for it. The first to see it end updates the handle, so that happens only once.
+    """
 
     def __init__(
-        self, session: Session, marker: tuple[str, str], events: list[Event], commit: Commit
+        self,
+        pending: Pending[str],
+        session: Session,
+        marker: Marker,
+        events: list[Event],
+        add_to_handle: AddToHandle,
     ) -> None:
-        self.session, self.marker, self.events, self.commit = session, marker, events, commit
-        self.pending: _native.Pending
-        self.is_stale = False
+        self.pending = pending
+        self._session = session
+        self._marker = marker
+        self._events = events
+        self._add_to_handle = add_to_handle
+        self._is_handle_stale = False
 
-    async def finish(self, connection: Connection, must_finish: bool) -> asyncio.CancelledError | None:
-        """Waits for the store, and updates the handle. `must_finish` and the result are as for `settle`."""
-        cancellation = await settle(self.pending, must_finish=must_finish)
-        if self._has_gap():
-            # Patches do no harm. Events mean that a stale handle has repeated another's append.
-            after, end = _revision(self.marker[1]), _revision(self.pending.result()) + 1
-            get = _wire.get(key_of(self.session), after=after, before=end, first=1)
-            with suppress(SessiondbError):
-                reading = connection.native.start(get)
-                cancellation = await settle(reading, must_finish=must_finish) or cancellation
-                raw = reading.result()
-                if raw and raw[6] and all(fitted(event.id) != raw[6][0][1] for event in self.events):
-                    self.is_stale = True
-        self._land()
+    async def finish(self, connection: Connection, mode: WaitMode) -> asyncio.CancelledError | None:
+        """Waits for the store, and updates the handle. Returns a cancellation as `wait_until_done` does."""
+        cancellation = await wait_until_done(self.pending, mode)
+        try:
+            version = self.pending.result()
+        except SessiondbError:
+            # Nothing was stored. The task that started the append raises the error.
+            self._end(None)
+            return cancellation
+        positions_taken = revision_of(version) - revision_of(self._marker.version)
+        if positions_taken > len(self._events):
+            cancellation = await self._check_for_missed_events(connection, version, mode) or cancellation
+        # If the revision has not risen, the append was a retry of events that the handle has already.
+        self._end(version if positions_taken > 0 else None)
         return cancellation
 
-    def _has_gap(self) -> bool:
-        """Whether something took positions between the handle's version and the append's events."""
-        try:
-            return _revision(self.pending.result()) - _revision(self.marker[1]) > len(self.events)
-        except SessiondbError:
-            return False
+    async def _check_for_missed_events(
+        self, connection: Connection, version: str, mode: WaitMode
+    ) -> asyncio.CancelledError | None:
+        """Finds out what took the positions between the handle's version and the appended events.
 
-    def _land(self) -> None:
+        State patches take positions, and do no harm. But if an event is there, the handle is stale, and
+        its append succeeded only as a retry of what another handle had appended.
+        """
+        read_first_event = _operations.get(
+            *key_of(self._session),
+            after=revision_of(self._marker.version),
+            before=revision_of(version) + 1,
+            first=1,
+        )
+        cancellation = None
+        with suppress(SessiondbError):
+            reading = connection.native.start(read_first_event)
+            cancellation = await wait_until_done(reading, mode)
+            stored = reading.result()
+            own_ids = {fit_id(event.id) for event in self._events}
+            if stored and stored.events and stored.events[0].id not in own_ids:
+                self._is_handle_stale = True
+        return cancellation
+
+    def _end(self, new_version: str | None) -> None:
+        """Lets the handle's next append begin. With a version, it first moves the handle to that version."""
         with _lock:
-            if _flights.get(id(self.session)) is self:
-                try:
-                    self._update_handle(self.pending.result())
-                except SessiondbError:
-                    pass  # Nothing was stored, and the flight's own task raises.
-                finally:
-                    del _flights[id(self.session)]
+            if _running_by_handle_id.get(id(self._session)) is not self:
+                return  # Another task has ended this append.
+            try:
+                if new_version is not None and not self._is_handle_stale:
+                    self._update_handle(new_version)
+            finally:
+                del _running_by_handle_id[id(self._session)]
 
     def _update_handle(self, version: str) -> None:
-        (kind, before), session, events = self.marker, self.session, self.events
-        if self.is_stale or _revision(version) <= _revision(before):
-            return  # A retry, which leaves the handle where it was.
+        session = self._session
+        events = self._events
         if len(events) > 1:
-            known = {event.id for event in session.events}
-            events = list({event.id: event for event in events if event.id not in known}.values())
+            # The store keeps a repeated event once, so the handle must too.
+            known_ids = {event.id for event in session.events}
+            events = list({event.id: event for event in events if event.id not in known_ids}.values())
         for event in events:
-            self.commit(session, event)
+            self._add_to_handle(session, event)
             session.__dict__["last_update_time"] = event.timestamp
         if session.__pydantic_private__ is not None:
-            session.__pydantic_private__[MARKER] = f"{kind}:{version}"
+            session.__pydantic_private__[MARKER_ATTRIBUTE] = marker_text(self._marker.kind, version)
 
 
 _lock = threading.RLock()
-_flights: dict[int, _Flight] = {}
-"""By the `id` of their handle. One handle has one append under way at a time. If Ctrl-C ends the wait
-for one, it stays here until the handle's next append."""
+_running_by_handle_id: dict[int, _RunningAppend] = {}
+"""A handle has at most one running append. If Ctrl-C ends the wait for it, it stays here, and the
+handle's next append finishes it."""
 
 
-def _forget_flights() -> None:
+def _reset_after_fork() -> None:
     global _lock
     _lock = threading.RLock()
-    _flights.clear()
+    _running_by_handle_id.clear()
 
 
-os.register_at_fork(after_in_child=_forget_flights)
+os.register_at_fork(after_in_child=_reset_after_fork)
 
 
-async def append(connection: Connection, session: Session, events: list[Event], commit: Commit) -> None:
-    parts = [encode_event(event) for event in events]
-    await connection.reopen()
-    found = None
+async def append(
+    connection: Connection, session: Session, events: list[Event], add_to_handle: AddToHandle
+) -> None:
+    """Stores all of the events or none. Appends through one handle take turns."""
+    encoded = [encode_event(event) for event in events]
+    await connection.reopen_if_closed()
+    inferred_marker = None
     while True:
         with _lock:
-            earlier, marker = _flights.get(id(session)), marker_of(session) or found
+            earlier = _running_by_handle_id.get(id(session))
+            marker = marker_of(session) or inferred_marker
             if earlier is None and marker is not None:
-                flight = _Flight(session, marker, events, commit)
-                flight.pending = connection.native.start(
-                    _native.Request.append(key_of(session), parts, marker[1])
+                app, user, session_id = key_of(session)
+                request = _operations.append_encoded(
+                    app, user, session_id, encoded, if_version=marker.version
                 )
-                _flights[id(session)] = flight
+                running = _RunningAppend(
+                    connection.native.start(request), session, marker, events, add_to_handle
+                )
+                _running_by_handle_id[id(session)] = running
                 break
         if earlier is not None:
-            await earlier.finish(connection, must_finish=False)
+            await earlier.finish(connection, WaitMode.CANCELLABLE)
         else:
-            found = await _find_marker(connection, session)
-    cancellation = await flight.finish(connection, must_finish=True)
+            inferred_marker = await _infer_marker(connection, session)
+    cancellation = await running.finish(connection, WaitMode.MUST_FINISH)
     try:
-        flight.pending.result()
+        running.pending.result()
     except ConflictError as error:
-        raise _stale(session) from error
+        raise _stale_error(session) from error
     except NotFoundError as error:
         raise SessionNotFoundError(f"Session {session.id} not found.") from error
     finally:
@@ -142,31 +178,39 @@ async def append(connection: Connection, session: Session, events: list[Event], 
             raise cancellation
 
 
-async def _find_marker(connection: Connection, session: Session) -> tuple[str, str] | None:
-    """The marker of a handle that has none, such as one rebuilt from JSON, if it is current."""
-    raw: _wire.RawSession | None = await connection.call(_wire.get(key_of(session), last=1))
-    if raw is None:
+async def _infer_marker(connection: Connection, session: Session) -> Marker | None:
+    """Works out the marker of a handle that has none, such as one that was rebuilt from JSON.
+
+    Raises if the handle is stale. Returns `None` if another task has appended through it meanwhile.
+    """
+    stored = await connection.acall(_operations.get(*key_of(session), last=1))
+    if stored is None:
         raise SessionNotFoundError(f"Session {session.id} not found.")
     events = [event for event in session.events if not event.partial and not is_unstored_event(event)]
-    last_ids = [event[1] for event in raw[6]]
-    if events:
-        # The last event decides. Times can be tied, go backwards or be rounded on their way.
-        is_current = [fitted(events[-1].id)] == last_ids
+    if not stored.events:
+        is_current = not events
+    elif events:
+        # The last event's id decides, because times can be tied, go backwards or have been rounded.
+        is_current = fit_id(events[-1].id) == stored.events[-1].id
     else:
-        is_current = not last_ids or await _is_time_current(connection, session, raw[4])
-    if id(session) in _flights or marker_of(session):
-        return None  # Another task has appended through it meanwhile.
+        is_current = await _is_time_current(connection, session, stored.updated)
+    if id(session) in _running_by_handle_id or marker_of(session):
+        return None
     if not is_current:
-        raise _stale(session)
-    return WHOLE if len(events) == len(last_ids) + raw[7] else PARTIAL, raw[3]
+        raise _stale_error(session)
+    has_all_events = len(events) == len(stored.events) + stored.omitted_events
+    return Marker(WHOLE if has_all_events else PARTIAL, stored.version)
 
 
 async def _is_time_current(connection: Connection, session: Session, stored_time: float) -> bool:
-    """Judges a handle that shows no events. As in ADK, its time must not be before the stored one."""
+    """Whether a handle with no events is current. As in ADK, its time must not be before the stored one."""
     earliest = session.last_update_time - _TIME_TOLERANCE_SECONDS
     latest = session.last_update_time + _TIME_TOLERANCE_SECONDS
     if stored_time >= earliest:
         return stored_time <= latest
-    # If an event has the handle's time, the handle was read before later ones with older timestamps.
-    raw: _wire.RawSession | None = await connection.call(_wire.get(key_of(session), since=earliest))
-    return raw is not None and all(_wire.event(event).fields["timestamp"] > latest for event in raw[6])
+    # The handle's time is later than the stored one. If some event has that time, the handle was read just
+    # after that event, and is stale: events with older timestamps have been appended since.
+    stored = await connection.acall(_operations.get(*key_of(session), since=earliest))
+    if stored is None:
+        return False
+    return all(_decoding.event(event).fields["timestamp"] > latest for event in stored.events)

@@ -1,7 +1,5 @@
 """Turns ADK's events and sessions into what the store takes, and back."""
 
-from __future__ import annotations
-
 import json
 import logging
 from collections.abc import Mapping
@@ -13,27 +11,27 @@ from google.adk.sessions._session_util import make_json_safe_state
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, from_json
 
-from .. import _wire
-from .._ids import fitted
+from .. import _decoding
+from .._encoding import EncodedEvent, to_json
+from .._ids import Key, fit_id
+from .._native import RawEvent, RawPage, RawSession
 from ..errors import InvalidInputError
+from ..values import Page
+from ._markers import MARKER_ATTRIBUTE, PARTIAL, WHOLE, marker_text
 
 logger = logging.getLogger("sessiondb")
 
-MARKER = "_storage_update_marker"
-WHOLE, PARTIAL = "sessiondb", "sessiondb-partial"
-"""A marker is one of these, a colon and the version. A partial handle lacks some of the events."""
-
 _FULL_IDS = "sessiondb_full_ids"
-"""A state key, and a field of an event. It has the ids that the store knows by a shorter form."""
+"""The state key, and the field of an event, that holds the ids which `fit_id` has shortened."""
 _FULL_IDS_IN_JSON = f'"{_FULL_IDS}":'.encode()
 
-_WITHOUT_DELTA = {"actions": {"state_delta"}}
-_BLANK = Session(id="", app_name="", user_id="")
-_set = object.__setattr__
+_STATE_DELTA_FIELD = {"actions": {"state_delta"}}
+_BLANK_SESSION = Session(id="", app_name="", user_id="")
+_set_attribute = object.__setattr__
 
 
 def storable(state: Mapping[str, Any]) -> dict[str, Any]:
-    """State in ADK's JSON form, without its `temp:` keys, whose values may be anything."""
+    """Converts state to JSON values as ADK does. It leaves out `temp:` keys, whose values may be anything."""
     if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
         raise InvalidInputError("state must be a dict whose keys are strings")
     kept = {key: value for key, value in state.items() if not key.startswith(State.TEMP_PREFIX)}
@@ -43,29 +41,33 @@ def storable(state: Mapping[str, Any]) -> dict[str, Any]:
         raise InvalidInputError(f"cannot store the state: {error}") from error
 
 
-def stored_key(app_name: str, user_id: str, session_id: str) -> _wire.Key:
-    return fitted(app_name), fitted(user_id), fitted(session_id)
+def stored_key(app_name: str, user_id: str, session_id: str) -> Key:
+    return Key(fit_id(app_name), fit_id(user_id), fit_id(session_id))
+
+
+def key_of(session: Session) -> Key:
+    return stored_key(session.app_name, session.user_id, session.id)
 
 
 def with_full_ids(state: dict[str, Any], *ids: str) -> dict[str, Any]:
-    """A new session's state, with the ids that do not fit in its key. Reads take them out again."""
-    full_ids = {fitted(id): id for id in ids if fitted(id) is not id}
+    """Adds to a new session's state the ids that do not fit in its key. Reads take them out again."""
+    full_ids = {fit_id(id): id for id in ids if fit_id(id) is not id}
     return {**state, _FULL_IDS: full_ids} if full_ids else state
 
 
-def encode_event(event: Event) -> _wire.EventParts:
-    """The delta goes apart, so that it has the same form in the event as in the state."""
+def encode_event(event: Event) -> EncodedEvent:
+    """The state delta is encoded separately, so that its values have the same form as in the state."""
     delta = event.actions.state_delta if event.actions else None
-    exclude = _WITHOUT_DELTA if delta else None
-    delta_text = _wire.dumps(storable(delta)) if delta else None
-    id, invocation_id = fitted(event.id), fitted(event.invocation_id)
+    exclude = _STATE_DELTA_FIELD if delta else None
+    delta_json = to_json(storable(delta)) if delta else None
+    id, invocation_id = fit_id(event.id), fit_id(event.invocation_id)
     ids_fit = id is event.id and invocation_id is event.invocation_id
     if ids_fit:
         try:
             text = event.__pydantic_serializer__.to_json(event, exclude_none=True, exclude=exclude)
-            return text, delta_text, None
+            return EncodedEvent(text, delta_json)
         except PydanticSerializationError:
-            pass  # Pydantic's JSON writer refuses half a surrogate pair, and Python's does not.
+            pass  # Pydantic's JSON writer refuses half of a surrogate pair, and Python's does not.
     try:
         fields = event.model_dump(mode="json", exclude_none=True, exclude=exclude)
     except ValueError as error:
@@ -73,37 +75,36 @@ def encode_event(event: Event) -> _wire.EventParts:
     if not ids_fit:
         fields[_FULL_IDS] = {"id": event.id, "invocation_id": event.invocation_id}
         fields.update(id=id, invocation_id=invocation_id)
-    return _wire.dumps(fields).encode(), delta_text, None
+    return EncodedEvent(to_json(fields).encode(), delta_json)
 
 
-def decode_event(raw: _wire.RawEvent) -> Event:
+def decode_event(raw: RawEvent) -> Event:
     """Leaves out the fields that the installed ADK rejects, such as those of a newer release."""
-    if _FULL_IDS_IN_JSON not in raw[2]:
+    if _FULL_IDS_IN_JSON not in raw.json:
         try:
-            return Event.model_validate_json(raw[2])
+            return Event.model_validate_json(raw.json)
         except ValidationError:
             pass
-    fields = json.loads(raw[2])
+    fields = json.loads(raw.json)
     fields.update(fields.pop(_FULL_IDS, {}))
     while True:
         try:
-            # Python's own values can hold half a surrogate pair, which pydantic's JSON reader refuses.
+            # Unlike pydantic's JSON reader, this accepts half of a surrogate pair.
             return Event.model_validate(fields)
         except ValidationError as error:
-            path = _drop(fields, error.errors()[0]["loc"])
+            path = _remove_field(fields, error.errors()[0]["loc"])
             if not path:
                 raise
-            logger.debug("left %s out of event %r, since this ADK rejects it", path, raw[1])
+            logger.debug("left %s out of event %r, since this ADK rejects it", path, raw.id)
 
 
-def _drop(fields: Any, location: tuple[int | str, ...]) -> list[int | str]:
+def _remove_field(fields: Any, location: tuple[int | str, ...]) -> list[int | str]:
     """Removes the innermost value that exists on the way to `location`, and returns its path."""
     parent, path = None, []
     for step in location:
-        is_there = (
-            step in fields if isinstance(fields, dict) else isinstance(fields, list) and isinstance(step, int)
-        )
-        if not is_there:
+        is_key = isinstance(fields, dict) and step in fields
+        is_index = isinstance(fields, list) and isinstance(step, int)
+        if not (is_key or is_index):
             break
         parent, fields = fields, fields[step]
         path.append(step)
@@ -112,51 +113,52 @@ def _drop(fields: Any, location: tuple[int | str, ...]) -> list[int | str]:
     return path
 
 
-def decode_state(text: str) -> dict[str, Any]:
-    state: dict[str, Any] = _wire.loads(text, from_json)
+def decode_state(state_json: str) -> dict[str, Any]:
+    try:
+        state: dict[str, Any] = from_json(state_json)
+    except ValueError:
+        # Pydantic's faster reader refuses very deep JSON, and half of a surrogate pair.
+        state = _decoding.state(state_json)
     return state
 
 
-def decode_session(raw: _wire.RawSession, events: list[Event], event_count: int) -> Session:
-    """`event_count` is how many events the stored session has."""
-    app, user, id, version, updated, state_text = raw[:6]
-    state = decode_state(state_text)
+def decode_session(raw: RawSession) -> Session:
+    """Returns a handle with the events that the read returned."""
+    events = [decode_event(event) for event in raw.events]
+    return session_with_events(raw, events, len(events) + raw.omitted_events)
+
+
+def session_with_events(raw: RawSession, events: list[Event], stored_event_count: int) -> Session:
+    """Returns a handle with these events. `stored_event_count` is how many the session has in the store."""
+    app, user, id = raw.app, raw.user, raw.id
+    state = decode_state(raw.state_json)
     if _FULL_IDS in state:
         full_ids = state.pop(_FULL_IDS)
         app, user, id = (full_ids.get(part, part) for part in (app, user, id))
-    fields = {
+    fields: dict[str, Any] = {
         "id": id,
         "app_name": app,
         "user_id": user,
         "state": state,
         "events": events,
-        "last_update_time": updated,
+        "last_update_time": raw.updated,
     }
-    marker = f"{WHOLE if len(events) == event_count else PARTIAL}:{version}"
-    if len(_BLANK.__dict__) != len(fields):
-        # This ADK's sessions have more fields, and pydantic knows their defaults.
+    marker = marker_text(WHOLE if len(events) == stored_event_count else PARTIAL, raw.version)
+    if len(_BLANK_SESSION.__dict__) != len(fields):
+        # The installed ADK gives a session more fields than these, and pydantic knows their defaults.
         session = Session.model_construct(None, **fields)
-        setattr(session, MARKER, marker)
+        setattr(session, MARKER_ATTRIBUTE, marker)
         return session
-    # Validating would visit every event again, and take most of a list's time.
+    # This fills in the object directly. Pydantic's constructor would validate every event again, and
+    # would take most of the time of listing sessions.
     session = object.__new__(Session)
-    _set(session, "__dict__", fields)
-    _set(session, "__pydantic_fields_set__", set(fields))
-    _set(session, "__pydantic_extra__", None)
-    _set(session, "__pydantic_private__", {**(_BLANK.__pydantic_private__ or {}), MARKER: marker})
+    private_attributes = {**(_BLANK_SESSION.__pydantic_private__ or {}), MARKER_ATTRIBUTE: marker}
+    _set_attribute(session, "__dict__", fields)
+    _set_attribute(session, "__pydantic_fields_set__", set(fields))
+    _set_attribute(session, "__pydantic_extra__", None)
+    _set_attribute(session, "__pydantic_private__", private_attributes)
     return session
 
 
-def decode_window(raw: _wire.RawSession) -> Session:
-    """A session with just the events that the read returned."""
-    return decode_session(raw, [decode_event(event) for event in raw[6]], len(raw[6]) + raw[7])
-
-
-def marker_of(session: Session) -> tuple[str, str] | None:
-    """A handle's kind and version, if this store gave it."""
-    kind, _, version = ((session.__pydantic_private__ or {}).get(MARKER) or "").partition(":")
-    return (kind, version) if kind in (WHOLE, PARTIAL) else None
-
-
-def key_of(session: Session) -> _wire.Key:
-    return stored_key(session.app_name, session.user_id, session.id)
+def decode_page(raw: RawPage) -> Page[Session]:
+    return Page([session_with_events(listed, [], listed.omitted_events) for listed in raw.sessions], raw.next)

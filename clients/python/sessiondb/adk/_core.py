@@ -1,10 +1,8 @@
-"""All of ADK's `BaseSessionService`."""
-
-from __future__ import annotations
+"""The methods that ADK's `BaseSessionService` defines. `SessionService` adds sessiondb's own."""
 
 import re
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from google.adk.errors.already_exists_error import AlreadyExistsError
 from google.adk.events import Event
@@ -12,21 +10,25 @@ from google.adk.platform import uuid as platform_uuid
 from google.adk.sessions import BaseSessionService, Session, State
 from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
 
-from .. import _wire, errors
-from .._connection import Connection, Location
-from .._ids import fitted
+from .. import _operations, errors
+from .._connection import Connection
+from .._ids import Key, fit_id
+from .._location import Location
+from ..values import Ttl
 from . import _appends
 from ._cache import EventCache
-from ._codec import decode_session, decode_state, decode_window, storable, stored_key, with_full_ids
+from ._codec import decode_page, decode_session, decode_state, storable, stored_key, with_full_ids
 
 
-def parse_ttl(ttl: str | float | timedelta | None) -> object:
-    """Takes Vertex's form, "7200s", too."""
-    if not isinstance(ttl, str) or ttl in ("never", "default"):
-        return _wire.ttl(ttl)
+def parse_ttl(ttl: str | float | timedelta) -> Ttl:
+    """Accepts what `Store` accepts, and also the form that Vertex AI uses, such as "7200s"."""
+    if not isinstance(ttl, str):
+        return ttl
+    if ttl in ("never", "default"):
+        return cast(Ttl, ttl)
     if not re.fullmatch(r"\d+(\.\d+)?s", ttl):
         raise errors.InvalidInputError(f"ttl is seconds, as a number or as text like '7200s', not {ttl!r}")
-    return float(ttl[:-1])
+    return float(ttl.removesuffix("s"))
 
 
 class CoreService(BaseSessionService):
@@ -43,36 +45,38 @@ class CoreService(BaseSessionService):
         """Opens a directory, a `sessiondb://` URI, a server's URL, or ":memory:".
 
         `buffered`, `token` and `ca_file` are as for `sessiondb.Store`. `cache_bytes` bounds the
-        memory for decoded events. ADK's command line passes `agents_dir`, which is not needed,
-        and names the location `uri`.
+        memory for decoded events. ADK's command line passes the location as `uri`, and also
+        passes `agents_dir`, which is ignored.
         """
         self._connection = Connection(uri, buffered=buffered, token=token, ca_file=ca_file, reopens=True)
         self._cache = EventCache(cache_bytes)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # A subclass that overrides just `append_event` expects to see every event.
+        # A subclass that overrides only `append_event` expects it to be called for every event. So it
+        # gets ADK's own `append_events`, which does that.
         if (
             cls.append_event is not CoreService.append_event
             and cls.append_events is CoreService.append_events
         ):
             cls.append_events = BaseSessionService.append_events  # type: ignore[method-assign]
 
-    async def _id(self, app_name: str, user_id: str, session_id: str) -> str:
-        """ADK strips session ids. A padded one that was imported stays reachable."""
+    async def _resolve_id(self, app_name: str, user_id: str, session_id: str) -> str:
+        """Strips spaces from a session id, as ADK does, unless an imported session has the id with them."""
         if not isinstance(session_id, str):
             raise errors.InvalidInputError(f"a session id must be a string, not {type(session_id).__name__}")
         stripped = session_id.strip()
         if stripped == session_id:
             return session_id
-        padded = _wire.get(stored_key(app_name, user_id, session_id), last=0)
-        return session_id if await self._connection.call(padded) else stripped
+        unstripped_key = stored_key(app_name, user_id, session_id)
+        exists = await self._connection.acall(_operations.get(*unstripped_key, last=0))
+        return session_id if exists else stripped
 
     async def _new_id(self, app_name: str, user_id: str, session_id: str | None) -> str:
-        return await self._id(app_name, user_id, session_id or "") or platform_uuid.new_uuid()
+        return await self._resolve_id(app_name, user_id, session_id or "") or platform_uuid.new_uuid()
 
-    async def _key(self, app_name: str, user_id: str, session_id: str) -> _wire.Key:
-        return stored_key(app_name, user_id, await self._id(app_name, user_id, session_id))
+    async def _key(self, app_name: str, user_id: str, session_id: str) -> Key:
+        return stored_key(app_name, user_id, await self._resolve_id(app_name, user_id, session_id))
 
     async def create_session(
         self,
@@ -85,11 +89,11 @@ class CoreService(BaseSessionService):
     ) -> Session:
         """With `ttl`, such as "7200s", the session is deleted once it has had no write for that long."""
         id = await self._new_id(app_name, user_id, session_id)
-        key = _wire.key(stored_key(app_name, user_id, id))
+        key = stored_key(app_name, user_id, id)
         state = with_full_ids(storable(state or {}), app_name, user_id, id)
-        create = _wire.request("create", key=key, state=state, ttl=parse_ttl(ttl))
+        create = _operations.create(*key, state=state, ttl=None if ttl is None else parse_ttl(ttl))
         try:
-            return decode_window(await self._connection.call(create))
+            return decode_session(await self._connection.acall(create))
         except errors.AlreadyExistsError:
             raise AlreadyExistsError(f"Session with id {id} already exists.") from None
 
@@ -97,52 +101,52 @@ class CoreService(BaseSessionService):
         self, *, app_name: str, user_id: str, session_id: str, config: GetSessionConfig | None = None
     ) -> Session | None:
         key = await self._key(app_name, user_id, session_id)
-        last, since = (config.num_recent_events, config.after_timestamp) if config else (None, None)
+        last = config.num_recent_events if config else None
+        since = config.after_timestamp if config else None
         if since is None and last != 0:
             return await self._cache.read(self._connection, key, last)
-        raw = await self._connection.call(_wire.get(key, last=last, since=since))
-        return raw and decode_window(raw)
-
-    async def _list(self, app: str, user: str | None, **options: object) -> tuple[list[Session], str | None]:
-        request = _wire.request("list", app=fitted(app), user=user and fitted(user), **options)
-        raws, following = await self._connection.call(request)
-        return [decode_session(raw, [], raw[7]) for raw in raws], following
+        raw = await self._connection.acall(_operations.get(*key, last=last, since=since))
+        return None if raw is None else decode_session(raw)
 
     async def list_sessions(self, *, app_name: str, user_id: str | None = None) -> ListSessionsResponse:
+        raw = await self._connection.acall(
+            _operations.list_sessions(fit_id(app_name), user_id and fit_id(user_id))
+        )
+        # Passing the sessions to the constructor would validate each of them.
         response = ListSessionsResponse()
-        response.sessions, _ = await self._list(app=app_name, user=user_id)
+        response.sessions = decode_page(raw).items
         return response
 
     async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
         key = await self._key(app_name, user_id, session_id)
-        await self._connection.call(_wire.request("delete", key=_wire.key(key)))
+        await self._connection.acall(_operations.delete(*key))
         self._cache.forget(key)
 
     async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
         if not isinstance(user_id, str):
             raise errors.InvalidInputError(f"a user id must be a string, not {type(user_id).__name__}")
-        request = _wire.request("shared_state", app=fitted(app_name), user=fitted(user_id))
-        state = decode_state(await self._connection.call(request))
+        request = _operations.shared_state(fit_id(app_name), fit_id(user_id))
+        state = decode_state(await self._connection.acall(request))
         return {key.removeprefix(State.USER_PREFIX): value for key, value in state.items()}
 
     async def append_event(self, session: Session, event: Event) -> Event:
         if not event.partial:
-            await _appends.append(self._connection, session, [event], self._commit)
+            await _appends.append(self._connection, session, [event], self._add_to_handle)
         return event
 
     async def append_events(self, session: Session, events: list[Event]) -> list[Event]:
         """Stores all of the events or none."""
         events = list(events)
         if stored := [event for event in events if not event.partial]:
-            await _appends.append(self._connection, session, stored, self._commit)
+            await _appends.append(self._connection, session, stored, self._add_to_handle)
         return events
 
-    def _commit(self, session: Session, event: Event) -> None:
+    def _add_to_handle(self, session: Session, event: Event) -> None:
         self._apply_temp_state(session, event)
         self._commit_event_to_session(session, self._trim_temp_delta_state(event))
 
     async def flush(self) -> None:
-        await self._connection.flush()
+        await self._connection.aflush_if_buffered()
 
     async def close(self) -> None:
         """Releases the store. A later call opens it again."""

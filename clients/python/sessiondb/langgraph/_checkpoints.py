@@ -1,9 +1,7 @@
 """Stores and reads single checkpoints, as steps that blocking and async callers share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -18,23 +16,27 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from .. import _wire
+from .. import _operations
 from .._connection import Steps
+from .._encoding import EncodedEvent
+from .._ids import Key
+from .._native import RawSession
 from ..errors import ConflictError, NotFoundError
 from . import _layout, _metadata
 from ._layout import (
     GREATEST_REMOVED,
     LATEST,
-    Batch,
-    Contents,
     EncodedValue,
-    Place,
-    Stored,
-    Value,
+    Namespace,
+    Payloads,
+    Serialized,
+    StoredCheckpoint,
+    StoredValue,
     Write,
-    read_of_checkpoint,
+    WriteBatch,
+    decode_checkpoint,
+    get_events_of,
     state_of,
-    stored_in,
 )
 
 _SMALL_TEXT_LENGTH = 1024
@@ -43,7 +45,7 @@ _LARGE_APPEND_BYTES = 48 << 20
 
 
 def as_text(name: object) -> str:
-    """A namespace or an id, which SQLite's text columns also take as a number."""
+    """Converts a namespace or an id to text. LangGraph's SQLite saver accepts a number for either."""
     return name if isinstance(name, str) else str(name)
 
 
@@ -58,49 +60,120 @@ def _config(thread_id: object, namespace: str, checkpoint_id: str) -> RunnableCo
 
 
 def _is_small(value: object) -> bool:
-    """Whether the value costs so little to serialize that `put` need not trust its version."""
+    """Whether the value is so cheap to serialize that `put` does so even if its version is unchanged."""
     if isinstance(value, str | bytes):
         return len(value) <= _SMALL_TEXT_LENGTH
     return value is None or isinstance(value, int | float)
 
 
-def _content_events(key: _wire.Key, payloads: dict[str, bytes]) -> Steps[list[_wire.EventParts]]:
-    """A large append omits the events that the store has, since they would count toward its limit."""
-    present = Contents()
-    is_large = sum(map(len, payloads.values())) > _LARGE_APPEND_BYTES
-    if is_large and (raw := (yield _wire.get(key, ids=list(payloads)))):
-        present.add(raw)
-    return [_layout.content_event(id, payload) for id, payload in payloads.items() if id not in present]
+class _ChannelValues:
+    """The values of a checkpoint that is being put. A value is serialized only when needed, and once."""
+
+    def __init__(
+        self, serde: SerializerProtocol, checkpoint: Checkpoint, new_versions: ChannelVersions
+    ) -> None:
+        self._serde = serde
+        self._values = dict(checkpoint["channel_values"])
+        versions = checkpoint["channel_versions"]
+        self._prefixes = {
+            channel: _layout.version_prefix(channel, versions.get(channel)) for channel in self._values
+        }
+        self._encoded: dict[str, EncodedValue] = {}
+        for channel, value in self._values.items():
+            may_have_changed = channel in new_versions or channel not in versions
+            if may_have_changed or _is_small(value):
+                self._encode(channel)
+
+    def _encode(self, channel: str) -> None:
+        serialized = self._serde.dumps_typed(self._values[channel])
+        self._encoded[channel] = _layout.encode_value(self._prefixes[channel], channel, serialized)
+
+    def to_store(self, parent_ids_by_prefix: dict[str, str]) -> _ValuesToStore:
+        """Works out what to store, given the values of the parent that the checkpoint may share."""
+        for channel, prefix in self._prefixes.items():
+            if channel not in self._encoded and prefix not in parent_ids_by_prefix:
+                self._encode(channel)
+        ids = [
+            self._encoded[channel].id if channel in self._encoded else parent_ids_by_prefix[prefix]
+            for channel, prefix in self._prefixes.items()
+        ]
+        new_payloads: dict[str, bytes] = {}
+        for channel, value in self._encoded.items():
+            if value.id != parent_ids_by_prefix.get(self._prefixes[channel]):
+                new_payloads |= value.payloads
+        return _ValuesToStore(ids, new_payloads)
 
 
-def _read_into(contents: Contents, raw: _wire.RawSession, ids: list[str]) -> Steps[bool]:
-    """Returns whether the session is still that of `raw`. A prune or a delete takes some events away."""
-    more = yield _wire.get(raw[:3], ids=ids)
-    if more is None or _wire.incarnation(more) != _wire.incarnation(raw):
+class _ValuesToStore(NamedTuple):
+    ids: list[str]
+    """The event ids of all the checkpoint's values."""
+    new_payloads: dict[str, bytes]
+    """The values that the parent does not have, and their pieces, by event id."""
+
+
+def _payload_events(key: Key, payloads: dict[str, bytes]) -> Steps[list[EncodedEvent]]:
+    """Returns the events to append for these values and pieces.
+
+    The store ignores an event that it has already, but the event still counts toward the size limit of an
+    append. So a large append first asks which events the store has, and leaves those out.
+    """
+    stored_ids: set[str] = set()
+    if sum(map(len, payloads.values())) > _LARGE_APPEND_BYTES:
+        raw: RawSession | None = yield _operations.get(*key, ids=payloads)
+        if raw is not None:
+            stored_ids = {event.id for event in raw.events}
+    return [_layout.payload_event(id, payload) for id, payload in payloads.items() if id not in stored_ids]
+
+
+def _read_into(payloads: Payloads, session: RawSession, ids: list[str]) -> Steps[bool]:
+    """Reads more events of a session. Returns false if it has been replaced or deleted since it was read."""
+    more: RawSession | None = yield _operations.get(session.app, session.user, session.id, ids=ids)
+    if more is None or not _layout.is_same_incarnation(more, session):
         return False
-    contents.add(more)
+    payloads.add(more.events)
     return True
 
 
-def _refuse_if_removed(place: Place, checkpoint_id: str, found: _wire.RawSession) -> None:
-    """`found` is the result of `read_of_checkpoint`. To go on would silently empty the delta channels."""
-    if not found[6] and checkpoint_id <= state_of(found).get(GREATEST_REMOVED, ""):
+def _refuse_if_removed(namespace: Namespace, checkpoint_id: str, found: RawSession) -> None:
+    """Raises if a checkpoint has been removed. Going on without it would silently empty the delta channels.
+
+    `found` is the result of `get_events_of` for that checkpoint.
+    """
+    if not found.events and checkpoint_id <= state_of(found).get(GREATEST_REMOVED, ""):
         raise ConflictError(
-            f"prune or delete_for_runs has removed checkpoint {checkpoint_id} of thread {place.thread_id!r}, "
-            "which is needed to rebuild its delta channels; start again from the latest checkpoint"
+            f"prune or delete_for_runs has removed checkpoint {checkpoint_id} of thread "
+            f"{namespace.thread_id!r}, which is needed to rebuild its delta channels; "
+            "start again from the latest checkpoint"
         )
 
 
+def _get_checkpoint(key: Key, checkpoint_id: str | None) -> Steps[RawSession | None]:
+    """Reads a session with only this checkpoint's event, or only its last event. `None` if there is none."""
+    raw: RawSession | None
+    if checkpoint_id is not None:
+        raw = yield get_events_of(key, checkpoint_id, last=1)
+    else:
+        raw = yield _operations.get(*key, last=1)
+    return raw if raw is not None and raw.events else None
+
+
 class Checkpoints:
+    """The checkpoints of one app, and the serializer for their values."""
+
     def __init__(self, app: str, serde: SerializerProtocol) -> None:
-        self.app, self.serde = app, serde
+        self.app = app
+        self.serde = serde
 
-    def _place(self, config: RunnableConfig) -> Place:
+    def _namespace(self, config: RunnableConfig) -> Namespace:
         configurable = config["configurable"]
-        return Place(self.app, str(configurable["thread_id"]), as_text(configurable.get("checkpoint_ns", "")))
+        return Namespace(
+            self.app, str(configurable["thread_id"]), as_text(configurable.get("checkpoint_ns", ""))
+        )
 
-    def load(self, typed: Sequence[Any]) -> Any:
-        return self.serde.loads_typed((typed[0], typed[1]))
+    def load(self, serialized: Serialized) -> Any:
+        # MessagePack reads the pair back as a list, and the serializer takes a tuple.
+        format, data = serialized
+        return self.serde.loads_typed((format, data))
 
     def put(
         self,
@@ -109,97 +182,110 @@ class Checkpoints:
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> Steps[RunnableConfig]:
-        """Stores every value, except those that a step of a graph shares with its stored parent."""
-        place, id, parent_id = self._place(config), as_text(checkpoint["id"]), checkpoint_id_in(config)
-        key, rest = place.checkpoints_key, dict(checkpoint)
-        values, versions = dict(checkpoint["channel_values"]), checkpoint["channel_versions"]
-        del rest["channel_values"]
-        prefixes = {channel: _layout.version_prefix(channel, versions.get(channel)) for channel in values}
-        unchanged = {
-            c for c in values if c in versions and c not in new_versions and not _is_small(values[c])
-        }
-        needs_parent = any(c in versions and c not in values for c in _metadata.delta_channels(metadata))
-        typed_rest = self.serde.dumps_typed(rest)
-        typed_metadata = _metadata.dump(self.serde, get_checkpoint_metadata(config, metadata))
+        """Stores a checkpoint, and those of its values that it does not share with its stored parent."""
+        namespace = self._namespace(config)
+        key = namespace.checkpoints_key
+        id, parent_id = as_text(checkpoint["id"]), checkpoint_id_in(config)
+        needs_parent = any(
+            channel in checkpoint["channel_versions"] and channel not in checkpoint["channel_values"]
+            for channel in _metadata.delta_channels(metadata)
+        )
+        without_values = dict(checkpoint)
+        del without_values["channel_values"]
+        serialized_checkpoint = self.serde.dumps_typed(without_values)
+        serialized_metadata = _metadata.dump(self.serde, get_checkpoint_metadata(config, metadata))
+        values = _ChannelValues(self.serde, checkpoint, new_versions)
 
-        def encode(channel: str) -> EncodedValue:
-            return _layout.encode_value(prefixes[channel], channel, self.serde.dumps_typed(values[channel]))
-
-        encoded = {channel: encode(channel) for channel in values if channel not in unchanged}
+        # Each turn reads the session, with the parent's event if there is one, and then appends on the
+        # condition that the session has not changed.
         while True:
-            raw = yield read_of_checkpoint(key, parent_id, last=1) if parent_id else _wire.get(key, last=0)
+            read = get_events_of(key, parent_id, last=1) if parent_id else _operations.get(*key, last=0)
+            raw: RawSession | None = yield read
             if raw is None:
-                yield _wire.append(key, [], create_if_missing=True)
+                yield _operations.append_encoded(*key, [], create_if_missing=True)
                 continue
             if parent_id and needs_parent:
-                _refuse_if_removed(place, parent_id, raw)
+                _refuse_if_removed(namespace, parent_id, raw)
             state = state_of(raw)
-            # A checkpoint that is copied, edited or put again may have other values under the same versions.
-            is_step = raw[6] and new_versions and id > state.get(LATEST, "")
-            of_parent = stored_in(raw[6][0]).value_ids_by_prefix() if is_step else {}
-            for channel in unchanged:
-                if channel not in encoded and prefixes[channel] not in of_parent:
-                    encoded[channel] = encode(channel)
-            value_ids = [encoded[c].id if c in encoded else of_parent[prefixes[c]] for c in values]
-            missing = (value for c, value in encoded.items() if value.id != of_parent.get(prefixes[c]))
-            payloads = {name: data for value in missing for name, data in value.payloads.items()}
-            events = yield from _content_events(key, payloads)
-            stored = Stored(id, parent_id, typed_rest, typed_metadata, value_ids)
-            events.append(_layout.checkpoint_event(place, stored, state))
+            # Only a new step of a graph shares its parent's values. A checkpoint that is copied, edited or
+            # put again may have other values under the same versions.
+            is_new_step = raw.events and new_versions and id > state.get(LATEST, "")
+            shareable = decode_checkpoint(raw.events[0]).value_ids_by_prefix() if is_new_step else {}
+            to_store = values.to_store(shareable)
+            events = yield from _payload_events(key, to_store.new_payloads)
+            stored = StoredCheckpoint(id, parent_id, serialized_checkpoint, serialized_metadata, to_store.ids)
+            events.append(_layout.checkpoint_event(namespace, stored, state))
             try:
-                yield _wire.append(key, events, expected=raw[3])
-            except (ConflictError, NotFoundError):
+                yield _operations.append_encoded(*key, events, if_version=raw.version)
+            except ConflictError, NotFoundError:
                 continue
-            return _config(config["configurable"]["thread_id"], place.namespace, checkpoint["id"])
+            return _config(config["configurable"]["thread_id"], namespace.name, checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> Steps[None]:
-        path, task, dump = as_text(task_path), as_text(task_id), self.serde.dumps_typed
-        numbered = [
-            Write(path, task, WRITES_IDX_MAP.get(channel, index), as_text(channel), dump(value))
-            for index, (channel, value) in enumerate(writes)
-        ]
+        task_path, task_id = as_text(task_path), as_text(task_id)
+        numbered = []
+        for index, (channel, value) in enumerate(writes):
+            number = WRITES_IDX_MAP.get(channel, index)
+            numbered.append(
+                Write(task_path, task_id, number, as_text(channel), self.serde.dumps_typed(value))
+            )
         event = _layout.writes_event(as_text(get_checkpoint_id(config)), numbered)
-        yield _wire.append(self._place(config).writes_key, [event], create_if_missing=True)
+        yield _operations.append_encoded(*self._namespace(config).writes_key, [event], create_if_missing=True)
 
     def get_tuple(self, config: RunnableConfig) -> Steps[CheckpointTuple | None]:
-        place, wanted = self._place(config), checkpoint_id_in(config)
-        key = place.checkpoints_key
+        """Reads the checkpoint that `config` names, or the latest one.
+
+        That takes several requests. If checkpoints are removed between them, it starts again.
+        """
+        namespace, wanted_id = self._namespace(config), checkpoint_id_in(config)
+        key = namespace.checkpoints_key
         while True:
-            raw = yield read_of_checkpoint(key, wanted, last=1) if wanted else _wire.get(key, last=1)
-            if raw is None or not raw[6]:
+            raw = yield from _get_checkpoint(key, wanted_id)
+            if raw is None:
                 return None
-            stored = stored_in(raw[6][0])
-            if not wanted and stored.id != (latest := state_of(raw)[LATEST]):
-                raw = yield read_of_checkpoint(key, latest, last=1)
-                if raw is None or not raw[6]:
+            stored = decode_checkpoint(raw.events[0])
+            # The last event is not the latest checkpoint if an older checkpoint was put after it.
+            if not wanted_id and stored.id != (latest_id := state_of(raw)[LATEST]):
+                raw = yield from _get_checkpoint(key, latest_id)
+                if raw is None:
                     continue
-                stored = stored_in(raw[6][0])
-            # Upkeep removes a checkpoint before its writes, so the next read shows whether these are whole.
-            payloads = yield read_of_checkpoint(place.writes_key, stored.id).for_payloads()
-            contents = Contents()
-            if not (yield from _read_into(contents, raw, stored.value_ids)):
+                stored = decode_checkpoint(raw.events[0])
+            # A checkpoint is removed before its writes are. So if the read after this one finds the
+            # session of checkpoints unreplaced, this read has found all the writes.
+            packed_batches: list[bytes] = yield get_events_of(namespace.writes_key, stored.id).only_payloads()
+            payloads = Payloads()
+            if not (yield from _read_into(payloads, raw, stored.value_ids)):
                 continue
-            values = contents.values_of(stored)
+            values = payloads.values_of(stored)
             piece_ids = [id for value in values for id in value.piece_ids]
-            if piece_ids and not (yield from _read_into(contents, raw, piece_ids)):
+            if piece_ids and not (yield from _read_into(payloads, raw, piece_ids)):
                 continue
-            batches = (Batch(*_layout.unpack(payload)) for payload in payloads)
-            found = self.to_tuple(place, stored, values, contents, batches)
-            return found._replace(config=config) if wanted else found
+            batches = map(_layout.decode_batch, packed_batches)
+            found = self.to_tuple(namespace, stored, values, payloads, batches)
+            return found._replace(config=config) if wanted_id else found
 
     def to_tuple(
-        self, place: Place, stored: Stored, values: list[Value], contents: Contents, batches: Iterable[Batch]
+        self,
+        namespace: Namespace,
+        stored: StoredCheckpoint,
+        values: list[StoredValue],
+        payloads: Payloads,
+        batches: Iterable[WriteBatch],
     ) -> CheckpointTuple:
         checkpoint = self.load(stored.checkpoint)
-        checkpoint["channel_values"] = {value.channel: self.load(value.typed(contents)) for value in values}
+        checkpoint["channel_values"] = {
+            value.channel: self.load(value.serialized(payloads)) for value in values
+        }
+        parent_id = stored.parent_id
+        parent_config = _config(namespace.thread_id, namespace.name, parent_id) if parent_id else None
         return CheckpointTuple(
-            _config(place.thread_id, place.namespace, stored.id),
-            checkpoint,
-            _metadata.load(self.serde, stored.metadata),
-            _config(place.thread_id, place.namespace, stored.parent_id) if stored.parent_id else None,
-            [
+            config=_config(namespace.thread_id, namespace.name, stored.id),
+            checkpoint=checkpoint,
+            metadata=_metadata.load(self.serde, stored.metadata),
+            parent_config=parent_config,
+            pending_writes=[
                 (write.task_id, write.channel, self.load(write.value))
                 for write in _layout.pending_writes(batches)
             ],
@@ -208,7 +294,7 @@ class Checkpoints:
     def delta_history(
         self, config: RunnableConfig, channels: Sequence[str]
     ) -> Steps[dict[str, DeltaChannelHistory]]:
-        """For each channel, its value at the nearest ancestor that has one, and the writes since."""
+        """Returns each channel's value at the nearest ancestor that has one, and the writes since then."""
         histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
         target = current = yield from self.get_tuple(config)
         remaining, seen = set(channels), set()
@@ -219,17 +305,19 @@ class Checkpoints:
             if (current := (yield from self.get_tuple(current.parent_config))) is None:
                 break
             for write in reversed(current.pending_writes or []):
-                if write[1] in remaining:
-                    histories[write[1]]["writes"].append(write)
+                _task_id, channel, _value = write
+                if channel in remaining:
+                    histories[channel]["writes"].append(write)
             for channel in remaining & current.checkpoint["channel_values"].keys():
                 histories[channel]["seed"] = current.checkpoint["channel_values"][channel]
                 remaining.remove(channel)
         for history in histories.values():
             history["writes"].reverse()
 
-        # Upkeep removes none of the ancestors that a checkpoint needs unless it removes the checkpoint too.
+        # A checkpoint was missing. The ancestors that a checkpoint needs are removed only together with it,
+        # so it is enough to check whether the checkpoint that was asked for has been removed.
         if channels and current is None and (id := checkpoint_id_in(target.config if target else config)):
-            place = self._place(config)
-            if found := (yield read_of_checkpoint(place.checkpoints_key, id, last=1)):
-                _refuse_if_removed(place, id, found)
+            namespace = self._namespace(config)
+            if found := (yield get_events_of(namespace.checkpoints_key, id, last=1)):
+                _refuse_if_removed(namespace, id, found)
         return histories

@@ -1,14 +1,14 @@
-"""How checkpoints lie in the store.
+"""How checkpoints are stored as sessions and events.
 
-A thread is a user. Each of its namespaces has two sessions:
+A LangGraph thread is stored as a user. Each of the thread's namespaces has two sessions:
 
-- `c:NAMESPACE` has an event for each checkpoint, after one for each channel value that changed
-  with it. Its state has the keys that are listed below.
-- `w:NAMESPACE` has an event for each task's pending writes. They are apart so that storing them
-  never makes the other session's version stale.
+- `c:NAMESPACE` has an event for each checkpoint. Before it comes an event for each channel value
+  that the checkpoint changed. The session's state has the keys that are listed below.
+- `w:NAMESPACE` has an event for each task's pending writes. They have a session of their own, so
+  that storing them does not change the version of the checkpoints' session.
 
 An event that belongs to a checkpoint has the checkpoint's id as its invocation id, and the time in
-that id as its timestamp, so that reading it passes over all that is older.
+that id as its timestamp, so that a read of it can skip all older events.
 
 A value's id is a hash of its channel and version, and then a hash of its bytes. The ids that 0.1.0
 wrote have only the first part, and may name an event that was never stored.
@@ -19,10 +19,7 @@ event once, so a list that grows at its end costs only what was added.
 A thread id, namespace or checkpoint id that is too long for the store is shortened with a hash.
 """
 
-from __future__ import annotations
-
 import hashlib
-import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -30,113 +27,140 @@ from typing import Any, NamedTuple
 import ormsgpack
 from langgraph.checkpoint.base import writes_sort_key
 
-from .. import _native, _wire
-from .._ids import fitted
+from .. import _decoding, _operations
+from .._encoding import EncodedEvent, to_json
+from .._ids import Key, fit_id
+from .._native import RawEvent, RawSession, Request
+from .._versions import incarnation_of
 
-Typed = tuple[str, bytes]
-"""What LangGraph's serializer makes of a value."""
+type Serialized = tuple[str, bytes]
+"""What LangGraph's serializer makes of a value: the name of a format, and the bytes."""
 
-CHECKPOINTS, WRITES = "c:", "w:"
+CHECKPOINTS_PREFIX = "c:"
+WRITES_PREFIX = "w:"
 
 LATEST = "latest"
 """The state key for the greatest checkpoint id."""
 GREATEST_REMOVED = "greatest_removed"
-"""The state key for the greatest id of a checkpoint that upkeep has removed."""
+"""The state key for the greatest id of a checkpoint that `_removal` has removed."""
 WRITES_TO_REMOVE = "writes_to_remove"
 """The state key for the ids of removed checkpoints, until their writes have been removed too."""
 _THREAD_ID, _NAMESPACE = "thread_id", "namespace"
-"""The state keys for a `Place` in full, if the session's key has it shortened."""
+"""The state keys for the full names of a `Namespace`, if the session's key has them shortened."""
 
-_VERSION_PREFIX_LENGTH = 33
-_VALUE, _PIECE = "v", "p"
+_VALUE_PREFIX = "v"
+_PIECE_PREFIX = "p"
+_HASH_LENGTH = 32
+"""How many hexadecimal digits each hash in an event's id has."""
+_VERSION_PREFIX_LENGTH = len(_VALUE_PREFIX) + _HASH_LENGTH
 _PIECE_BYTES = 32 << 10
 _HEAD_BYTES = 16
-"""A list's length comes first, so a value's first bytes stay out of its pieces."""
-_UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6")
+"""A value's first bytes are kept out of its pieces. A serialized list starts with its length, which would
+otherwise change the first piece whenever the list grows."""
+
+# A version 6 UUID starts with a count of ticks of 100 ns since the year 1582. The pattern matches all of
+# the count but its lowest 12 bits.
+_UUID6_TIME = re.compile(r"(?P<high>[0-9a-f]{8})-(?P<middle>[0-9a-f]{4})-6")
+_UUID6_UNMATCHED_BITS = 12
+_UUID6_TICKS_PER_SECOND = 10**7
+_UUID6_SECONDS_BEFORE_1970 = 12_219_292_800
 
 
 def stored_id(id: str) -> str:
-    """The id that the store knows."""
-    id.encode()  # Raises for half a surrogate pair, which LangGraph's SQLite saver refuses too.
-    return fitted(id)
+    """Returns the form in which the store knows this id."""
+    id.encode()  # Raises for half of a surrogate pair, which LangGraph's SQLite saver refuses too.
+    return fit_id(id)
 
 
-class Place(NamedTuple):
+class Namespace(NamedTuple):
     """One namespace of one thread."""
 
     app: str
     thread_id: str
-    namespace: str
+    name: str
+    """LangGraph's `checkpoint_ns`. It is empty for the root graph."""
 
     @classmethod
-    def of_session(cls, raw: _wire.RawSession) -> Place:
-        """The place of a checkpoints session."""
-        (app, user, id), state = raw[:3], state_of(raw)
-        return cls(app, state.get(_THREAD_ID, user), state.get(_NAMESPACE, id.removeprefix(CHECKPOINTS)))
+    def of_session(cls, raw: RawSession) -> Namespace:
+        """Returns the namespace whose checkpoints this session holds."""
+        state = state_of(raw)
+        thread_id = state.get(_THREAD_ID, raw.user)
+        name = state.get(_NAMESPACE, raw.id.removeprefix(CHECKPOINTS_PREFIX))
+        return cls(raw.app, thread_id, name)
 
     @property
-    def checkpoints_key(self) -> _wire.Key:
-        return self.app, stored_id(self.thread_id), stored_id(CHECKPOINTS + self.namespace)
+    def checkpoints_key(self) -> Key:
+        return Key(self.app, stored_id(self.thread_id), stored_id(CHECKPOINTS_PREFIX + self.name))
 
     @property
-    def writes_key(self) -> _wire.Key:
-        return self.app, stored_id(self.thread_id), stored_id(WRITES + self.namespace)
+    def writes_key(self) -> Key:
+        return Key(self.app, stored_id(self.thread_id), stored_id(WRITES_PREFIX + self.name))
 
-    def named_in(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        """The state, with what `of_session` needs to give this place."""
-        others = {name: value for name, value in state.items() if name not in (_THREAD_ID, _NAMESPACE)}
-        if self.checkpoints_key == (self.app, self.thread_id, CHECKPOINTS + self.namespace):
+    def with_full_names(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the state, changed so that `of_session` gives this namespace even if it is shortened."""
+        others = {key: value for key, value in state.items() if key not in (_THREAD_ID, _NAMESPACE)}
+        if self.checkpoints_key == (self.app, self.thread_id, CHECKPOINTS_PREFIX + self.name):
             return others
-        return others | {_THREAD_ID: self.thread_id, _NAMESPACE: self.namespace}
+        return others | {_THREAD_ID: self.thread_id, _NAMESPACE: self.name}
 
 
-def state_of(raw: _wire.RawSession) -> dict[str, Any]:
-    state: dict[str, Any] = json.loads(raw[5])
-    return state
+def key_of(raw: RawSession) -> Key:
+    return Key(raw.app, raw.user, raw.id)
 
 
-def revision_of(raw: _wire.RawSession) -> int:
-    """The position of the session's last event."""
-    return int(raw[3].partition(".")[2])
+def state_of(raw: RawSession) -> dict[str, Any]:
+    return _decoding.state(raw.state_json)
 
 
-class Stored(NamedTuple):
+def is_same_incarnation(one: RawSession, other: RawSession) -> bool:
+    """Returns false if the session was replaced, or deleted and created again, between two reads."""
+    return incarnation_of(one.version) == incarnation_of(other.version)
+
+
+# Each of the next four classes is stored as a MessagePack array of its fields, so their order is fixed.
+
+
+class StoredCheckpoint(NamedTuple):
     """A checkpoint without its channels' values."""
 
     id: str
     parent_id: str | None
-    checkpoint: Typed
-    metadata: Typed
+    checkpoint: Serialized
+    metadata: Serialized
     value_ids: list[str]
-    """The events that hold its values."""
+    """The ids of the events that hold its values."""
 
     def value_ids_by_prefix(self) -> dict[str, str]:
-        """By `version_prefix`. Ids that 0.1.0 wrote are left out, since their events may not exist."""
+        """Maps each `version_prefix` to its id. It omits ids from 0.1.0, whose events may not exist."""
         return {id[:_VERSION_PREFIX_LENGTH]: id for id in self.value_ids if len(id) > _VERSION_PREFIX_LENGTH}
 
 
-class Value(NamedTuple):
-    """What a channel held: its bytes are the head, the pieces and the tail."""
+class StoredValue(NamedTuple):
+    """A channel's serialized value. Its bytes are the head, then the pieces, and then the tail."""
 
     channel: str
-    type: str
+    format: str
     head: bytes
     piece_ids: list[str]
     tail: bytes
 
-    def typed(self, pieces: Mapping[str, Any]) -> Typed:
-        return self.type, b"".join([self.head, *map(pieces.__getitem__, self.piece_ids), self.tail])
+    def serialized(self, payloads: Payloads) -> Serialized:
+        pieces = [payloads[id] for id in self.piece_ids]
+        return self.format, b"".join([self.head, *pieces, self.tail])
 
 
 class Write(NamedTuple):
+    """One pending write of a task."""
+
     task_path: str
     task_id: str
     number: int
+    """Its index among the task's writes. For a special channel, such as interrupts, it is negative."""
     channel: str
-    value: Typed
+    value: Serialized
 
 
-class Batch(NamedTuple):
+class WriteBatch(NamedTuple):
     """What one call of `put_writes` stored."""
 
     checkpoint_id: str
@@ -147,106 +171,127 @@ class Batch(NamedTuple):
 
 
 class EncodedValue(NamedTuple):
+    """A value that is ready to be appended."""
+
     id: str
     payloads: dict[str, bytes]
-    """The value's pieces and then the value, by event id."""
+    """The value's pieces and then the value itself, by event id."""
 
 
 def version_prefix(channel: str, version: object) -> str:
-    """The start of the id of any value that the channel has at this version."""
+    """Returns the start of the id of any value that the channel has at this version."""
     name = f"{channel}\0{version}".encode()
-    return _VALUE + hashlib.blake2b(name, digest_size=16).hexdigest()
+    return _VALUE_PREFIX + hashlib.blake2b(name, digest_size=_HASH_LENGTH // 2).hexdigest()
 
 
-def is_checkpoint(event: _wire.RawEvent) -> bool:
-    return not event[1].startswith((_VALUE, _PIECE))
+def is_checkpoint(event: RawEvent) -> bool:
+    return not event.id.startswith((_VALUE_PREFIX, _PIECE_PREFIX))
 
 
-def content_event(id: str, payload: bytes) -> _wire.EventParts:
-    # With a fixed timestamp, storing it again is a retry.
-    return b'{"id":"%b","timestamp":0}' % id.encode(), None, payload
+def payload_event(id: str, payload: bytes) -> EncodedEvent:
+    """Returns the event for a value or a piece."""
+    # The timestamp is fixed, so that appending the event again counts as a retry and stores nothing.
+    return EncodedEvent(b'{"id":"%b","timestamp":0}' % id.encode(), None, payload)
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:_HASH_LENGTH]
 
 
-def encode_value(prefix: str, channel: str, value: Typed) -> EncodedValue:
-    (type, data), payloads, piece_ids, end = value, {}, [], _HEAD_BYTES
-    for end in range(_HEAD_BYTES + _PIECE_BYTES, len(data) + 1, _PIECE_BYTES):
-        piece = bytes(data[end - _PIECE_BYTES : end])
-        piece_ids.append(_PIECE + _digest(piece))
-        payloads[piece_ids[-1]] = piece
-    payload = ormsgpack.packb((channel, type, data[:_HEAD_BYTES], piece_ids, data[end:]))
-    id = prefix + _digest(payload)
-    return EncodedValue(id, payloads | {id: payload})
+def encode_value(prefix: str, channel: str, value: Serialized) -> EncodedValue:
+    """Cuts a value into a head, as many whole pieces as fit, and a tail. `prefix` is its `version_prefix`."""
+    format, data = value
+    payloads, piece_ids = {}, []
+    start = _HEAD_BYTES
+    while start + _PIECE_BYTES <= len(data):
+        piece = bytes(data[start : start + _PIECE_BYTES])
+        piece_id = _PIECE_PREFIX + _hash(piece)
+        piece_ids.append(piece_id)
+        payloads[piece_id] = piece
+        start += _PIECE_BYTES
+    stored = StoredValue(channel, format, data[:_HEAD_BYTES], piece_ids, data[start:])
+    payload = ormsgpack.packb(tuple(stored))
+    id = prefix + _hash(payload)
+    payloads[id] = payload
+    return EncodedValue(id, payloads)
 
 
-def time_of(checkpoint_id: str) -> int:
-    """The seconds since the epoch in one of LangGraph's ids, and 0 for any other."""
-    match = _UUID6.match(checkpoint_id)
-    return int(match[1] + match[2], 16) * 4096 // 10**7 - 12_219_292_800 if match else 0
+def _time_of(checkpoint_id: str) -> int:
+    """Returns the seconds since 1970 in an id that LangGraph made, and 0 for any other id."""
+    match = _UUID6_TIME.match(checkpoint_id)
+    if match is None:
+        return 0
+    ticks = int(match["high"] + match["middle"], 16) << _UUID6_UNMATCHED_BITS
+    return ticks // _UUID6_TICKS_PER_SECOND - _UUID6_SECONDS_BEFORE_1970
 
 
-def _of_checkpoint(checkpoint_id: str, content: object, delta: str | None = None) -> _wire.EventParts:
-    fields = b'{"invocation_id":%b,"timestamp":%d}' % (
-        _wire.dumps(stored_id(checkpoint_id)).encode(),
-        time_of(checkpoint_id),
+def _event_of_checkpoint(
+    checkpoint_id: str, content: StoredCheckpoint | WriteBatch, state_delta_json: str | None = None
+) -> EncodedEvent:
+    invocation_id = to_json(stored_id(checkpoint_id)).encode()
+    json = b'{"invocation_id":%b,"timestamp":%d}' % (invocation_id, _time_of(checkpoint_id))
+    return EncodedEvent(json, state_delta_json, ormsgpack.packb(tuple(content)))
+
+
+def get_events_of(key: Key, checkpoint_id: str, last: int | None = None) -> Request[RawSession | None]:
+    """Returns the request that reads the events of one checkpoint from either session of a namespace."""
+    return _operations.get(
+        *key, last=last, invocation_id=stored_id(checkpoint_id), since=_time_of(checkpoint_id)
     )
-    return fields, delta, ormsgpack.packb(content)
 
 
-def read_of_checkpoint(key: _wire.Key, checkpoint_id: str, last: int | None = None) -> _native.Request:
-    return _wire.get(key, last=last, invocation_id=stored_id(checkpoint_id), since=time_of(checkpoint_id))
-
-
-def checkpoint_event(place: Place, stored: Stored, state: Mapping[str, Any]) -> _wire.EventParts:
-    """The event for a checkpoint, to append to a session that has this state."""
-    delta = {} if LATEST in state else place.named_in({})
+def checkpoint_event(
+    namespace: Namespace, stored: StoredCheckpoint, state: Mapping[str, Any]
+) -> EncodedEvent:
+    """Returns the event for a checkpoint, to append to a session that has this state."""
+    is_first_checkpoint = LATEST not in state
+    delta = namespace.with_full_names({}) if is_first_checkpoint else {}
     if stored.id >= state.get(LATEST, ""):
         delta[LATEST] = stored.id
-    return _of_checkpoint(stored.id, tuple(stored), _wire.dumps(delta) if delta else None)
+    return _event_of_checkpoint(stored.id, stored, to_json(delta) if delta else None)
 
 
-def writes_event(checkpoint_id: str, writes: list[Write]) -> _wire.EventParts:
+def writes_event(checkpoint_id: str, writes: list[Write]) -> EncodedEvent:
     # LangGraph's SQLite and PostgreSQL savers replace writes only if all in the call are special.
     replaces_special = all(write.number < 0 for write in writes)
-    batch = Batch(checkpoint_id, [tuple(write) for write in writes], replaces_special)
-    return _of_checkpoint(checkpoint_id, tuple(batch))
+    batch = WriteBatch(checkpoint_id, [tuple(write) for write in writes], replaces_special)
+    return _event_of_checkpoint(checkpoint_id, batch)
 
 
-def parts_of(events: Iterable[_wire.RawEvent]) -> list[_wire.EventParts]:
-    """Events that were read, in the form for storing them again."""
-    return [(event[2], None, event[3]) for event in events]
-
-
-def unpack(payload: bytes | None) -> Any:
+def _unpack(payload: bytes | None) -> Any:
     return ormsgpack.unpackb(payload or b"")
 
 
-def stored_in(event: _wire.RawEvent) -> Stored:
-    return Stored(*unpack(event[3]))
+def decode_checkpoint(event: RawEvent) -> StoredCheckpoint:
+    return StoredCheckpoint(*_unpack(event.payload))
 
 
-def batch_in(event: _wire.RawEvent) -> Batch:
-    return Batch(*unpack(event[3]))
+def decode_batch(payload: bytes | None) -> WriteBatch:
+    return WriteBatch(*_unpack(payload))
 
 
-def pending_writes(batches: Iterable[Batch]) -> list[Write]:
-    """Of a task's repeated writes the first counts, unless a later batch replaces it."""
+def pending_writes(batches: Iterable[WriteBatch]) -> list[Write]:
+    """Returns the writes that count, in LangGraph's order.
+
+    If a task has stored a write more than once, the first counts, unless a later batch replaces it.
+    """
     kept: dict[tuple[str, int], Write] = {}
     for batch in batches:
-        for write in (Write(*fields) for fields in batch.writes):
-            if (write.number < 0 and batch.replaces_special) or (write.task_id, write.number) not in kept:
+        for fields in batch.writes:
+            write = Write(*fields)
+            replaces = write.number < 0 and batch.replaces_special
+            if replaces or (write.task_id, write.number) not in kept:
                 kept[write.task_id, write.number] = write
-    return sorted(kept.values(), key=lambda write: writes_sort_key(*write[:3]))
+    return sorted(
+        kept.values(), key=lambda write: writes_sort_key(write.task_path, write.task_id, write.number)
+    )
 
 
-class Contents(dict[str, Any]):
-    """The payloads of values and pieces, by id."""
+class Payloads(dict[str, Any]):
+    """The payloads of the values and pieces that have been read, by event id."""
 
-    def add(self, raw: _wire.RawSession) -> None:
-        self.update((event[1], event[3]) for event in raw[6])
+    def add(self, events: Iterable[RawEvent]) -> None:
+        self.update((event.id, event.payload) for event in events)
 
-    def values_of(self, stored: Stored) -> list[Value]:
-        return [Value(*unpack(self[id])) for id in stored.value_ids if id in self]
+    def values_of(self, stored: StoredCheckpoint) -> list[StoredValue]:
+        return [StoredValue(*_unpack(self[id])) for id in stored.value_ids if id in self]

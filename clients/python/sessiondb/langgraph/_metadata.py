@@ -1,7 +1,5 @@
 """Stores and filters a checkpoint's metadata, which LangGraph's SQLite saver treats as JSON."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -9,13 +7,13 @@ from typing import Any
 from langgraph.checkpoint.base import CheckpointMetadata
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from ._layout import Typed
+from ._layout import Serialized
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-def dump(serde: SerializerProtocol, metadata: CheckpointMetadata) -> Typed:
-    """JSON text also goes through the serializer, which may encrypt it."""
+def dump(serde: SerializerProtocol, metadata: CheckpointMetadata) -> Serialized:
+    """Serializes the metadata as JSON. The text still goes through the serializer, which may encrypt it."""
     try:
         text = _to_json(metadata)
     except TypeError:
@@ -24,14 +22,15 @@ def dump(serde: SerializerProtocol, metadata: CheckpointMetadata) -> Typed:
     return serde.dumps_typed(text.encode(errors="ignore").decode())
 
 
-def load(serde: SerializerProtocol, typed: Typed) -> CheckpointMetadata:
-    loaded = serde.loads_typed((typed[0], typed[1]))
+def load(serde: SerializerProtocol, serialized: Serialized) -> CheckpointMetadata:
+    format, data = serialized
+    loaded = serde.loads_typed((format, data))
     metadata: CheckpointMetadata = json.loads(loaded) if isinstance(loaded, str) else loaded
     return metadata
 
 
 def delta_channels(metadata: CheckpointMetadata) -> set[str]:
-    """The graph's `DeltaChannel`s, less those of which this checkpoint has a snapshot."""
+    """Returns the graph's `DeltaChannel`s, except those whose whole value this checkpoint holds."""
     return set(metadata.get("counters_since_delta_snapshot") or ())
 
 
@@ -40,7 +39,7 @@ def matches(metadata: CheckpointMetadata, filter: Mapping[str, Any]) -> bool:
 
 
 def _look_up(metadata: Mapping[str, Any], path: str) -> object:
-    """`a.b` is the key `b` inside `a`. If there is none, it is the key `a.b`."""
+    """The path `a.b` means the key `b` inside `a`. If there is no such key, it means the key `a.b`."""
     found = metadata
     for name in path.split("."):
         if not isinstance(found, Mapping) or name not in found:

@@ -1,10 +1,8 @@
-"""LangGraph's interface, blocking and async."""
-
-from __future__ import annotations
+"""The methods of LangGraph's `BaseCheckpointSaver`. Each runs steps that other modules define."""
 
 import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -17,8 +15,9 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from .._connection import Connection, Location
-from . import _threads, _upkeep
+from .._connection import Connection
+from .._location import Location
+from . import _removal, _threads
 from ._checkpoints import Checkpoints
 
 
@@ -36,18 +35,19 @@ class Saver(BaseCheckpointSaver[str]):
     ) -> None:
         """Opens a directory or a server's URL, as `sessiondb.Store` does."""
         super().__init__(serde=serde)
-        self._app, self._connection = app, Connection(location, token=token, ca_file=ca_file)
+        self._app = app
+        self._connection = Connection(location, token=token, ca_file=ca_file)
 
     @property
-    def _steps(self) -> Checkpoints:
-        # LangGraph copies a saver and replaces its serializer.
+    def _checkpoints(self) -> Checkpoints:
+        # This is made anew for each call, because LangGraph copies a saver and replaces its serializer.
         return Checkpoints(self._app, self.serde)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._connection.run(self._steps.get_tuple(config))
+        return self._connection.run(self._checkpoints.get_tuple(config))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await self._connection.arun(self._steps.get_tuple(config))
+        return await self._connection.arun(self._checkpoints.get_tuple(config))
 
     def put(
         self,
@@ -56,7 +56,7 @@ class Saver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return self._connection.run(self._steps.put(config, checkpoint, metadata, new_versions))
+        return self._connection.run(self._checkpoints.put(config, checkpoint, metadata, new_versions))
 
     async def aput(
         self,
@@ -65,41 +65,43 @@ class Saver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await self._connection.arun(self._steps.put(config, checkpoint, metadata, new_versions))
+        return await self._connection.arun(self._checkpoints.put(config, checkpoint, metadata, new_versions))
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        return self._connection.run(self._steps.put_writes(config, writes, task_id, task_path))
+        return self._connection.run(self._checkpoints.put_writes(config, writes, task_id, task_path))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        return await self._connection.arun(self._steps.put_writes(config, writes, task_id, task_path))
+        return await self._connection.arun(self._checkpoints.put_writes(config, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: str) -> None:
-        return self._connection.run(_upkeep.delete_thread(self._steps, thread_id))
+        return self._connection.run(_removal.delete_thread(self._checkpoints, thread_id))
 
     async def adelete_thread(self, thread_id: str) -> None:
-        return await self._connection.arun(_upkeep.delete_thread(self._steps, thread_id))
+        return await self._connection.arun(_removal.delete_thread(self._checkpoints, thread_id))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        return self._connection.run(_upkeep.delete_for_runs(self._steps, run_ids))
+        return self._connection.run(_removal.delete_for_runs(self._checkpoints, run_ids))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        return await self._connection.arun(_upkeep.delete_for_runs(self._steps, run_ids))
+        return await self._connection.arun(_removal.delete_for_runs(self._checkpoints, run_ids))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        return self._connection.run(_threads.copy(self._steps, source_thread_id, target_thread_id))
+        return self._connection.run(_threads.copy(self._checkpoints, source_thread_id, target_thread_id))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        return await self._connection.arun(_threads.copy(self._steps, source_thread_id, target_thread_id))
+        return await self._connection.arun(
+            _threads.copy(self._checkpoints, source_thread_id, target_thread_id)
+        )
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        return self._connection.run(_upkeep.prune(self._steps, thread_ids, strategy))
+        return self._connection.run(_removal.prune(self._checkpoints, thread_ids, strategy))
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        return await self._connection.arun(_upkeep.prune(self._steps, thread_ids, strategy))
+        return await self._connection.arun(_removal.prune(self._checkpoints, thread_ids, strategy))
 
     def list(
         self,
@@ -109,7 +111,7 @@ class Saver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        yield from self._connection.run(_threads.search(self._steps, config, filter, before, limit))
+        yield from self._connection.run(_threads.search(self._checkpoints, config, filter, before, limit))
 
     async def alist(
         self,
@@ -119,27 +121,30 @@ class Saver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        for found in await self._connection.arun(_threads.search(self._steps, config, filter, before, limit)):
+        for found in await self._connection.arun(
+            _threads.search(self._checkpoints, config, filter, before, limit)
+        ):
             yield found
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return self._connection.run(self._steps.delta_history(config, channels))
+        return self._connection.run(self._checkpoints.delta_history(config, channels))
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return await self._connection.arun(self._steps.delta_history(config, channels))
+        return await self._connection.arun(self._checkpoints.delta_history(config, channels))
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        """The random part keeps two branches from giving one version to different values."""
-        return f"{int(str(current or 0).partition('.')[0]) + 1:032}.{secrets.token_hex(8)}"
+        """Returns a counter and a random part, so that two branches never give two values one version."""
+        number, _, _ = str(current or 0).partition(".")
+        return f"{int(number) + 1:032}.{secrets.token_hex(8)}"
 
     def close(self) -> None:
         self._connection.close()
 
-    def __enter__(self) -> Saver:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
