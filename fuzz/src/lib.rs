@@ -2,7 +2,12 @@
 
 mod tamper;
 
-use sessiondb::{Options, adk::{self, Case, Document}, disk::{MemoryDisk}, transport::{Request}};
+use sessiondb::{
+    Options,
+    adk::{self, Case, Document},
+    disk::MemoryDisk,
+    transport::Request,
+};
 use sessiondb_sim::{Comparison, Dice};
 pub use tamper::{packs, segments, snapshots};
 

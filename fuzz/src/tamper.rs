@@ -7,7 +7,12 @@
 
 use std::ops::Range;
 
-use sessiondb::{Event, Options, Point, Result, Store, adk::{Case, session_json}, disk::{Disk, MemoryDisk}, transport::{Reply}};
+use sessiondb::{
+    Event, Options, Point, Result, Store,
+    adk::{Case, session_json},
+    disk::{Disk, MemoryDisk},
+    transport::Reply,
+};
 
 macro_rules! golden {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../../tests/fixtures/format-1/", $name)))),*] };

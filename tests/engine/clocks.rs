@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sessiondb::{testing::{Driver}, Event, Options, Store, disk::{FaultyDisk}, op, transport::{Stamp}};
+use sessiondb::{Event, Options, Store, disk::FaultyDisk, op, testing::Driver, transport::Stamp};
 use sessiondb_sim::Clock;
 
 use crate::{at, has_text, key, read, say};
@@ -117,7 +117,8 @@ fn time_that_passes_while_the_machine_is_off_counts() {
 /// Appends an event with a new id, by a clock that shows `seconds`.
 fn append_at(store: &Store, seconds: f64, request_id: u128, is_retry: bool) {
     let events = vec![Event::user("")];
-    let append = op::Append { key: key("s"), events, expected: None, create_if_missing: true };
+    let mut append = op::Append::new(key("s"), events);
+    append.create_if_missing = true;
     let first_sent_ago = is_retry.then_some(Duration::from_millis(100));
     let stamp =
         Stamp { request_id: Some(request_id), first_sent_ago, now: Some(at(seconds)), order: None };

@@ -26,7 +26,7 @@ pub fn damage(disk: &FaultyDisk, text: &str) -> String {
     name
 }
 
-fn with_three_events() -> (FaultyDisk, Store, sessiondb::Driver) {
+fn with_three_events() -> (FaultyDisk, Store, sessiondb::testing::Driver) {
     let disk = FaultyDisk::new(1);
     let (store, driver) = Options::new().open_driven(disk.clone()).unwrap();
     ["first", "second", "third"].into_iter().for_each(|text| say(&store, "s", text));
@@ -177,7 +177,7 @@ fn after_a_full_disk_reads_go_on_and_writes_come_back() {
 }
 
 /// A store whose one session lies in a pack that has gone.
-fn without_its_pack(options: Options) -> (Store, sessiondb::Driver) {
+fn without_its_pack(options: Options) -> (Store, sessiondb::testing::Driver) {
     let (disk, store, _) = with_three_events();
     store.compact().wait().unwrap();
     store.close().wait().unwrap();
@@ -201,12 +201,8 @@ fn a_purge_that_fails_leaves_room_for_compaction() {
 fn a_replica_stores_nothing_after_a_write_that_it_could_not_decide() {
     let (store, driver) = without_its_pack(Options::new().replica());
     let append = |id: &str, order: u64| {
-        let append = sessiondb::op::Append {
-            key: key(id),
-            events: vec![sessiondb::Event::user("")],
-            expected: None,
-            create_if_missing: true,
-        };
+        let mut append = sessiondb::op::Append::new(key(id), vec![sessiondb::Event::user("")]);
+        append.create_if_missing = true;
         store.backend().call_blocking(
             append.into(),
             sessiondb::transport::Stamp { order: Some(order), ..Default::default() },

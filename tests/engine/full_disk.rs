@@ -2,7 +2,12 @@
 
 use std::io::ErrorKind;
 
-use sessiondb::{testing::{Driver}, Error, Event, Options, Result, SessionKey, Store, op, disk::{Disk, Fault, FaultyDisk, StepKind}};
+use sessiondb::{
+    Error, Event, Options, Result, SessionKey, Store,
+    disk::{Disk, Fault, FaultyDisk, StepKind},
+    op,
+    testing::Driver,
+};
 
 use crate::{key, open, read, say};
 

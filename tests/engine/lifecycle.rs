@@ -2,7 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use sessiondb::{testing::{Driver}, Event, Options, Point, Session, SessionKey, State, Store, Ttl, disk::{FaultyDisk, MemoryDisk}};
+use sessiondb::{
+    Event, Options, Point, Session, SessionKey, State, Store, Ttl,
+    disk::{FaultyDisk, MemoryDisk},
+    testing::Driver,
+};
 use sessiondb_sim::Clock;
 use sessiondb_workload::conversation;
 

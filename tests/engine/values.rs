@@ -118,7 +118,9 @@ fn many_keys_are_removed_at_once_and_endless_removals_are_refused() {
     let names = Vec::from_iter((0..1000).map(|index| index.to_string()));
     store.create(&key("s")).state(names.iter().map(|name| (name, 1)).collect()).wait().unwrap();
     let remove = |remove| {
-        store.call(sessiondb::op::Patch { key: key("s"), set: State::new(), remove }).wait()
+        let mut patch = sessiondb::op::Patch::new(key("s"));
+        patch.remove = remove;
+        store.call(patch).wait()
     };
     assert_eq!(
         remove(names[1..999].into()).unwrap().state.to_json().as_str(),

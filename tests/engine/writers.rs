@@ -81,10 +81,13 @@ fn a_retry_older_than_the_window_has_an_unknown_outcome() {
     use sessiondb::{limits::RETRY_WINDOW, op};
     let (store, age) = (Store::in_memory().unwrap(), RETRY_WINDOW * 2);
     let create = |id: &str, request_id, now, first_sent_ago| {
-        let request =
-            op::Create { key: key(id), state: Default::default(), ttl: Default::default() };
-        let stamp =
-            sessiondb::transport::Stamp { request_id: Some(request_id), now: Some(now), first_sent_ago, order: None };
+        let request = op::Create::new(key(id));
+        let stamp = sessiondb::transport::Stamp {
+            request_id: Some(request_id),
+            now: Some(now),
+            first_sent_ago,
+            order: None,
+        };
         store.backend().call_blocking(request.into(), stamp)
     };
     create("old", 1, crate::at(0.0), None).unwrap();

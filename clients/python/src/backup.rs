@@ -7,7 +7,10 @@ use std::{
 };
 
 use pyo3::PyResult;
-use sessiondb::{Error, Result, Store, op, transport::{Backend, Reply, Request, Stamp}};
+use sessiondb::{
+    Error, Result, Store, op,
+    transport::{Backend, Reply, Request, Stamp},
+};
 use tokio::sync::{oneshot, watch};
 
 use crate::pending::Pending;

@@ -30,7 +30,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>, program: Vec<OsString>) -> u8 
 /// Refuses a path that was probably not meant as a directory, such as `127.0.0.1:7465`.
 #[pyfunction]
 fn check_directory(py: Python<'_>, path: PathBuf) -> PyResult<()> {
-    sessiondb_net::check_directory(&path).or_raise(py)
+    sessiondb::transport::check_directory(&path).or_raise(py)
 }
 
 /// Converts a time that counts seconds, or milli-, micro- or nanoseconds, to seconds.

@@ -11,9 +11,9 @@ use pyo3::{
     types::{PyBytes, PyFloat, PyInt, PyList, PyString},
 };
 use sessiondb::{
-    Event, Json, Session, Timestamp,
+    Event, Json, Page, Session, Timestamp,
     adk::{self, Case},
-    op::{Page, Reply},
+    transport::Reply,
 };
 
 /// A stored event whose JSON has not been decoded.
@@ -42,7 +42,7 @@ impl RawEvent {
         Ok(Self {
             position: event.position().into_pyobject(py)?.unbind(),
             id: PyString::new(py, event.id()).unbind(),
-            json: PyBytes::new(py, Json::python_text(&json).as_bytes()).unbind(),
+            json: PyBytes::new(py, sessiondb::transport::python_text(&json).as_bytes()).unbind(),
             payload,
         })
     }

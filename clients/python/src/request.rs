@@ -35,7 +35,7 @@ fn parse_events(events: &[EncodedEvent<'_>]) -> Result<Vec<Event>> {
 /// A request for the store, and the form in which Python wants its reply.
 #[pyclass(frozen, generic, module = "sessiondb._native")]
 pub struct Request {
-    pub request: op::Request,
+    pub request: sessiondb::transport::Request,
     pub reply_form: ReplyForm,
 }
 
@@ -50,7 +50,7 @@ impl Request {
         json: &str,
         events: Option<Vec<EncodedEvent<'_>>>,
     ) -> PyResult<Self> {
-        let mut request = op::Request::from_json(name, json).or_raise(py)?;
+        let mut request = sessiondb::transport::Request::from_json(name, json).or_raise(py)?;
         if let Some(events) = events
             && let Some(request_events) = request.events_mut()
         {
@@ -70,12 +70,10 @@ impl Request {
         expected: Option<&str>,
         create_if_missing: bool,
     ) -> PyResult<Self> {
-        let append = op::Append {
-            key: SessionKey::new(app, user, id),
-            events: parse_events(&events).or_raise(py)?,
-            expected: expected.map(str::parse).transpose().or_raise(py)?,
-            create_if_missing,
-        };
+        let events = parse_events(&events).or_raise(py)?;
+        let mut append = op::Append::new(SessionKey::new(app, user, id), events);
+        append.expected = expected.map(str::parse).transpose().or_raise(py)?;
+        append.create_if_missing = create_if_missing;
         Ok(Self { request: append.into(), reply_form: ReplyForm::Whole })
     }
 

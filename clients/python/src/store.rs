@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf, thread};
 use pyo3::{IntoPyObjectExt, prelude::*};
 use sessiondb::{
     Durability, Error, SessionKey, Version,
-    op::{self, Effect, Stamp},
+    transport::{Effect, Stamp},
 };
 use sessiondb_net::Connect;
 use tokio::sync::oneshot;
@@ -62,7 +62,7 @@ impl Store {
 
     /// Whether `run` would wait neither for another process nor for work on the whole store.
     fn is_quick(&self, request: &Request) -> bool {
-        use op::Request::{Close, Compact, GetStats, Purge, Verify};
+        use sessiondb::transport::Request::{Close, Compact, GetStats, Purge, Verify};
         let works_on_whole_store =
             matches!(request.request, Close(_) | Compact(_) | GetStats(_) | Purge(_) | Verify(_));
         !works_on_whole_store && self.runs_engine()
@@ -119,7 +119,7 @@ impl Output for sessiondb::Store {
 
 /// A reply, and the form in which its request asked for it.
 struct ReplyInForm {
-    reply: op::Reply,
+    reply: sessiondb::transport::Reply,
     form: ReplyForm,
 }
 

@@ -109,9 +109,10 @@ impl SessionService for Service {
 
     async fn get(&self, request: GetRequest) -> Result<Box<dyn Session>> {
         let key = SessionKey::new(&request.app_name, &request.user_id, &request.session_id);
-        let limit = request.num_recent_events.map_or(op::Limit::All, op::Limit::Last);
-        let since = request.after.map(to_store_time);
-        to_adk_session(self.get_existing(op::Get { limit, since, ..op::Get::new(key) }).await?)
+        let mut get = op::Get::new(key);
+        get.limit = request.num_recent_events.map_or(op::Limit::All, op::Limit::Last);
+        get.since = request.after.map(to_store_time);
+        to_adk_session(self.get_existing(get).await?)
     }
 
     async fn list(&self, request: ListRequest) -> Result<Vec<Box<dyn Session>>> {
@@ -161,9 +162,9 @@ impl SessionService for Service {
     async fn rewind_steps(&self, session_id: &str, steps: usize) -> Result<Box<dyn Session>> {
         let key = self.find_key(session_id).await?;
         // One event more than is removed is read, because the rewind goes to just after that one.
-        let limit = op::Limit::Last(steps.saturating_add(1));
-        let sessiondb::Session { events, version, .. } =
-            self.get_existing(op::Get { limit, ..op::Get::new(key.clone()) }).await?;
+        let mut get = op::Get::new(key.clone());
+        get.limit = op::Limit::Last(steps.saturating_add(1));
+        let sessiondb::Session { events, version, .. } = self.get_existing(get).await?;
         if steps > events.len() {
             return Err(to_adk_error(Error::InvalidInput(format!(
                 "rewind steps exceeds event count: {key} has fewer than {steps} events"

@@ -50,7 +50,9 @@ impl Patch {
             ensure!(!self.remove.contains(name), "{name:?} cannot be both set and removed");
         }
         let OpenSession { store, key } = self.session.open_to_write()?;
-        let patch = op::Patch { key, set: State::from_iter(self.set), remove: self.remove };
+        let mut patch = op::Patch::new(key);
+        patch.set = State::from_iter(self.set);
+        patch.remove = self.remove;
         output.print_change("Patched", &store.call(patch).wait()?)
     }
 }
@@ -106,7 +108,8 @@ pub struct Fork {
 impl Fork {
     pub fn run(self, output: Output) -> Result<()> {
         let OpenSession { store, key } = self.session.open_to_write()?;
-        let fork = op::Fork { key, new_id: self.new_id, at: self.point.point() };
+        let mut fork = op::Fork::new(key, &self.new_id);
+        fork.at = self.point.point();
         output.print_change("Created", &store.call(fork).wait()?)
     }
 }

@@ -72,7 +72,9 @@ impl OwnerFilter {
 
     /// The request that lists the matching sessions of `app`.
     pub fn list(&self, app: &str) -> op::List {
-        op::List { app: app.into(), user: self.user.clone(), ..Default::default() }
+        let mut list = op::List::new(app);
+        list.user = self.user.clone();
+        list
     }
 
     /// The flags as they would be typed. `None` if neither was given.

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
-use sessiondb::{Options, Store, Verified, disk::{OsDisk}, transport::{OutputDir}};
+use sessiondb::{Options, Store, Verified, disk::OsDisk, transport::OutputDir};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     iterator::Signals,
@@ -208,9 +208,6 @@ fn write_copy<T>(
     for signal in STOP_SIGNALS {
         signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))?;
     }
-    if !sessiondb_net::is_url(original) {
-        output.give_to_owner_of(&OsDisk::new(original)?)?;
-    }
-    output.keep();
+    output.keep(Some(original).filter(|original| !sessiondb_net::is_url(original)))?;
     Ok(written)
 }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use sessiondb::{Durability, Options, Result, Store, transport::{check_directory}};
+use sessiondb::{Durability, Options, Result, Store, transport::check_directory};
 
 use crate::{
     client::{RemoteBackend, is_url},

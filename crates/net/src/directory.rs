@@ -7,7 +7,11 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use sessiondb::{Error, Result, disk::{Disk, OsDisk}, transport::{Landmark}};
+use sessiondb::{
+    Error, Result,
+    disk::{Disk, OsDisk},
+    transport::{Landmark, OpenDirectory},
+};
 use tokio::net::UnixStream;
 
 /// The file that the holder keeps locked.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
-use sessiondb::{transport::{fork_count}};
+use sessiondb::transport::fork_count;
 
 /// A value that a forked child makes again. The child leaks the parent's value, because dropping it
 /// would wait for threads that the child does not have.

@@ -1,6 +1,7 @@
 //! What the server and the client agree on, beside the operations' own JSON.
 
 use hyper::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sessiondb::Error;
@@ -11,6 +12,8 @@ pub(crate) const REQUEST_ID_HEADER: &str = "idempotency-key";
 pub(crate) const RETRY_AGE_HEADER: &str = "sessiondb-retry-age-ms";
 /// Takes the place of an operation's name in the path of a request that carries several writes.
 pub(crate) const BATCH: &str = "batch";
+/// No client may close the server's store, so this operation has no path.
+pub(crate) const CLOSE: &str = "close";
 /// The most calls that the server takes in one batch.
 pub(crate) const MOST_BATCH_CALLS: usize = 1024;
 
@@ -29,29 +32,40 @@ pub(crate) fn has_same_bytes_prefix(request_id: u128) -> bool {
 }
 
 /// One call of a batch.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct BatchCall<'a> {
+    /// The operation's name.
     pub op: String,
+    /// As the header `Idempotency-Key`.
     pub idempotency_key: Option<String>,
+    /// As the header `Sessiondb-Retry-Age-Ms`.
     pub retry_age_ms: Option<u64>,
+    /// The operation's request.
     #[serde(borrow)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub body: &'a RawValue,
 }
 
 /// What became of one call of a batch. A request that fails has the `Error` form as its whole body.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Outcome<'a> {
-    Result(#[serde(borrow)] &'a RawValue),
+    Result(
+        #[serde(borrow)]
+        #[schemars(with = "serde_json::Value")]
+        &'a RawValue,
+    ),
     Error(ErrorBody),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ErrorBody {
+    /// Says what to do about it, as `not_found` or `conflict` do.
     kind: String,
     message: String,
     /// The error's fields, under its kind.
+    #[schemars(with = "serde_json::Value")]
     pub detail: Error,
 }
 

@@ -12,7 +12,10 @@ use async_nats::jetstream::{
     stream::Stream,
 };
 use futures_util::TryStreamExt;
-use sessiondb::{Error, Result, Store, transport::{BackupPart, BackupWriter, ReadBackup}};
+use sessiondb::{
+    Error, Result, Store,
+    transport::{BackupPart, BackupWriter, ReadBackup},
+};
 use tokio::{io::AsyncReadExt, time::timeout};
 
 use crate::{

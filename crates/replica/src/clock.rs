@@ -4,7 +4,7 @@
 //! node applies a message whose time of sending is too far from the time at which NATS stored it.
 
 use parking_lot::Mutex;
-use sessiondb::{transport::{SteadyClock}, Timestamp, disk::{MachineTime}};
+use sessiondb::{Timestamp, disk::MachineTime, transport::SteadyClock};
 
 pub(crate) struct NodeClock(Mutex<SteadyClock>);
 

@@ -8,7 +8,11 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use sessiondb::{Durability, Error, Options, Result, Store, disk::{Claim, Disk, Lock, OsDisk}, transport::{BackupWriter}};
+use sessiondb::{
+    Durability, Error, Options, Result, Store,
+    disk::{Claim, Disk, Lock, OsDisk},
+    transport::{BackupWriter, REPLICA_FILE},
+};
 
 use crate::ids::ClusterId;
 

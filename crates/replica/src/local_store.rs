@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use sessiondb::{Result, Store, op, transport::{BackupWriter, Stamp}};
+use sessiondb::{
+    Result, Store, op,
+    transport::{BackupWriter, Stamp},
+};
 
 use crate::{
     blocking::run_blocking,

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use sessiondb::{Error, Result, transport::{Backend, Reply, Request, Stamp}, op::{Pending}};
+use sessiondb::{
+    Error, Result,
+    op::Pending,
+    transport::{Backend, Reply, Request, Stamp},
+};
 use tokio::runtime::Handle;
 use tokio_util::sync::DropGuard;
 

@@ -3,7 +3,10 @@
 
 use std::sync::Arc;
 
-use sessiondb::{Error, Result, transport::{Effect, Reply, Request, Stamp}, op::{Stats}};
+use sessiondb::{
+    Error, Result, Stats,
+    transport::{Effect, Reply, Request, Stamp},
+};
 
 use crate::{
     local_store::LocalStore,

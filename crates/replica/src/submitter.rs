@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use sessiondb::{Error, Event, Result, Timestamp, limits, transport::{Request, Stamp}};
+use sessiondb::{
+    Error, Result, Timestamp,
+    transport::{Request, Stamp},
+};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
@@ -63,7 +66,7 @@ impl Submitter {
         // copy of it. With a request id, the store applies the command only once all the same.
         stamp.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().as_u128());
         if let Request::Append(append) = &request {
-            limits::check_size("append", append.events.iter().map(Event::size_bytes).sum())?;
+            append.check_size()?;
         }
         let command = Command::encode(request, stamp, (self.command_clock)());
         let max_bytes = max_command_bytes(&self.stream);

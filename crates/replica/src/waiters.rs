@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use sessiondb::{Error, Result, transport::{Reply}};
+use sessiondb::{Error, Result, transport::Reply};
 use tokio::{sync::oneshot, time::Instant};
 
 use crate::ids::{MessageId, Sequence};

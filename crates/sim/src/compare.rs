@@ -8,7 +8,10 @@ use std::{
     },
 };
 
-use sessiondb::{Result, Store, Timestamp, transport::{Request, Stamp}};
+use sessiondb::{
+    Result, Store, Timestamp,
+    transport::{Request, Stamp},
+};
 
 use crate::{Dice, Failure, model::Model, reply::ExactReply, workload};
 

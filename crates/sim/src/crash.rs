@@ -112,7 +112,9 @@ pub(crate) fn check_flip(
     let checked = match open(options, disk) {
         Err(Error::Corrupt { file, .. }) if file.ends_with(&name) => Ok(None),
         Err(error) => Err(error.to_string()),
-        Ok(store) if has_torn_tail(&store) => unconfirmed.after_power_loss().locate(&store, Damage::MayBeReported),
+        Ok(store) if has_torn_tail(&store) => {
+            unconfirmed.after_power_loss().locate(&store, Damage::MayBeReported)
+        }
         Ok(store) => unconfirmed.locate(&store, Damage::MayBeReported),
     };
     checked

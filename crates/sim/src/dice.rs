@@ -44,7 +44,11 @@ impl Dice {
         items[self.below(items.len())].clone()
     }
 
-    pub(crate) fn maybe<T>(&mut self, one_in: usize, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
+    pub(crate) fn maybe<T>(
+        &mut self,
+        one_in: usize,
+        make: impl FnOnce(&mut Self) -> T,
+    ) -> Option<T> {
         self.one_in(one_in).then(|| make(self))
     }
 

@@ -15,9 +15,9 @@ mod trouble;
 mod workload;
 
 pub use compare::{Clock, Comparison};
+pub use dice::Dice;
 pub use simulation::{simulate, simulate_lying_disk};
 pub use tally::Tally;
-pub use dice::Dice;
 
 /// How the store differed from the model.
 pub type Failure = String;

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use sessiondb::{Error, Result, Store, transport::{Request}};
+use sessiondb::{Error, Result, Store, transport::Request};
 
 use crate::{
     Failure,
     compare::{ask, check},
-    reply::ExactReply,
     model::Model,
+    reply::ExactReply,
     workload,
 };
 
@@ -37,8 +37,9 @@ impl ModelState {
     fn check(&self, found: &[Result<ExactReply>], damage: Damage) -> Result<(), Failure> {
         let expected =
             self.survey.get_or_init(|| SURVEY.iter().map(|read| self.model.read(read)).collect());
-        let is_excused =
-            |found: &Result<ExactReply>| damage == Damage::MayBeReported && matches!(found, Err(Error::Corrupt { .. }));
+        let is_excused = |found: &Result<ExactReply>| {
+            damage == Damage::MayBeReported && matches!(found, Err(Error::Corrupt { .. }))
+        };
         let reads = SURVEY.iter().zip(expected).zip(found).filter(|(_, found)| !is_excused(found));
         reads.into_iter().try_for_each(|((read, expected), found)| check(read, expected, found))
     }

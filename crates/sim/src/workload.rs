@@ -2,9 +2,16 @@
 
 use std::time::Duration;
 
-use sessiondb::{Cursor, Event, Point, Session, SessionKey, State, Ttl, Version, op::{self, Limit}, transport::Request};
+use sessiondb::{
+    Cursor, Event, Point, Session, SessionKey, State, Ttl, Version,
+    op::{self, Limit},
+    transport::Request,
+};
 
-use crate::{dice::{APPS, Dice, IDS, USERS}, model::Model};
+use crate::{
+    dice::{APPS, Dice, IDS, USERS},
+    model::Model,
+};
 
 /// The requests that can be made about one session, knowing what the model has of it.
 struct SessionRequests<'a> {
@@ -103,7 +110,8 @@ impl<'a> SessionRequests<'a> {
             }
             12 => {
                 let mut patch = op::PatchShared::new(key.app(), key.user());
-                patch.set = State::new().with(self.dice.pick(&["user:k", "app:l"]), self.dice.seed());
+                patch.set =
+                    State::new().with(self.dice.pick(&["user:k", "app:l"]), self.dice.seed());
                 patch.remove = vec!["app:k".into()];
                 patch.into()
             }
@@ -159,7 +167,8 @@ impl<'a> SessionRequests<'a> {
                 get.at = self.dice.one_in(3).then(|| self.point());
                 get.after = self.dice.one_in(4).then(|| self.some_event().position);
                 get.before = self.dice.one_in(4).then(|| self.some_event().position);
-                get.ids = self.dice.one_in(5).then(|| vec![self.some_event().id, self.some_event().id]);
+                get.ids =
+                    self.dice.one_in(5).then(|| vec![self.some_event().id, self.some_event().id]);
                 get.invocation_id = self.dice.maybe(5, |dice| dice.pick(&["i", "j"]).into());
                 get.since = self.dice.maybe(3, Dice::timestamp);
                 get.into()

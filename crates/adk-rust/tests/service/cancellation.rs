@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use adk_session::SessionService;
 use futures_util::FutureExt;
-use sessiondb::{Result, Store, transport::{Backend, Effect, Reply, Request, Stamp}, op::{Pending}};
+use sessiondb::{
+    Result, Store,
+    op::Pending,
+    transport::{Backend, Effect, Reply, Request, Stamp},
+};
 use sessiondb_adk::Service;
 use tokio::sync::Semaphore;
 

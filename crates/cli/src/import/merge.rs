@@ -87,8 +87,7 @@ impl<'a> Merge<'a> {
 
     fn store_shared_keys(&mut self, owner: Owner, state: &State) -> Result<()> {
         let store = self.store()?;
-        let Owner { app, user } = owner.clone();
-        let stored = store.call(op::SharedState { app, user }).wait()?;
+        let stored = store.call(op::SharedState::new(&owner.app, owner.user.as_deref())).wait()?;
         let mut changed = State::new();
         for (key, value) in state.iter() {
             match stored.get(key) {
@@ -166,7 +165,8 @@ impl<'a> Merge<'a> {
                 OnConflict::Keep => Some(stored.version),
                 OnConflict::Overwrite => None,
             };
-            let put = op::Put { session: session.clone(), expected, only_if_missing: false };
+            let mut put = op::Put::new(session.clone());
+            put.expected = expected;
             store.call(put).wait()?;
             self.count_as_stored(&session);
         } else {

@@ -8,7 +8,11 @@ use std::{
     time::Duration,
 };
 
-use sessiondb::{Event, Result, Store, transport::{Backend, Reply, Request, Stamp}, op::{Pending}};
+use sessiondb::{
+    Event, Result, Store,
+    op::Pending,
+    transport::{Backend, Reply, Request, Stamp},
+};
 use sessiondb_sim::{Comparison, Dice};
 
 use crate::{Nats, key, rig::eventually, suite::behaves};

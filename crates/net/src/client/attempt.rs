@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use sessiondb::{Error, transport::{Reply}};
+use sessiondb::{Error, transport::Reply};
 
 pub(crate) type Attempt = Result<Reply, Failure>;
 

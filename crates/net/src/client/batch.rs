@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use bytes::Bytes;
-use sessiondb::{transport::{Reply}};
+use sessiondb::transport::Reply;
 
 use super::{Attempt, Call, Failure};
 use crate::wire::Outcome;

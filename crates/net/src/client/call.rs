@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use sessiondb::{transport::{Effect, Request, Stamp}};
+use sessiondb::transport::{Effect, Request, Stamp};
 
 use crate::{per_process::PerProcess, wire};
 

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Instant};
 
-use sessiondb::{Error, transport::{GroupWindow, Reply, Request}, op::{Pending}};
+use sessiondb::{
+    Error,
+    op::Pending,
+    transport::{GroupWindow, Reply, Request},
+};
 use tokio::sync::oneshot;
 
 use super::{

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http_body_util::Full;
 use hyper::{Uri, client::conn::http1, header, header::HeaderValue};
 use hyper_util::rt::TokioIo;
-use sessiondb::{Error, Result, transport::{Stamp}};
+use sessiondb::{Error, Result, transport::Stamp};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,

@@ -5,7 +5,7 @@ use std::{fmt::Display, io, sync::Mutex, time::Duration};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::{StatusCode, body::Incoming};
-use sessiondb::{Error, transport::{Stamp}};
+use sessiondb::{Error, transport::Stamp};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use sessiondb::{Result, transport::{Reply}};
+use sessiondb::{Result, transport::Reply};
 use tokio::sync::oneshot;
 
 use super::Call;

@@ -5,7 +5,11 @@ use std::sync::{
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
-use sessiondb::{Error, Result, transport::{Backend, Reply, Request, Stamp}, op::{Pending}};
+use sessiondb::{
+    Error, Result,
+    op::Pending,
+    transport::{Backend, Reply, Request, Stamp},
+};
 
 use super::{
     Attempt, BatchQueue, Call, ConnectionPool, Endpoint, Failure, Route, dispatch, is_answered,

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sessiondb::{Error, Result, transport::{Reply}};
+use sessiondb::{Error, Result, transport::Reply};
 
 use super::{Attempt, Call, Failure, Route};
 

@@ -1,7 +1,7 @@
 //! Makes one attempt at one or more calls to a server.
 
 use futures_util::future::join_all;
-use sessiondb::{transport::{Reply, Request, Stamp}};
+use sessiondb::transport::{Reply, Request, Stamp};
 
 use super::{
     Attempt, Call, Failure, batch,

@@ -8,6 +8,7 @@ use axum::response::{
 };
 use futures_util::{StreamExt, stream};
 use hyper::HeaderMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use sessiondb::{Error, Follow, Result, SessionKey, Store, Update, Version};
 use tokio_util::sync::CancellationToken;
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::wire;
 
 /// The query string of `/v1/follow`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct FollowQuery {
     pub app: String,
@@ -24,6 +25,7 @@ pub(super) struct FollowQuery {
     /// The last position that the caller has seen.
     #[serde(default)]
     after: u64,
+    /// The first part of the version at which it saw that position.
     incarnation: Option<u64>,
 }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use sessiondb::{Error, Result, SessionKey, limits, transport::{Request}};
+use sessiondb::{Error, Result, SessionKey, limits, transport::Request};
 
 use super::{
     auth::{CallerKind, Token},

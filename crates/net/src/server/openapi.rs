@@ -1,180 +1,160 @@
-//! The OpenAPI document.
+//! The OpenAPI document. Its schemas and descriptions are generated from the types of the requests
+//! and replies, so a new operation appears in it by itself.
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
+use sessiondb::transport::{Effect, OperationSchema, Request};
 
-use crate::wire;
+use super::follow::FollowQuery;
+use crate::wire::{self, BatchCall, ErrorBody, Outcome};
 
-/// Each operation: its name, what it does, its request's fields, and its reply.
-///
-/// A field is `name:type`. After a type, `?` makes it optional or null, and `[]` makes it a list.
-#[rustfmt::skip]
-const OPERATIONS: &[(&str, &str, &str, &str)] = &[
-    ("create", "Create a session. A missing id becomes a UUID", "key:NewKey state:State? ttl:Ttl?", "Session"),
-    ("append", "Append events and apply their state deltas, all or none", "key:Key events:Event[] expected:Version? create_if_missing:boolean?", "Version"),
-    ("put", "Store a whole session as given", "session:Session expected:Version? only_if_missing:boolean?", "Session"),
-    ("delete", "Delete a session, and say whether it existed", "key:Key", "boolean"),
-    ("patch", "Set and remove keys in any scope, keeping the version", "key:Key set:State? remove:string[]?", "Session"),
-    ("patch_shared", "Set and remove app: and user: keys", "app:string user:string set:State? remove:string[]?", "null"),
-    ("rewind", "Cut the history back to a point", "key:Key to:Point expected:Version?", "Session"),
-    ("pop", "Rewind to just before the last event", "key:Key expected:Version?", "Event?"),
-    ("fork", "Branch a session into a new id", "key:Key new_id:string at:Point?", "Session"),
-    ("set_ttl", "Set how long a session may be idle", "key:Key ttl:Ttl", "Session"),
-    ("set_default_ttl", "Set how long sessions may be idle by default", "ttl:Ttl", "null"),
-    ("expire", "Delete a session if its time to live has run out", "key:Key", "boolean"),
-    ("erase_user", "Delete a user's sessions and state, and count the sessions", "app:string user:string", "Count"),
-    ("get", "Read a session", "key:Key limit:Limit? since:Timestamp? after:Count? before:Count? at:Point? ids:Ids? invocation_id:string?", "Session?"),
-    ("list", "List sessions by update time", "app:string user:string? newest_first:boolean? limit:Count? after:string?", "Page"),
-    ("shared_state", "Read an app's state, or a user's", "app:string user:string?", "State"),
-    ("find", "Find the sessions that have an id", "id:string", "Key[]"),
-    ("apps", "List the apps", "", "string[]"),
-    ("users", "List an app's users", "app:string", "string[]"),
-    ("watch", "Wait up to ten seconds for a session to leave a version", "key:Key version:Version", "null"),
-    ("expired", "List some sessions whose time to live has run out", "", "Key[]"),
-    ("flush", "Wait until every write is durable", "", "null"),
-    ("compact", "Fold the log into packs", "", "null"),
-    ("purge", "Remove all that was deleted from every file", "", "null"),
-    ("verify", "Check every checksum and cross-reference", "", "object"),
-    ("ready", "Fail unless the store takes new data at present", "", "null"),
-    ("stats", "Read counts and sizes", "", "object"),
-    ("read_backup", "Read the next part of a backup", "id:Count offset:Count", "object"),
-    (wire::BATCH, "Make up to 1,024 writes, each on its own", "", "object[]"),
-];
+const JSON: &str = "application/json";
 
-fn schema(kind: &str) -> Value {
-    if let Some(kind) = kind.strip_suffix('?') {
-        return json!({"anyOf": [schema(kind), {"type": "null"}]});
-    }
-    match kind.strip_suffix("[]") {
-        Some(kind) => json!({"type": "array", "items": schema(kind)}),
-        None if kind.starts_with(char::is_lowercase) => json!({"type": kind}),
-        None => json!({"$ref": format!("#/components/schemas/{kind}")}),
-    }
-}
-
-fn object(fields: &str) -> Value {
-    let fields: Vec<_> =
-        fields.split_whitespace().filter_map(|field| field.split_once(':')).collect();
-    let required: Vec<_> =
-        fields.iter().filter(|(_, kind)| !kind.ends_with('?')).map(|(name, _)| name).collect();
-    // A field that has a default may be left out, but may not be null.
-    let has_default =
-        |kind: &str| ["State?", "Ttl?", "boolean?", "string[]?", "Limit?"].contains(&kind);
-    let property = |(name, kind): &(&str, &str)| {
-        ((*name).into(), schema(if has_default(kind) { kind.trim_end_matches('?') } else { kind }))
-    };
-    let properties: Map<_, _> = fields.iter().map(property).collect();
-    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
-}
-
-fn schemas() -> Value {
-    json!({
-        "Count": {"type": "integer", "minimum": 0},
-        "Ids": schema("string[]"),
-        "Key": object("app:string user:string id:string"),
-        "NewKey": object("app:string user:string id:string?"),
-        "State": {"type": "object", "description": "The prefixes app:, user: and temp: pick a key's scope."},
-        "Version": {"type": "string", "pattern": "^[0-9]+\\.[0-9]+$"},
-        "Timestamp": {"description": "Seconds since the epoch, or a string of nanoseconds.", "anyOf": [{"type": "number"}, {"type": "string", "pattern": "^-?[0-9]+$"}]},
-        "Ttl": {"description": "Seconds without a write.", "anyOf": [{"type": "number", "exclusiveMinimum": 0}, {"enum": ["never", "default"]}]},
-        "Point": {"anyOf": [{"enum": ["start"]}, object("position:Count"), object("event:string"), object("before_invocation:string")]},
-        "Limit": {"anyOf": [{"enum": ["all"]}, object("first:Count"), object("last:Count")]},
-        "Event": {
-            "type": "object",
-            "description": "An ADK event, in snake_case or camelCase. Unknown fields are kept.",
-            "properties": {
-                "id": schema("string?"), "invocation_id": schema("string?"), "timestamp": schema("number?"),
-                "actions": schema("object?"), "sessiondb_position": schema("Count?"),
-            },
-        },
-        "Session": object("key:Key state:State events:Event[] updated:Timestamp version:Version? omitted_events:Count? expires:Timestamp?"),
-        "Page": object("sessions:Session[] next:string?"),
-        "Call": object("op:string body:object idempotency_key:string? retry_age_ms:Count?"),
-        "Failure": {"type": "object", "required": ["error"], "properties": {"error": {
-            "type": "object", "required": ["kind", "message"], "properties": {"kind": schema("string"), "message": schema("string")},
-        }}},
-    })
-}
-
-fn responses(media: &str, reply: Value) -> Value {
-    let failure = json!({"description": "An error, with its kind.", "content": {"application/json": {"schema": schema("Failure")}}});
-    json!({"200": {"description": "Success.", "content": {media: {"schema": reply}}}, "default": failure})
+/// The body of any response that is not a success.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Failure {
+    error: ErrorBody,
 }
 
 pub(super) fn document() -> Value {
-    let parameter = |name: &str, place: &str, kind: &str, description: &str| json!({"name": name, "in": place, "schema": schema(kind), "required": place == "query" && kind == "string", "description": description});
-    let retry = [
-        parameter(
-            wire::REQUEST_ID_HEADER,
-            "header",
-            "string",
-            "Of all the writes with this key, one is applied.",
-        ),
-        parameter(
-            wire::RETRY_AGE_HEADER,
-            "header",
-            "Count",
-            "On a retry, the time since the first attempt.",
-        ),
-    ];
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
+    let generator = &mut settings.into_generator();
     let mut paths = Map::new();
-    for &(name, summary, fields, reply) in OPERATIONS {
-        let request = if name == wire::BATCH { schema("Call[]") } else { object(fields) };
-        let post = json!({
-            "operationId": name, "summary": summary, "parameters": retry,
-            "requestBody": {"required": !fields.is_empty() || name == wire::BATCH, "content": {"application/json": {"schema": request}}},
-            "responses": responses("application/json", schema(reply)),
-        });
-        paths.insert(format!("/v1/{name}"), json!({"post": post}));
+    for operation in Request::schemas(generator).into_iter().chain([batch(generator)]) {
+        if operation.name != wire::CLOSE {
+            paths.insert(format!("/v1/{}", operation.name), post(operation, generator));
+        }
     }
-    let case = json!({"name": "case", "in": "query", "schema": {"enum": ["snake", "camel"]}, "description": "How ADK's fields in events are spelled."});
-    paths["/v1/get"]["post"]["parameters"] = json!([case]);
-    let mut subscription = ["app", "user", "id"]
-        .map(|name| parameter(name, "query", "string", "Part of the session's key."))
-        .to_vec();
-    subscription.push(parameter(
-        "after",
-        "query",
-        "Count",
-        "The position of the last event that was seen.",
-    ));
-    subscription.push(parameter(
-        "incarnation",
-        "query",
-        "Count",
-        "The first part of the version that it was seen at.",
-    ));
-    let get = |summary: &str, media: &str, kind: &str| json!({"get": {"summary": summary, "responses": responses(media, schema(kind))}});
-    paths.insert(
-        "/v1/follow".into(),
-        get("Follow a session: event, rewound, deleted", "text/event-stream", "string"),
-    );
-    paths["/v1/follow"]["get"]["parameters"] = subscription.into();
-    paths.insert(
-        "/metrics".into(),
-        get("Metrics for Prometheus", "application/openmetrics-text", "string"),
-    );
-    for (path, summary) in
-        [("/healthz", "Whether the server runs"), ("/readyz", "Whether it takes writes")]
-    {
-        paths.insert(path.into(), get(summary, "application/json", "object"));
-        paths[path]["get"]["security"] = json!([]);
+
+    let mut follow = get("Follows a session.", "text/event-stream", generator);
+    follow["parameters"] = query_parameters::<FollowQuery>(generator);
+    paths.insert("/v1/follow".into(), json!({"get": follow}));
+    let metrics = get("Gives metrics for Prometheus.", "application/openmetrics-text", generator);
+    paths.insert("/metrics".into(), json!({"get": metrics}));
+    for (path, description) in [
+        ("/healthz", "Succeeds while the server runs."),
+        ("/readyz", "Succeeds while the store takes new data."),
+    ] {
+        let mut probe = get(description, JSON, generator);
+        probe["security"] = json!([]);
+        paths.insert(path.into(), json!({"get": probe}));
     }
+
     json!({
         "openapi": "3.1.0",
         "info": {"title": "sessiondb", "version": env!("CARGO_PKG_VERSION")},
         "security": [{"token": []}],
         "paths": paths,
-        "components": {"schemas": schemas(), "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {
+            "schemas": generator.definitions(),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    })
+}
+
+fn batch(generator: &mut SchemaGenerator) -> OperationSchema {
+    let mut request = generator.subschema_for::<Vec<BatchCall<'_>>>();
+    let description = format!(
+        "Makes up to {} writes. Each succeeds or fails on its own.",
+        wire::MOST_BATCH_CALLS
+    );
+    request.insert("description".into(), description.into());
+    let reply = generator.subschema_for::<Vec<Outcome<'_>>>();
+    OperationSchema { name: wire::BATCH, effect: Effect::Write, request, reply }
+}
+
+fn post(operation: OperationSchema, generator: &mut SchemaGenerator) -> Value {
+    let OperationSchema { name, effect, mut request, reply } = operation;
+    let description = request.remove("description");
+    let parameters = match name {
+        "get" => json!([{
+            "name": "case",
+            "in": "query",
+            "schema": {"type": "string", "enum": ["snake", "camel"]},
+            "description": "How ADK's fields in events are spelled.",
+        }]),
+        _ if effect == Effect::Write && name != wire::BATCH => retry_headers(),
+        _ => json!([]),
+    };
+    let is_required = request.get("required").is_some() || name == wire::BATCH;
+    json!({"post": {
+        "operationId": name,
+        "description": description,
+        "parameters": parameters,
+        "requestBody": {"required": is_required, "content": {JSON: {"schema": request}}},
+        "responses": responses(JSON, reply, generator),
+    }})
+}
+
+fn retry_headers() -> Value {
+    json!([
+        {
+            "name": wire::REQUEST_ID_HEADER,
+            "in": "header",
+            "schema": {"type": "string"},
+            "description": "Of all the attempts that have this key, one is applied.",
+        },
+        {
+            "name": wire::RETRY_AGE_HEADER,
+            "in": "header",
+            "schema": {"type": "integer", "minimum": 0},
+            "description": "On a retry, the milliseconds since the first attempt was sent.",
+        },
+    ])
+}
+
+/// A path that gives a JSON object, or else text of the type `media`.
+fn get(description: &str, media: &str, generator: &mut SchemaGenerator) -> Value {
+    let reply = match media {
+        JSON => generator.subschema_for::<Map<String, Value>>(),
+        _ => generator.subschema_for::<String>(),
+    };
+    json!({"description": description, "responses": responses(media, reply, generator)})
+}
+
+/// A parameter for each field of `Query`.
+fn query_parameters<Query: JsonSchema>(generator: &mut SchemaGenerator) -> Value {
+    let query = Query::json_schema(generator).to_value();
+    let required = query["required"].as_array().into_iter().flatten();
+    let parameter = |(name, schema): (&String, &Value)| {
+        let is_required = required.clone().any(|required| required == name);
+        json!({"name": name, "in": "query", "required": is_required, "schema": schema})
+    };
+    query["properties"].as_object().into_iter().flatten().map(parameter).collect()
+}
+
+fn responses(media: &str, reply: Schema, generator: &mut SchemaGenerator) -> Value {
+    let failure = generator.subschema_for::<Failure>();
+    json!({
+        "200": {"description": "Success.", "content": {media: {"schema": reply}}},
+        "default": {"description": "An error.", "content": {JSON: {"schema": failure}}},
     })
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn every_operation_is_described() {
-        let paths = &super::document()["paths"];
-        for name in sessiondb::transport::Request::NAMES.iter().filter(|name| **name != "close") {
-            assert!(paths[format!("/v1/{name}")].is_object(), "{name}");
+        let paths = &document()["paths"];
+        for name in Request::NAMES.iter().filter(|name| **name != wire::CLOSE) {
+            assert!(paths[format!("/v1/{name}")]["post"]["description"].is_string(), "{name}");
+        }
+    }
+
+    /// Unless a schema says that an object may have other properties, generators of clients give it
+    /// a type that can hold none.
+    #[test]
+    fn a_generated_client_can_fill_and_read_state_and_events() {
+        let schemas = &document()["components"]["schemas"];
+        for open in ["State", "Event", "EventActions", "Content", "Part"] {
+            assert_eq!(schemas[open]["additionalProperties"], true, "{open}");
+        }
+        for field in ["id", "author", "content", "actions", "timestamp"] {
+            assert!(schemas["Event"]["properties"][field].is_object(), "{field}");
         }
     }
 }

@@ -9,7 +9,10 @@ use axum::{
     routing::{get, post},
 };
 use hyper::{HeaderMap, StatusCode, header};
-use sessiondb::{Error, Store, op, transport::{Access, Effect}};
+use sessiondb::{
+    Error, Store, op,
+    transport::{Access, Effect, Request},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -42,8 +45,7 @@ pub(super) fn router(api: Api) -> Router {
         .route("/metrics", get(serve_metrics))
         .route("/openapi.json", get(async || json_response(openapi::document().to_string())))
         .route("/v1/follow", get(serve_follow));
-    // No client may close the server's store.
-    let operations = sessiondb::transport::Request::NAMES.iter().copied().filter(|name| *name != "close");
+    let operations = Request::NAMES.iter().copied().filter(|name| *name != wire::CLOSE);
     for name in operations.chain([wire::BATCH]) {
         let handler = move |api, request| serve_operation(name, api, request);
         router = router.route(&format!("/v1/{name}"), post(handler));

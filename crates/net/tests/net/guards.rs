@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use sessiondb::{Error, Store, transport::{Request}};
+use sessiondb::{Error, Store, transport::Request};
 use sessiondb_net::{
     Connect,
     server::{Limits, Server, Token},

@@ -3,7 +3,11 @@
 use std::{future::ready, task::Poll};
 
 use futures_util::poll;
-use sessiondb::{Error, Result, Store, transport::{Effect, Reply, Request, Stamp}, op::{Pending}};
+use sessiondb::{
+    Error, Result, Store,
+    op::Pending,
+    transport::{Effect, Reply, Request, Stamp},
+};
 
 use super::reader::IncomingMessage;
 use crate::{

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use sessiondb::{Event, Result, Timestamp, transport::{Request, Stamp}};
+use sessiondb::{
+    Event, Result, Timestamp,
+    transport::{Request, Stamp},
+};
 
 /// Enough for the two lines of most commands.
 const LINES_BYTES: usize = 512;

@@ -6,7 +6,10 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use sessiondb::{Result, op, transport::{Reply, Stamp}};
+use sessiondb::{
+    Result, op,
+    transport::{Reply, Stamp},
+};
 
 use super::pause;
 use crate::{local_store::LocalStore, submitter::Submitter};

@@ -4,7 +4,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sessiondb::{Result, op, transport::{Request, Stamp}};
+use sessiondb::{
+    Result, op,
+    transport::{Request, Stamp},
+};
 use tokio::{sync::Mutex, time::sleep};
 
 use super::pause;

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use sessiondb::{Cursor, Page, Result, Session, SessionKey, State, op::{Get, Limit, List}, transport::{Reply, Request}};
+use sessiondb::{
+    Cursor, Page, Result, Session, SessionKey, State,
+    op::{Get, Limit, List},
+    transport::{Reply, Request},
+};
 
-use super::{ModelSession, Model};
+use super::{Model, ModelSession};
 use crate::reply::ExactReply;
 
 impl Model {
@@ -15,9 +19,9 @@ impl Model {
             Request::SharedState(of) => {
                 Reply::SharedState(self.shared(&of.app, of.user.as_deref()))
             }
-            Request::Find(find) => {
-                Reply::Find(self.sessions.keys().filter(|key| key.id() == find.id).cloned().collect())
-            }
+            Request::Find(find) => Reply::Find(
+                self.sessions.keys().filter(|key| key.id() == find.id).cloned().collect(),
+            ),
             Request::Apps(_) => Reply::Apps(self.names(|app, _| Some(app))),
             Request::Users(of) => {
                 Reply::Users(self.names(|app, user| user.filter(|_| app == of.app)))
@@ -61,7 +65,8 @@ impl Model {
         if let Some(point) = &get.at {
             stored.entries.truncate(stored.entry_count_at(point)?);
             if stored.events().count() < present.events().count() {
-                let last = stored.events().next_back().map(|(position, e)| (position, e.timestamp()));
+                let last =
+                    stored.events().next_back().map(|(position, e)| (position, e.timestamp()));
                 (stored.version.revision, stored.updated) = last.unwrap_or((0, stored.created));
             }
         }
@@ -93,7 +98,8 @@ impl Model {
             key.app() == list.app && list.user.as_ref().is_none_or(|user| key.user() == user)
         };
         let sessions = self.sessions.iter().filter(|(key, _)| is_listed(key));
-        let mut sessions: Vec<_> = sessions.map(|(key, stored)| self.summary(key, stored)).collect();
+        let mut sessions: Vec<_> =
+            sessions.map(|(key, stored)| self.summary(key, stored)).collect();
         let rank = |cursor: Cursor| (cursor.updated, cursor.user, cursor.id);
         sessions.sort_by_key(|session| rank(Cursor::past(session)));
         if list.newest_first {

@@ -1,8 +1,12 @@
 //! What each write does to the model.
 
-use sessiondb::{Error, Event, Result, Scope, Session, SessionKey, State, Timestamp, Ttl, Version, op::{Append, Put}, transport::{Reply, Request}};
+use sessiondb::{
+    Error, Event, Result, Scope, Session, SessionKey, State, Timestamp, Ttl, Version,
+    op::{Append, Put},
+    transport::{Reply, Request},
+};
 
-use super::{ModelSession, Model, OrderedState, not_found};
+use super::{Model, ModelSession, OrderedState, not_found};
 use crate::reply::ExactReply;
 
 impl Model {
@@ -29,8 +33,10 @@ impl Model {
         Ok(ExactReply::from(match request {
             Request::Create(create) => {
                 self.check_missing(&create.key)?;
-                let stored =
-                    ModelSession { initial: OrderedState::of(&create.state), ..self.new_session(create.ttl, now) };
+                let stored = ModelSession {
+                    initial: OrderedState::of(&create.state),
+                    ..self.new_session(create.ttl, now)
+                };
                 self.share(create.key.app(), create.key.user(), &create.state, &[]);
                 Reply::Create(self.store(&create.key, stored))
             }
@@ -63,13 +69,17 @@ impl Model {
             }
             Request::Pop(pop) => {
                 let mut stored = self.touch(&pop.key, pop.expected, now)?;
-                let Some(index) = stored.entries.iter().rposition(|entry| entry.event.is_some()) else {
+                let Some(index) = stored.entries.iter().rposition(|entry| entry.event.is_some())
+                else {
                     return Ok(Reply::Pop(None).into());
                 };
                 let last = stored.entries[index].clone();
                 stored.cut(index);
                 self.store(&pop.key, stored);
-                return Ok(ExactReply { reply: Reply::Pop(last.event), positions: vec![last.position] });
+                return Ok(ExactReply {
+                    reply: Reply::Pop(last.event),
+                    positions: vec![last.position],
+                });
             }
             Request::Fork(fork) => {
                 let key = SessionKey::new(fork.key.app(), fork.key.user(), &fork.new_id);
@@ -92,7 +102,8 @@ impl Model {
                 Reply::SetDefaultTtl(())
             }
             Request::Expire(expire) => {
-                let deadline = self.sessions.get(&expire.key).and_then(|stored| self.deadline(stored));
+                let deadline =
+                    self.sessions.get(&expire.key).and_then(|stored| self.deadline(stored));
                 let is_due = deadline.is_some_and(|deadline| deadline <= now);
                 Reply::Expire(is_due && self.sessions.remove(&expire.key).is_some())
             }
@@ -103,7 +114,22 @@ impl Model {
                 Reply::EraseUser((count - self.sessions.len()) as u64)
             }
             // They are listed one by one, so that a new write cannot be left out of the model.
-            Request::Get(_) | Request::List(_) | Request::SharedState(_) | Request::Find(_) | Request::Apps(_) | Request::Users(_) | Request::Watch(_) | Request::Expired(_) | Request::Verify(_) | Request::Ready(_) | Request::GetStats(_) | Request::ReadBackup(_) | Request::Flush(_) | Request::Compact(_) | Request::Purge(_) | Request::Close(_) => unreachable!("{request:?} is not a write"),
+            Request::Get(_)
+            | Request::List(_)
+            | Request::SharedState(_)
+            | Request::Find(_)
+            | Request::Apps(_)
+            | Request::Users(_)
+            | Request::Watch(_)
+            | Request::Expired(_)
+            | Request::Verify(_)
+            | Request::Ready(_)
+            | Request::GetStats(_)
+            | Request::ReadBackup(_)
+            | Request::Flush(_)
+            | Request::Compact(_)
+            | Request::Purge(_)
+            | Request::Close(_) => unreachable!("{request:?} is not a write"),
         }))
     }
 
@@ -155,10 +181,14 @@ impl Model {
         }
         let (position, ttl) =
             self.sessions.get(key).map_or((0, Ttl::Default), |old| (old.position, old.ttl));
-        let mut stored =
-            ModelSession { position, initial: OrderedState::of(&session.state), ..self.new_session(ttl, now) };
+        let mut stored = ModelSession {
+            position,
+            initial: OrderedState::of(&session.state),
+            ..self.new_session(ttl, now)
+        };
         stored.version.revision = position;
-        stored.initial
+        stored
+            .initial
             .0
             .retain(|(key, _)| events.iter().all(|event| event.state_delta().get(key).is_none()));
         events.into_iter().for_each(|event| stored.push_event(event));
@@ -185,7 +215,12 @@ impl Model {
     }
 
     /// A copy of a session that is about to be written to.
-    fn touch(&self, key: &SessionKey, expected: Option<Version>, now: Timestamp) -> Result<ModelSession> {
+    fn touch(
+        &self,
+        key: &SessionKey,
+        expected: Option<Version>,
+        now: Timestamp,
+    ) -> Result<ModelSession> {
         let stored = self.sessions.get(key).ok_or_else(not_found)?;
         match expected.filter(|expected| *expected != stored.version) {
             Some(expected) => {
@@ -202,7 +237,11 @@ impl Model {
     }
 
     fn check_missing(&self, key: &SessionKey) -> Result<()> {
-        if self.sessions.contains_key(key) { Err(Error::AlreadyExists(key.clone())) } else { Ok(()) }
+        if self.sessions.contains_key(key) {
+            Err(Error::AlreadyExists(key.clone()))
+        } else {
+            Ok(())
+        }
     }
 
     fn share(&mut self, app: &str, user: &str, set: &State, remove: &[String]) {

@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll, Waker};
 
-use sessiondb::{testing::{Driver}, Error, Store, disk::{FaultyDisk}, transport::{Stamp}};
+use sessiondb::{Error, Store, disk::FaultyDisk, testing::Driver, transport::Stamp};
 
 use super::Life;
 use crate::{
@@ -33,9 +33,9 @@ impl Life {
                 }
                 Ok(())
             }
-            11 => {
-                self.allow_if_faulted(store.flush().wait().inspect(|()| self.ledger.lock().timeline.mark_durable()))
-            }
+            11 => self.allow_if_faulted(
+                store.flush().wait().inspect(|()| self.ledger.lock().timeline.mark_durable()),
+            ),
             12..=13 if !self.is_buffered => {
                 let ledger = &mut *self.ledger.lock();
                 check_flip(
