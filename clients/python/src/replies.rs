@@ -11,7 +11,7 @@ use pyo3::{
     types::{PyBytes, PyFloat, PyInt, PyList, PyString},
 };
 use sessiondb::{
-    Event, Json, Page, Session, Timestamp,
+    Event, Page, Session, Timestamp,
     adk::{self, Case},
     transport::Reply,
 };

@@ -89,7 +89,7 @@ impl Timeline {
         let Some(first) = matching.next() else {
             let difference = self.present().check(&found, damage).err().unwrap_or_default();
             return Err(format!(
-                "the store is at no allowed state. Against the acknowledged one, {difference}"
+                "the store is in no allowed state. Against the acknowledged one, {difference}"
             ));
         };
         Ok(matching.all(|other| other.model == first.model).then(|| first.clone()))
