@@ -1,7 +1,7 @@
 """Stores and reads single checkpoints, as steps that blocking and async callers share."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -18,15 +18,14 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from .. import _operations
 from .._connection import Steps
-from .._encoding import EncodedEvent
 from .._ids import Key
 from .._native import RawSession
 from ..errors import ConflictError, NotFoundError
 from . import _layout, _metadata
+from ._channel_values import ChannelValues, payload_events
 from ._layout import (
     GREATEST_REMOVED,
     LATEST,
-    EncodedValue,
     Namespace,
     Payloads,
     Serialized,
@@ -38,10 +37,6 @@ from ._layout import (
     get_events_of,
     state_of,
 )
-
-_SMALL_TEXT_LENGTH = 1024
-_LARGE_APPEND_BYTES = 48 << 20
-"""Three quarters of the most that one append can hold."""
 
 
 def as_text(name: object) -> str:
@@ -57,72 +52,6 @@ def checkpoint_id_in(config: RunnableConfig) -> str | None:
 def _config(thread_id: object, namespace: str, checkpoint_id: str) -> RunnableConfig:
     names = {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
     return {"configurable": names}
-
-
-def _is_small(value: object) -> bool:
-    """Whether the value is so cheap to serialize that `put` does so even if its version is unchanged."""
-    if isinstance(value, str | bytes):
-        return len(value) <= _SMALL_TEXT_LENGTH
-    return value is None or isinstance(value, int | float)
-
-
-class _ChannelValues:
-    """The values of a checkpoint that is being put. A value is serialized only when needed, and once."""
-
-    def __init__(
-        self, serde: SerializerProtocol, checkpoint: Checkpoint, new_versions: ChannelVersions
-    ) -> None:
-        self._serde = serde
-        self._values = dict(checkpoint["channel_values"])
-        versions = checkpoint["channel_versions"]
-        self._prefixes = {
-            channel: _layout.version_prefix(channel, versions.get(channel)) for channel in self._values
-        }
-        self._encoded: dict[str, EncodedValue] = {}
-        for channel, value in self._values.items():
-            may_have_changed = channel in new_versions or channel not in versions
-            if may_have_changed or _is_small(value):
-                self._encode(channel)
-
-    def _encode(self, channel: str) -> None:
-        serialized = self._serde.dumps_typed(self._values[channel])
-        self._encoded[channel] = _layout.encode_value(self._prefixes[channel], channel, serialized)
-
-    def to_store(self, parent_ids_by_prefix: dict[str, str]) -> _ValuesToStore:
-        """Works out what to store, given the values of the parent that the checkpoint may share."""
-        for channel, prefix in self._prefixes.items():
-            if channel not in self._encoded and prefix not in parent_ids_by_prefix:
-                self._encode(channel)
-        ids = [
-            self._encoded[channel].id if channel in self._encoded else parent_ids_by_prefix[prefix]
-            for channel, prefix in self._prefixes.items()
-        ]
-        new_payloads: dict[str, bytes] = {}
-        for channel, value in self._encoded.items():
-            if value.id != parent_ids_by_prefix.get(self._prefixes[channel]):
-                new_payloads |= value.payloads
-        return _ValuesToStore(ids, new_payloads)
-
-
-class _ValuesToStore(NamedTuple):
-    ids: list[str]
-    """The event ids of all the checkpoint's values."""
-    new_payloads: dict[str, bytes]
-    """The values that the parent does not have, and their pieces, by event id."""
-
-
-def _payload_events(key: Key, payloads: dict[str, bytes]) -> Steps[list[EncodedEvent]]:
-    """Returns the events to append for these values and pieces.
-
-    The store ignores an event that it has already, but the event still counts toward the size limit of an
-    append. So a large append first asks which events the store has, and leaves those out.
-    """
-    stored_ids: set[str] = set()
-    if sum(map(len, payloads.values())) > _LARGE_APPEND_BYTES:
-        raw: RawSession | None = yield _operations.get(*key, ids=payloads)
-        if raw is not None:
-            stored_ids = {event.id for event in raw.events}
-    return [_layout.payload_event(id, payload) for id, payload in payloads.items() if id not in stored_ids]
 
 
 def _read_into(payloads: Payloads, session: RawSession, ids: list[str]) -> Steps[bool]:
@@ -148,7 +77,10 @@ def _refuse_if_removed(namespace: Namespace, checkpoint_id: str, found: RawSessi
 
 
 def _get_checkpoint(key: Key, checkpoint_id: str | None) -> Steps[RawSession | None]:
-    """Reads a session with only this checkpoint's event, or only its last event. `None` if there is none."""
+    """Reads a session with only this checkpoint's event, or with only its last event if no id is given.
+
+    Returns `None` if there is no such event.
+    """
     raw: RawSession | None
     if checkpoint_id is not None:
         raw = yield get_events_of(key, checkpoint_id, last=1)
@@ -194,7 +126,7 @@ class Checkpoints:
         del without_values["channel_values"]
         serialized_checkpoint = self.serde.dumps_typed(without_values)
         serialized_metadata = _metadata.dump(self.serde, get_checkpoint_metadata(config, metadata))
-        values = _ChannelValues(self.serde, checkpoint, new_versions)
+        values = ChannelValues(self.serde, checkpoint, new_versions)
 
         # Each turn reads the session, with the parent's event if there is one, and then appends on the
         # condition that the session has not changed.
@@ -212,7 +144,7 @@ class Checkpoints:
             is_new_step = raw.events and new_versions and id > state.get(LATEST, "")
             shareable = decode_checkpoint(raw.events[0]).value_ids_by_prefix() if is_new_step else {}
             to_store = values.to_store(shareable)
-            events = yield from _payload_events(key, to_store.new_payloads)
+            events = yield from payload_events(key, to_store.new_payloads)
             stored = StoredCheckpoint(id, parent_id, serialized_checkpoint, serialized_metadata, to_store.ids)
             events.append(_layout.checkpoint_event(namespace, stored, state))
             try:
