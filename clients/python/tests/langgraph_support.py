@@ -84,8 +84,13 @@ def one_step(saver, node, **fields):
     return builder.add_edge(START, "step").compile(checkpointer=saver)
 
 
-def office(saver, kind):
-    """A graph whose input `job` picks parallel nodes, interrupts, a failure or one of two subgraphs."""
+def office(saver, kind, *, is_cancellable=False):
+    """A graph whose input `job` picks parallel nodes, interrupts, a failure or one of two subgraphs.
+
+    LangGraph stores the writes that a cancelled task has made so far. With any saver, a run that is
+    cancelled between a node and its conditional edge therefore never goes on to the next nodes. With
+    `is_cancellable`, the first node picks the next ones itself, in the same write as its update.
+    """
     lists = LIST_TYPES[kind]
     state = TypedDict("Office", {"job": str, "turn": int, "visits": int, "pages": PLAIN_LIST, **lists})
     memory_type = lists["log"]
@@ -117,11 +122,21 @@ def office(saver, kind):
         "expert": subgraph(checkpointer=True),
         "temp": subgraph(checkpointer=None),
     }
-    builder = StateGraph(state).add_node("begin", lambda state: {"log": [f"begin {state.get('turn')}"]})
+
+    def begin(state):
+        return {"log": [f"begin {state.get('turn')}"]}
+
+    def next_nodes(state):
+        return state.get("job", "").split() or END
+
+    builder = StateGraph(state)
+    if is_cancellable:
+        builder.add_node("begin", lambda state: Command(update=begin(state), goto=next_nodes(state)))
+    else:
+        builder.add_node("begin", begin).add_conditional_edges("begin", next_nodes)
     for name, node in nodes.items():
         builder.add_node(name, node)
     builder.add_edge(START, "begin")
-    builder.add_conditional_edges("begin", lambda state: state.get("job", "").split() or END)
     return builder.compile(checkpointer=saver)
 
 

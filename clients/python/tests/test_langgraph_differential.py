@@ -236,7 +236,7 @@ async def test_a_cancelled_run_resumes_to_the_result_of_a_whole_run(kind):
     given = {"job": "expert write note", "turn": 2, "log": ["input"]}
     async with sqlite_saver(is_async=True) as sqlite:
         expected = await office(sqlite, kind).ainvoke(given, thread())
-    graph = office(Saver(":memory:"), kind)
+    graph = office(Saver(":memory:"), kind, is_cancellable=True)
     for steps_before_cancel in range(1, 6):
         config, steps = thread(steps_before_cancel), asyncio.Semaphore(0)
 
