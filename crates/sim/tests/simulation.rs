@@ -21,7 +21,7 @@ fn the_checks_notice_a_disk_that_lies_about_its_syncs() {
     let failures: Vec<_> = (0..20).filter_map(|seed| simulate_lying_disk(seed).err()).collect();
     assert!(failures.len() >= 18, "{failures:#?}");
     assert!(
-        failures.iter().any(|failure| failure.contains("at in no allowed state")),
+        failures.iter().any(|failure| failure.contains("in no allowed state")),
         "{failures:#?}"
     );
 }
