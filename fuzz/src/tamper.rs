@@ -60,7 +60,7 @@ pub fn segments(input: &[u8]) {
         mend(&mut bytes, at + 29, at..at + 29);
         at = end;
     }
-    // Without the next segment to vouch for it, it is the tail of the log.
+    // Without the next segment to confirm that it was synced, it is the tail of the log.
     with_file(0, &bytes, FILES.len() - input.len() % 2);
 }
 

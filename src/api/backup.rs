@@ -5,8 +5,10 @@ use std::path::Path;
 use super::Store;
 use crate::{
     Error, Result,
-    files::disk::{Disk, os::OutputDir},
-    files::{Dir, FileKind, FileName, NewStore, OpenFile},
+    files::{
+        Dir, FileKind, FileName, NewStore, OpenFile,
+        disk::{Disk, os::OutputDir},
+    },
     operations::upkeep::{BackupPart, ReadBackup},
 };
 

@@ -105,11 +105,12 @@ impl Compactions {
     pub fn run(&self, kind: CompactionKind) -> Result<()> {
         let mut state = self.state.lock();
         let is_tight = self.space.check_growth().is_err() || self.space.is_tight();
-        let mut result = self.run_passes(&mut state.compactor, self.first_pass(kind, is_tight));
+        let mut result = self.run_passes(&mut state.compactor, kind, is_tight);
         // A quota does not show in the free space, and other programs write too.
         if !is_tight && result.as_ref().is_err_and(Error::is_lack_of_space) {
             self.space.declare_full();
-            result = self.run_passes(&mut state.compactor, self.first_pass(kind, true));
+            let is_tight = true;
+            result = self.run_passes(&mut state.compactor, kind, is_tight);
         }
         state.has_failed = result.is_err();
         if kind == CompactionKind::Purge {
@@ -120,31 +121,34 @@ impl Compactions {
             .map_err(|error| if error.is_lack_of_space() { self.space.shortfall() } else { error })
     }
 
-    fn first_pass(&self, kind: CompactionKind, is_tight: bool) -> Pass {
-        // A tight disk has no room to keep older files.
-        let kind = if is_tight && kind.keeps_older_files() { CompactionKind::Full } else { kind };
-        Pass { kind, is_tight, must_rewrite: false, free_bytes: 0, pack_bytes: 0 }
-    }
-
     /// A purge that has no room to rewrite all its packs at once takes several passes, each of which
     /// frees the room for the next.
-    fn run_passes(&self, compactor: &mut Compactor, mut pass: Pass) -> Result<()> {
+    fn run_passes(
+        &self,
+        compactor: &mut Compactor,
+        kind: CompactionKind,
+        is_tight: bool,
+    ) -> Result<()> {
+        // A tight disk has no room to keep older files.
+        let kind = if is_tight && kind.keeps_older_files() { CompactionKind::Full } else { kind };
+        let mut must_rewrite = false;
         loop {
-            if pass.is_tight {
+            if is_tight {
                 self.live.check_takes_writes()?;
                 compactor.snapshots.remove_older_files(&self.spares)?;
             }
-            pass.free_bytes = self.space.bytes_for_packs();
-            pass.pack_bytes = self.space.file_limit_bytes();
+            let (free_bytes, pack_bytes) =
+                (self.space.bytes_for_packs(), self.space.file_limit_bytes());
+            let pass = Pass { kind, free_bytes, pack_bytes, is_tight, must_rewrite };
             let is_complete = self.run_pass(compactor, pass)?;
             let backlog_bytes = self.live.read()?.projections.backlog.size_bytes;
             self.space.measure(backlog_bytes)?;
             // What the pass has freed is needed for the next, before another program takes it.
             self.space.refill();
-            if is_complete || pass.kind != CompactionKind::Purge {
+            if is_complete || kind != CompactionKind::Purge {
                 return Ok(());
             }
-            pass.must_rewrite = true;
+            must_rewrite = true;
         }
     }
 

@@ -5,8 +5,10 @@ use std::cell::RefCell;
 use super::{FileKind, OpenFile};
 use crate::{
     Error, Result,
-    model::Malformed,
-    model::codec::{self, Decode, Encode},
+    model::{
+        Malformed,
+        codec::{self, Decode, Encode},
+    },
 };
 
 const FORMAT_VERSION: u32 = 1;

@@ -139,6 +139,10 @@ pub struct ReadBackup {
 
 impl ReadBackup {
     /// The first read of a new backup.
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the reader of a backup calls it, and no write does"
+    )]
     pub fn start() -> Self {
         Self { id: uuid::Uuid::new_v4().as_u64_pair().1, offset: 0 }
     }

@@ -37,6 +37,13 @@ pub(crate) struct Checked<T> {
     pub details: T,
 }
 
+impl<T> Checked<T> {
+    /// For a write that adds no events or state, and so is taken on a full disk too.
+    pub fn adding_nothing(key: SessionKey, details: T) -> Self {
+        Self { key, purpose: Purpose::Upkeep, size_bytes: 0, details }
+    }
+}
+
 /// A reply, which is sent once the write is durable.
 pub(crate) enum Answer<T> {
     Ready(T),

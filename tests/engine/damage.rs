@@ -41,7 +41,7 @@ fn assert_corrupt<T: std::fmt::Debug>(result: Result<T>, name: &str) {
 }
 
 #[test]
-fn damage_to_the_last_unvouched_group_is_a_torn_tail_that_never_comes_back() {
+fn damage_to_the_last_unconfirmed_group_is_a_torn_tail_that_never_comes_back() {
     let (disk, _store, _) = with_three_events();
     damage(&disk, "third");
     let disk = disk.after_kill();
@@ -53,14 +53,14 @@ fn damage_to_the_last_unvouched_group_is_a_torn_tail_that_never_comes_back() {
 }
 
 #[test]
-fn damage_that_a_later_frame_vouches_for_is_corruption() {
+fn damage_that_a_later_frame_confirms_as_synced_is_corruption() {
     let (disk, _store, _) = with_three_events();
     let name = damage(&disk, "second");
     assert_corrupt(reopen(&disk), &name);
 }
 
 #[test]
-fn idling_closing_and_reopening_each_vouch_for_the_last_group() {
+fn idling_closing_and_reopening_each_confirm_that_the_last_group_was_synced() {
     for way in ["idle", "close", "reopen"] {
         let (mut disk, store, driver) = with_three_events();
         match way {

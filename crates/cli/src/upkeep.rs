@@ -22,7 +22,7 @@ use crate::{
 
 const STOP_SIGNALS: [i32; 2] = [SIGINT, SIGTERM];
 
-/// Fold the log into compressed packs now, and give back the space that is not needed
+/// Move the log into compressed packs now, and give back the space that is not needed
 #[derive(Args)]
 pub struct Compact {
     #[command(flatten)]

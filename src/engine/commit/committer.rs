@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::{
     event_ids::EventIds,
-    group::GroupWriter,
     group_window::GroupWindow,
+    group_writer::GroupWriter,
     queue::{Job, Queue},
+    waiter::Waiter,
 };
 use crate::{
     Error, Event, Result, SessionKey, Timestamp,
@@ -17,7 +18,7 @@ use crate::{
 };
 
 pub(in crate::engine) struct Committer {
-    pub(super) group: GroupWriter,
+    pub(super) groups: GroupWriter,
     queue: Arc<Queue>,
     event_ids: EventIds,
     /// How many commands were last seen in flight at once.
@@ -27,23 +28,23 @@ pub(in crate::engine) struct Committer {
 }
 
 impl Committer {
-    pub(super) fn new(group: GroupWriter, queue: Arc<Queue>, id_cache_bytes: usize) -> Self {
+    pub(super) fn new(groups: GroupWriter, queue: Arc<Queue>, id_cache_bytes: usize) -> Self {
         let event_ids = EventIds::new(id_cache_bytes);
-        Self { group, queue, event_ids, concurrency: 0, not_before: Timestamp::MIN }
+        Self { groups, queue, event_ids, concurrency: 0, not_before: Timestamp::MIN }
     }
 
     /// Commits the engine's own commands, ahead of any that are queued.
     pub fn commit(&mut self, commands: Vec<Command>) -> Result<()> {
         let (jobs, receivers): (Vec<_>, Vec<_>) = commands.into_iter().map(Job::new).unzip();
         jobs.into_iter().for_each(|job| self.add(job));
-        self.group.finish();
+        self.groups.finish();
         receivers.into_iter().try_for_each(|receiver| receiver.sent_reply().map(drop))
     }
 
     /// Commits `own` and the queued commands. If more callers were seen last time, it first waits a
     /// moment for them, so that they share this sync.
     pub fn commit_queued(&mut self, own: Option<Job>) {
-        let mut window = GroupWindow::new(self.concurrency, self.group.last_sync().duration);
+        let mut window = GroupWindow::new(self.concurrency, self.groups.last_sync().duration);
         let mut count = usize::from(own.is_some());
         own.into_iter().for_each(|job| self.add(job));
         let queue = self.queue.clone();
@@ -54,42 +55,42 @@ impl Committer {
             }
         }
         if count > 0 {
-            self.group.finish();
-            self.concurrency = count + self.group.last_sync().queued_count;
+            self.groups.finish();
+            self.concurrency = count + self.groups.last_sync().queued_count;
         }
     }
 
     /// Makes the active segment an empty one, and returns its number.
     pub fn seal(&mut self) -> Result<SegmentNumber> {
-        self.group.seal()
+        self.groups.seal()
     }
 
     pub fn log_end(&self) -> LogAddress {
-        self.group.log_end()
+        self.groups.log_end()
     }
 
     fn add(&mut self, Job { mut command, reply }: Job) {
-        if self.group.is_empty() {
+        if self.groups.open.is_empty() {
             self.event_ids.evict();
         }
         command.now = command.now.max(self.not_before);
         let mut turn =
-            Turn { group: &mut self.group, event_ids: &mut self.event_ids, has_records: false };
+            Turn { groups: &mut self.groups, event_ids: &mut self.event_ids, has_records: false };
         let answer = turn.answer(&command);
         let has_records = turn.has_records;
         if let Err(error @ (Error::Io { .. } | Error::Corrupt { .. })) = &answer
             && command.stamp.order.is_some()
         {
             // Other replicas will apply the write that has failed here, so no later one may be stored.
-            self.group.stop(error);
+            self.groups.stop(error);
         }
-        self.group.add_waiter(command.key, has_records, answer, reply);
+        self.groups.add(Waiter::new(command.key, has_records, answer, reply));
     }
 }
 
 /// One command's access to the store.
 struct Turn<'a> {
-    group: &'a mut GroupWriter,
+    groups: &'a mut GroupWriter,
     event_ids: &'a mut EventIds,
     /// Whether the command has changed anything.
     has_records: bool,
@@ -100,7 +101,7 @@ impl Turn<'_> {
         if let Some(reply) = self.earlier_reply(command)? {
             return Ok(Answer::Ready(reply));
         }
-        let answer = self.group.check_takes_writes().and_then(|()| command.decide(self));
+        let answer = self.groups.check_takes_writes().and_then(|()| command.decide(self));
         // These two errors make no promise about a retry's earlier attempts. Any other answer that
         // comes with no records promises that the write is not stored, and has to stay true.
         let makes_no_promise = matches!(answer, Err(Error::OutcomeUnknown(_) | Error::Io { .. }));
@@ -108,39 +109,39 @@ impl Turn<'_> {
             && !makes_no_promise
             && let Some(record) = command.declined_record()
         {
-            self.group.push(&[record], Purpose::Upkeep)?;
+            self.groups.push(&[record], Purpose::Upkeep)?;
         }
-        self.group.note_request(command.stamp.request_id());
+        self.groups.open.note_request(command.stamp.request_id());
         answer
     }
 
     /// The reply that this request got before, if it was applied.
     fn earlier_reply(&mut self, command: &Command) -> Result<Option<Reply>> {
         let Some(request_id) = command.stamp.request_id() else { return Ok(None) };
-        let may_be_known = self.group.has_request(request_id)
+        let may_be_known = self.groups.open.has_request(request_id)
             || command.stamp.first_sent_ago.is_some()
-            || self.group.live().read()?.projections.receipts.get(request_id).is_some();
+            || self.groups.live().read()?.projections.receipts.get(request_id).is_some();
         if !may_be_known {
             return Ok(None);
         }
         // The open group may add this receipt or push it out, and the answer must not depend on
         // where groups happen to end.
-        self.group.finish();
-        command.earlier_reply(&self.group.live().read()?.projections)
+        self.groups.finish();
+        command.earlier_reply(&self.groups.live().read()?.projections)
     }
 }
 
 impl StoreAccess for Turn<'_> {
     fn store_meta(&self) -> StoreMeta {
-        self.group.store_meta()
+        self.groups.open.store_meta()
     }
 
     fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>> {
-        self.group.head(key)
+        self.groups.head(key)
     }
 
     fn history(&mut self, key: &SessionKey) -> Result<Option<SessionHistory>> {
-        self.group.history(key)
+        self.groups.history(key)
     }
 
     fn events_with_same_ids(
@@ -153,7 +154,7 @@ impl StoreAccess for Turn<'_> {
         if self.event_ids.possible_repeats(incarnation, entries).is_some_and(|ids| ids.is_empty()) {
             return Ok(Vec::new());
         }
-        let Some(history) = self.group.history(key)? else { return Ok(Vec::new()) };
+        let Some(history) = self.groups.history(key)? else { return Ok(Vec::new()) };
         self.event_ids.load(&history)?;
         let ids =
             self.event_ids.possible_repeats(incarnation, entries).expect("it was just loaded");
@@ -164,12 +165,12 @@ impl StoreAccess for Turn<'_> {
     }
 
     fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>> {
-        self.group.apply_open_group()?;
-        Ok(self.group.live().read()?.projections.session_count_of(app, Some(user)))
+        self.groups.apply_open_group()?;
+        Ok(self.groups.live().read()?.projections.session_count_of(app, Some(user)))
     }
 
     fn sync(&mut self) -> Result<()> {
-        self.group.sync()
+        self.groups.sync()
     }
 
     fn push(
@@ -179,9 +180,9 @@ impl StoreAccess for Turn<'_> {
         purpose: Purpose,
         forecast: &Forecast,
     ) -> Result<()> {
-        self.group.push(records, purpose)?;
+        self.groups.push(records, purpose)?;
         self.has_records = true;
-        self.group.note_forecast(key, forecast);
+        self.groups.open.note_forecast(key, forecast);
         self.event_ids.note(forecast.head_before.map(|head| head.incarnation), records);
         Ok(())
     }

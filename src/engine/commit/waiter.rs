@@ -10,7 +10,7 @@ use crate::{
 /// A decided command. Even a refusal waits for the group, since it may rest on a record in it.
 pub(super) struct Waiter {
     key: SessionKey,
-    /// How many of the group's frames are its own or come before them.
+    /// How many of the group's frames are its own or come before them. The group sets it.
     pub frame_count: usize,
     has_records: bool,
     /// `None` once it has been sent.
@@ -25,12 +25,11 @@ struct Unsent {
 impl Waiter {
     pub fn new(
         key: SessionKey,
-        frame_count: usize,
         has_records: bool,
         answer: Result<Answer<Reply>>,
         reply: ReplySender,
     ) -> Self {
-        Self { key, frame_count, has_records, unsent: Some(Unsent { answer, reply }) }
+        Self { key, frame_count: 0, has_records, unsent: Some(Unsent { answer, reply }) }
     }
 
     /// The command's key, if it changes anything.

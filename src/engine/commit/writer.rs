@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     committer::Committer,
-    group::{Counters, GroupWriter, Neighbours},
+    group_writer::{Counters, GroupWriter, Neighbours},
     queue::{Job, Queue},
 };
 use crate::{
@@ -83,7 +83,7 @@ impl Writer {
     /// Syncs buffered writes, or marks an idle log as synced. Call it a few times a second.
     pub fn tick(&self) {
         if let Some(committer) = &mut *self.committer.lock() {
-            committer.group.tick();
+            committer.groups.tick();
         }
     }
 
@@ -110,7 +110,7 @@ impl Writer {
     /// Commits what is still queued, and closes the log.
     pub fn close(&self) -> Result<()> {
         self.commit_queued();
-        self.committer.lock().take().map_or(Ok(()), |committer| committer.group.close())
+        self.committer.lock().take().map_or(Ok(()), |committer| committer.groups.close())
     }
 
     /// After a panic, fails every queued command, and writes nothing more.

@@ -13,63 +13,63 @@ pub(crate) fn salvage(
     first: SegmentNumber,
     mut visit: impl FnMut(&[u8], LogAddress) -> Result<(), Malformed>,
 ) -> Result<Vec<String>> {
+    let mut numbers = dir.numbers::<SegmentNumber>()?;
+    numbers.retain(|number| *number >= first);
+    let Some(&last) = numbers.last() else { return Ok(vec![missing(dir, first, first)]) };
     let mut losses = Vec::new();
-    let numbers: Vec<_> =
-        dir.numbers::<SegmentNumber>()?.into_iter().filter(|n| *n >= first).collect();
     let mut expected = first;
-    let lost_files = |from: SegmentNumber, until: SegmentNumber| {
-        let name = |number| dir.path_of(number);
-        (from < until).then(|| {
-            format!(
-                "the segments from {:?} to {:?} are missing",
-                name(from),
-                name(SegmentNumber(until.0 - 1))
-            )
-        })
-    };
-    for &number in &numbers {
-        losses.extend(lost_files(expected, number));
+    for number in numbers {
+        if number > expected {
+            losses.push(missing(dir, expected, SegmentNumber(number.0 - 1)));
+        }
         expected = number.next();
-        let mut scan = match FrameScan::open(dir, number)
-            .or_else(|error| FrameScan::without_head(dir, number, error))
-        {
+        let opened = FrameScan::open(dir, number);
+        match opened.or_else(|error| FrameScan::without_head(dir, number, error)) {
+            Ok(scan) => salvage_segment(dir, scan, last, &mut visit, &mut losses)?,
             Err(error @ Error::Corrupt { .. }) => {
-                losses.push(format!("{error}: its records are lost"));
-                continue;
+                losses.push(format!("{error}: its records are lost"))
             }
-            scan => scan?,
-        };
-        let next = FrameScan::open(dir, number.next()).ok().map(|next| next.head);
-        let end = next.map_or(u32::MAX, |next| next.previous_end);
-        loop {
-            scan.read_frames(end, &mut visit)?;
-            let (offset, sequence) = (scan.offset, scan.sequence);
-            let resumed = scan.skip_damage(end)?;
-            let until =
-                if resumed { Some(scan.sequence) } else { next.map(|next| next.first_sequence) };
-            let path = scan.file.path.clone();
-            match until {
-                Some(until) if until > sequence => losses.push(format!(
-                    "{path:?} lost {} frames from offset {offset}: any write among them is undone",
-                    until - sequence
-                )),
-                None if scan.last_kind == Some(FrameKind::Continued)
-                    && numbers.last() == Some(&number) =>
-                {
-                    losses.extend(lost_files(number.next(), number.next().next()));
-                }
-                None if scan.has_damaged_header()? => {
-                    losses.push(format!("{path:?} lost its last frames, from offset {offset}"));
-                }
-                _ => {}
-            }
-            if !resumed {
-                break;
-            }
+            Err(error) => return Err(error),
         }
     }
-    if numbers.is_empty() {
-        losses.extend(lost_files(first, first.next()));
-    }
     Ok(losses)
+}
+
+/// Reads one segment's runs of intact frames. The sequence numbers tell how many lie between them.
+fn salvage_segment(
+    dir: &Dir,
+    mut scan: FrameScan,
+    last_segment: SegmentNumber,
+    visit: &mut impl FnMut(&[u8], LogAddress) -> Result<(), Malformed>,
+    losses: &mut Vec<String>,
+) -> Result<()> {
+    let (number, path) = (scan.head.number, scan.file.path.clone());
+    let next_head = FrameScan::open(dir, number.next()).ok().map(|next| next.head);
+    let end = next_head.map_or(u32::MAX, |head| head.previous_end);
+    loop {
+        scan.read_frames(end, visit)?;
+        let (offset, expected_sequence) = (scan.offset, scan.sequence);
+        let has_more = scan.skip_damage(end)?;
+        let next_sequence =
+            if has_more { Some(scan.sequence) } else { next_head.map(|head| head.first_sequence) };
+        if let Some(next_sequence) = next_sequence {
+            let lost_count = next_sequence.saturating_sub(expected_sequence);
+            if lost_count > 0 {
+                losses.push(format!(
+                    "{path:?} lost {lost_count} frames from offset {offset}: any write among them is undone"
+                ));
+            }
+        } else if scan.last_kind == Some(FrameKind::Continued) && number == last_segment {
+            losses.push(missing(dir, number.next(), number.next()));
+        } else if scan.has_damaged_header()? {
+            losses.push(format!("{path:?} lost its last frames, from offset {offset}"));
+        }
+        if !has_more {
+            return Ok(());
+        }
+    }
+}
+
+fn missing(dir: &Dir, first: SegmentNumber, last: SegmentNumber) -> String {
+    format!("the segments from {:?} to {:?} are missing", dir.path_of(first), dir.path_of(last))
 }

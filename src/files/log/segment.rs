@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use crate::{
     Error, Result,
-    files::disk::Mapping,
-    files::{self, Dir, FileKind, OpenFile, PREAMBLE_BYTES, SegmentNumber},
-    model::Malformed,
-    model::codec::{self, Decode, Encode},
+    files::{self, Dir, FileKind, OpenFile, PREAMBLE_BYTES, SegmentNumber, disk::Mapping},
+    model::{
+        Malformed,
+        codec::{self, Decode, Encode},
+    },
 };
 
 /// Frames start after the first sector, so that no later write touches the head.

@@ -11,8 +11,7 @@ use std::sync::{
 use crate::{
     Error, Result,
     files::{Dir, DiskSpace, FileKind, FileName, Purpose},
-    primitives::Mutex,
-    primitives::Signal,
+    primitives::{Mutex, Signal},
 };
 
 /// A segment's size starts here, so that a new store is small, and follows the rate of writing.

@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    files::disk::ClaimLost,
-    files::{Dir, Purpose, SegmentNumber},
+    files::{Dir, Purpose, SegmentNumber, disk::ClaimLost},
 };
 
 pub(crate) struct Log {
@@ -45,23 +44,37 @@ impl Log {
         let head = previous
             .as_ref()
             .map_or(new_head(SegmentNumber::FIRST, 1, 0), ActiveSegment::next_head);
-        let (active, failure, started) =
-            match (spares.take(0, SMALLEST_BYTES, Purpose::Upkeep), previous) {
-                (Err(error), Some(previous)) if error.is_lack_of_space() => {
-                    (previous, Some(error), Vec::new())
-                }
-                (spare, previous) => {
-                    let spare = spare?;
-                    let (active, segment) =
-                        rename_to_segment(&dir, write_head(&dir, &spare, head)?, &spare, head)?;
-                    if let Some(mut previous) = previous {
-                        previous.write_marker(FrameKind::Continued)?;
-                    }
-                    (active, None, vec![segment])
-                }
-            };
-        let has_begun = failure.is_none();
-        Ok(Self { dir, spares, active, needs_sync_marker: false, failure, has_begun, started })
+        let spare = match spares.take(0, SMALLEST_BYTES, Purpose::Upkeep) {
+            Ok(spare) => spare,
+            Err(error) => {
+                let Some(previous) = previous.filter(|_| error.is_lack_of_space()) else {
+                    return Err(error);
+                };
+                return Ok(Self {
+                    failure: Some(error),
+                    has_begun: false,
+                    ..Self::new(dir, spares, previous)
+                });
+            }
+        };
+        let file = write_head(&dir, &spare, head)?;
+        let (active, segment) = rename_to_segment(&dir, file, &spare, head)?;
+        if let Some(mut previous) = previous {
+            previous.write_marker(FrameKind::Continued)?;
+        }
+        Ok(Self { started: vec![segment], ..Self::new(dir, spares, active) })
+    }
+
+    fn new(dir: Dir, spares: Arc<Spares>, active: ActiveSegment) -> Self {
+        Self {
+            dir,
+            spares,
+            active,
+            needs_sync_marker: false,
+            failure: None,
+            has_begun: true,
+            started: Vec::new(),
+        }
     }
 
     /// The error that has stopped the log, if any.

@@ -10,8 +10,7 @@ use super::{Block, PackRef, layout::Table};
 use crate::{
     Error, Result,
     files::{Dir, FileKind, OpenFile},
-    model::EntrySummary,
-    model::Malformed,
+    model::{EntrySummary, Malformed},
 };
 
 pub(crate) struct Pack {

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, SessionKey, Timestamp,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         transaction::Transaction,
@@ -39,12 +38,7 @@ impl Write for Delete {
     }
 
     fn check(self, _now: Timestamp) -> Result<Checked<Self>> {
-        Ok(Checked {
-            key: self.key.clone(),
-            purpose: Purpose::Upkeep,
-            size_bytes: 0,
-            details: self,
-        })
+        Ok(Checked::adding_nothing(self.key.clone(), self))
     }
 
     fn decide(_: &Self, store: &mut Transaction<'_>) -> Result<Answer<bool>> {

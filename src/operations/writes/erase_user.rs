@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, SessionKey, Timestamp,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         transaction::{Remembered, Transaction},
@@ -42,7 +41,7 @@ impl Write for EraseUser {
 
     fn check(self, _now: Timestamp) -> Result<Checked<()>> {
         let key = SessionKey::of_user(&self.app, &self.user);
-        Ok(Checked { key, purpose: Purpose::Upkeep, size_bytes: 0, details: () })
+        Ok(Checked::adding_nothing(key, ()))
     }
 
     fn decide((): &(), store: &mut Transaction<'_>) -> Result<Answer<u64>> {

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, SessionKey, Timestamp,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         transaction::Transaction,
@@ -40,12 +39,7 @@ impl Write for Expire {
     }
 
     fn check(self, _now: Timestamp) -> Result<Checked<Self>> {
-        Ok(Checked {
-            key: self.key.clone(),
-            purpose: Purpose::Upkeep,
-            size_bytes: 0,
-            details: self,
-        })
+        Ok(Checked::adding_nothing(self.key.clone(), self))
     }
 
     fn decide(_: &Self, store: &mut Transaction<'_>) -> Result<Answer<bool>> {

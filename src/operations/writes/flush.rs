@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, SessionKey, Timestamp,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         transaction::Transaction,
@@ -28,12 +27,7 @@ impl Write for Flush {
     }
 
     fn check(self, _now: Timestamp) -> Result<Checked<()>> {
-        Ok(Checked {
-            key: SessionKey::empty(),
-            purpose: Purpose::Upkeep,
-            size_bytes: 0,
-            details: (),
-        })
+        Ok(Checked::adding_nothing(SessionKey::empty(), ()))
     }
 
     fn decide((): &(), store: &mut Transaction<'_>) -> Result<Answer<()>> {

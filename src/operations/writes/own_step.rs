@@ -2,7 +2,6 @@
 
 use crate::{
     Result, SessionKey, Timestamp,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         transaction::Transaction,
@@ -27,7 +26,7 @@ impl Write for OwnStep {
     }
 
     fn check(self, _now: Timestamp) -> Result<Checked<Step<'static>>> {
-        Ok(Checked { key: self.key, purpose: Purpose::Upkeep, size_bytes: 0, details: self.step })
+        Ok(Checked::adding_nothing(self.key, self.step))
     }
 
     fn decide(step: &Step<'static>, store: &mut Transaction<'_>) -> Result<Answer<()>> {

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Event, Result, SessionKey, Timestamp, Version,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         state_change::cut_step,
@@ -41,12 +40,7 @@ impl Write for Pop {
     }
 
     fn check(self, _now: Timestamp) -> Result<Checked<Self>> {
-        Ok(Checked {
-            key: self.key.clone(),
-            purpose: Purpose::Upkeep,
-            size_bytes: 0,
-            details: self,
-        })
+        Ok(Checked::adding_nothing(self.key.clone(), self))
     }
 
     fn decide(pop: &Self, store: &mut Transaction<'_>) -> Result<Answer<Option<Event>>> {

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Point, Result, Session, SessionKey, Timestamp, Version,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         state_change::cut_step,
@@ -43,12 +42,7 @@ impl Write for Rewind {
     }
 
     fn check(self, _now: Timestamp) -> Result<Checked<Self>> {
-        Ok(Checked {
-            key: self.key.clone(),
-            purpose: Purpose::Upkeep,
-            size_bytes: 0,
-            details: self,
-        })
+        Ok(Checked::adding_nothing(self.key.clone(), self))
     }
 
     fn decide(rewind: &Self, store: &mut Transaction<'_>) -> Result<Answer<Session>> {

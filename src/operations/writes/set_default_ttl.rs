@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, SessionKey, Timestamp, Ttl,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         transaction::Transaction,
@@ -40,12 +39,7 @@ impl Write for SetDefaultTtl {
 
     fn check(self, _now: Timestamp) -> Result<Checked<Ttl>> {
         self.ttl.check()?;
-        Ok(Checked {
-            key: SessionKey::empty(),
-            purpose: Purpose::Upkeep,
-            size_bytes: 0,
-            details: self.ttl,
-        })
+        Ok(Checked::adding_nothing(SessionKey::empty(), self.ttl))
     }
 
     fn decide(ttl: &Ttl, store: &mut Transaction<'_>) -> Result<Answer<()>> {

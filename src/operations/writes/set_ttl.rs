@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, Session, SessionKey, Timestamp, Ttl,
-    files::Purpose,
     operations::{
         retry::FirstAttempt,
         transaction::Transaction,
@@ -42,7 +41,7 @@ impl Write for SetTtl {
 
     fn check(self, _now: Timestamp) -> Result<Checked<Ttl>> {
         self.ttl.check()?;
-        Ok(Checked { key: self.key, purpose: Purpose::Upkeep, size_bytes: 0, details: self.ttl })
+        Ok(Checked::adding_nothing(self.key, self.ttl))
     }
 
     fn decide(&ttl: &Ttl, store: &mut Transaction<'_>) -> Result<Answer<Session>> {

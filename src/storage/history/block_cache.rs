@@ -6,11 +6,12 @@ use bytes::Bytes;
 
 use crate::{
     Result,
-    files::PackNumber,
-    files::pack::{Block, Pack},
+    files::{
+        PackNumber,
+        pack::{Block, Pack},
+    },
     model::EntrySummary,
-    primitives::Mutex,
-    primitives::{Cache, Weigh},
+    primitives::{Cache, Mutex, Weigh},
 };
 
 impl Weigh for Bytes {

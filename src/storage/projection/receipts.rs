@@ -6,8 +6,10 @@ use hashbrown::HashMap;
 
 use crate::{
     Event, Timestamp, Version, limits,
-    model::RequestId,
-    model::codec::{Decode, Encode},
+    model::{
+        RequestId,
+        codec::{Decode, Encode},
+    },
 };
 
 /// The most bytes of popped events that are kept, beside the newest one.

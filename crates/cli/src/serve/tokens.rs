@@ -3,8 +3,7 @@
 use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, anyhow};
-use sessiondb::disk::OsDisk;
-use sessiondb::transport::Ownership;
+use sessiondb::{disk::OsDisk, transport::Ownership};
 use sessiondb_net::server::Token;
 
 use crate::input::text;
