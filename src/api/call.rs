@@ -24,8 +24,8 @@ impl<O: Operation> Call<O> {
         output::<O>(self.backend.call_blocking(self.operation.into(), self.stamp)?)
     }
 
-    /// Makes a write safe to retry: of all the calls with this random number, one is applied, and
-    /// the others get its result. See [`limits::RETRY_WINDOW`](crate::limits::RETRY_WINDOW).
+    /// Makes a write safe to retry: of all the calls with this random number, at most one changes
+    /// the store, and those after it get its result. See [`limits::RETRY_WINDOW`](crate::limits::RETRY_WINDOW).
     pub fn request_id(mut self, request_id: u128) -> Self {
         self.stamp.request_id = Some(request_id);
         self

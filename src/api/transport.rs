@@ -3,8 +3,9 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::Store;
 pub use super::backup::BackupWriter;
+use super::{Store, op::Append};
+use crate::Result;
 pub use crate::{
     engine::{GroupWindow, REPLICA_FILE},
     files::{
@@ -23,6 +24,11 @@ pub use crate::{
 /// As [`Json::to_python_text`](crate::Json::to_python_text), for any JSON that the store wrote.
 pub fn python_text(json: &str) -> Cow<'_, str> {
     crate::model::json::unquote_non_finite(json)
+}
+
+/// Refuses an append that is past the limit on size, as the engine would, before it is sent anywhere.
+pub fn check_append_size(append: &Append) -> Result<()> {
+    append.check_size()
 }
 
 impl Store {

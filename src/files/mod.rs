@@ -16,5 +16,5 @@ pub(crate) use chunk::{ChunkWriter, PREAMBLE_BYTES, preamble, push_chunk};
 pub(crate) use dir::{Dir, DirLock, OpenFile};
 pub(crate) use name::{FileKind, FileName, PackNumber, SegmentNumber, SnapshotNumber};
 pub(crate) use new_store::NewStore;
-pub(crate) use space::{DiskSpace, Purpose};
+pub(crate) use space::{DiskSpace, WhenFull};
 pub use steady_clock::SteadyClock;

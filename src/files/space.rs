@@ -34,13 +34,13 @@ const FILE_LIMIT_DIVISOR: u64 = 32;
 const LARGEST_FILE_LIMIT_BYTES: u64 = 1 << 30;
 const SMALLEST_FILE_LIMIT_BYTES: u64 = 256 << 10;
 
-/// What space is wanted for.
+/// What to do with a write when the disk is full.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// New data. It is refused once the disk is full.
-    Growth,
-    /// Opening or removing. It may use the reserve.
-    Upkeep,
+pub(crate) enum WhenFull {
+    /// For new data.
+    Refuse,
+    /// For opening and removing, which may use the reserve.
+    Allow,
 }
 
 /// The sizes of the files that compactions have written.

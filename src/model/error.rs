@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use strum::{IntoStaticStr, VariantNames};
 
 use super::{Malformed, SessionKey, Version};
 
@@ -16,8 +17,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, grouped by what the caller should do about it.
 ///
 /// A write that fails has stored nothing, unless the error is [`Error::OutcomeUnknown`].
-#[derive(Debug, Clone, thiserror::Error, Serialize, Deserialize)]
+#[derive(Debug, Clone, thiserror::Error, Serialize, Deserialize, IntoStaticStr, VariantNames)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Error {
     /// The session, event or store does not exist.
@@ -111,23 +113,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Every [kind](Error::kind) that this release has.
+    pub const KINDS: &[&str] = Self::VARIANTS;
+
     /// The variant's name in snake_case, as other languages and the server report it.
     pub fn kind(&self) -> &'static str {
-        match self {
-            Self::NotFound(_) => "not_found",
-            Self::AlreadyExists(_) => "already_exists",
-            Self::Conflict { .. } => "conflict",
-            Self::EventIdReused { .. } => "event_id_reused",
-            Self::InvalidInput(_) => "invalid_input",
-            Self::Locked { .. } => "locked",
-            Self::Corrupt { .. } => "corrupt",
-            Self::UnknownFormat { .. } => "unknown_format",
-            Self::OutcomeUnknown(_) => "outcome_unknown",
-            Self::Unavailable(_) => "unavailable",
-            Self::Denied(_) => "denied",
-            Self::Io { .. } => "io",
-            Self::Closed => "closed",
-        }
+        self.into()
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {

@@ -26,6 +26,9 @@ pub(crate) struct NewKey {
     id: Option<String>,
 }
 
+/// Stands for an event that was read from a session, and so has an id, a time and a position.
+pub(crate) enum StoredEvent {}
+
 macro_rules! schemas {
     ($($value:ty as $name:literal: $schema:expr;)*) => {$(
         impl JsonSchema for $value {
@@ -44,6 +47,18 @@ macro_rules! schemas {
 schemas! {
     SessionKey as "Key": Key::json_schema;
     Event as "Event": EventSchema::json_schema;
+    StoredEvent as "StoredEvent": |generator| json_schema!({
+        "description": "An event that was read from a session.",
+        "allOf": [generator.subschema_for::<Event>(), {
+            "type": "object",
+            "properties": {
+                "id": {"type": "string"},
+                "timestamp": {"type": "number"},
+                "sessiondb_position": {"type": "integer"},
+            },
+            "required": ["id", "timestamp", "sessiondb_position"],
+        }],
+    });
     State as "State": |_| json_schema!({
         "description": "JSON values by key. The prefixes app:, user: and temp: pick a key's scope.",
         "type": "object",
@@ -59,7 +74,7 @@ schemas! {
         "type": "string",
     });
     Timestamp as "Timestamp": |_| json_schema!({
-        "description": "Seconds since the epoch, or a string of nanoseconds.",
+        "description": "Seconds since the epoch. A time that a float cannot hold exactly, as from a Go client, is a string of nanoseconds.",
         "anyOf": [{"type": "number"}, {"type": "string", "pattern": "^-?[0-9]+$"}],
     });
     Ttl as "Ttl": |_| json_schema!({

@@ -148,8 +148,7 @@ pub(crate) struct SessionFields {
     updated: Timestamp,
     state: State,
     events: Vec<Event>,
-    #[serde(default)]
-    omitted_events: u64,
+    omitted_events: Option<u64>,
     expires: Option<Timestamp>,
 }
 
@@ -162,6 +161,7 @@ impl<'de> Deserialize<'de> for Session {
             updated = adk::saved_time("updated", updated.seconds()).map_err(D::Error::custom)?;
         }
         let version = version.unwrap_or_default();
+        let omitted_events = omitted_events.unwrap_or(0);
         Ok(Self { key, version, updated, state, events, omitted_events, expires })
     }
 }

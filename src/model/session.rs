@@ -23,6 +23,7 @@ pub struct Session {
     /// The session's, the app's and the user's state, merged in that order. Always complete.
     pub state: State,
     /// The events that were asked for, in the order of appending.
+    #[cfg_attr(feature = "transport", schemars(with = "Vec<super::schema::StoredEvent>"))]
     pub events: Vec<Event>,
     /// How many events the session has that the read left out of `events`.
     pub omitted_events: u64,

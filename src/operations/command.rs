@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Result, SessionKey, Timestamp,
-    files::Purpose,
+    files::WhenFull,
     model::{KeyRef, limits},
     storage::projection::{Projections, Record, Step},
 };
@@ -23,7 +23,7 @@ pub(crate) struct Command<R> {
     pub stamp: Stamp,
     /// About how much memory the command holds.
     pub size_bytes: usize,
-    purpose: Purpose,
+    when_full: WhenFull,
     write: Box<dyn AnyWrite<R>>,
 }
 
@@ -35,7 +35,7 @@ impl<R: 'static> Command<R> {
         now: Timestamp,
         wrap: fn(W::Reply) -> R,
     ) -> Result<Self> {
-        let Checked { key, purpose, size_bytes, details } = write.check(now)?;
+        let Checked { key, when_full, size_bytes, details } = write.check(now)?;
         limits::check_key(&key)?;
         Ok(Self {
             key,
@@ -43,7 +43,7 @@ impl<R: 'static> Command<R> {
             stamp,
             size_bytes: OVERHEAD_BYTES + size_bytes,
             // Other replicas will apply it, so this one may not refuse while it has any space.
-            purpose: if stamp.order.is_some() { Purpose::Upkeep } else { purpose },
+            when_full: if stamp.order.is_some() { WhenFull::Allow } else { when_full },
             write: Box::new(TypedWrite::<W, R> { details, wrap }),
         })
     }
@@ -51,7 +51,7 @@ impl<R: 'static> Command<R> {
     /// Decides the command. If it changes anything, its records have been given to `store`.
     pub fn decide(&self, store: &mut dyn StoreAccess) -> Result<Answer<R>> {
         let mut transaction =
-            Transaction::begin(store, &self.key, self.now, self.stamp, self.purpose)?;
+            Transaction::begin(store, &self.key, self.now, self.stamp, self.when_full)?;
         self.write.decide(&mut transaction)
     }
 
@@ -75,7 +75,7 @@ impl<R: 'static> Command<R> {
 
 /// A [`Write`] whose own types are hidden.
 trait AnyWrite<R>: Send {
-    fn decide(&self, store: &mut Transaction<'_>) -> Result<Answer<R>>;
+    fn decide(&self, transaction: &mut Transaction<'_>) -> Result<Answer<R>>;
     fn answer_retry(&self, first: &FirstAttempt<'_>) -> Result<R>;
 }
 
@@ -85,8 +85,8 @@ struct TypedWrite<W: Write, R> {
 }
 
 impl<W: Write, R: 'static> AnyWrite<R> for TypedWrite<W, R> {
-    fn decide(&self, store: &mut Transaction<'_>) -> Result<Answer<R>> {
-        Ok(W::decide(&self.details, store)?.map(self.wrap))
+    fn decide(&self, transaction: &mut Transaction<'_>) -> Result<Answer<R>> {
+        Ok(W::decide(&self.details, transaction)?.map(self.wrap))
     }
 
     fn answer_retry(&self, first: &FirstAttempt<'_>) -> Result<R> {

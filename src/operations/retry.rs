@@ -36,7 +36,7 @@ pub(super) fn first_attempt<'a>(
     match receipt.declined {
         None => Ok(Some(FirstAttempt { key, receipt, projections })),
         // An attempt was told that nothing was stored. Only a later one may still store something.
-        Some(age) if stamp.first_sent_ago >= Some(age) => Ok(None),
+        Some(age) if stamp.first_sent_ago.is_some_and(|own_age| own_age >= age) => Ok(None),
         Some(_) => Err(Error::invalid("a later attempt at this write has been answered")),
     }
 }
@@ -65,8 +65,9 @@ impl FirstAttempt<'_> {
         Session { version: self.version(), ..session }
     }
 
-    pub fn erased_count(&self) -> u64 {
-        self.receipt.erased_count
+    /// The number that the write asked to have remembered.
+    pub fn reply_number(&self) -> u64 {
+        self.receipt.reply_number
     }
 
     /// The event that the write popped, unless that has been dropped from memory.

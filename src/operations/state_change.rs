@@ -2,7 +2,7 @@
 
 use crate::{
     Error, Result, State, Timestamp,
-    files::Purpose,
+    files::WhenFull,
     model::{Change, limits},
     storage::{history::PastState, projection::Step},
 };
@@ -32,8 +32,8 @@ impl StateChange {
     }
 
     /// One that only removes keys is taken on a full disk too.
-    pub fn purpose(&self) -> Purpose {
-        if self.set.is_empty() { Purpose::Upkeep } else { Purpose::Growth }
+    pub fn when_full(&self) -> WhenFull {
+        if self.set.is_empty() { WhenFull::Allow } else { WhenFull::Refuse }
     }
 
     /// The step that changes the `app:` and `user:` keys, if there are any.

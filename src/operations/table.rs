@@ -201,6 +201,8 @@ impl Request {
 }
 
 // Each line gives the request's type, its name in URLs and messages, and the type of its reply.
+// The section says what a token must be allowed to do, whichever module defines the request: `verify`
+// only reads, and `flush` takes its turn among the writes but changes nothing that a read shows.
 operations! {
     writes {
         writes::Create "create" -> Session,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Forecast, HeadAfter, NewEntry, Stamp};
 use crate::{
     Error, Event, Point, Result, SessionKey, Timestamp, Version,
-    files::Purpose,
+    files::WhenFull,
     model::Incarnation,
     storage::{
         history::{FileSet, PastState},
@@ -40,7 +40,7 @@ pub(crate) trait StoreAccess {
         &mut self,
         key: &SessionKey,
         records: &[Record<'_>],
-        purpose: Purpose,
+        when_full: WhenFull,
         forecast: &Forecast,
     ) -> Result<()>;
 }
@@ -54,7 +54,8 @@ pub(crate) struct SessionHistory {
 /// The parts of a reply that only a receipt can give to a retry.
 #[derive(Default)]
 pub(crate) struct Remembered<'a> {
-    pub erased_count: u64,
+    /// Any number that the reply is made from: a count, or 1 for true.
+    pub reply_number: u64,
     pub popped: Option<&'a Event>,
 }
 
@@ -64,7 +65,7 @@ pub(crate) struct Transaction<'a> {
     key: &'a SessionKey,
     now: Timestamp,
     stamp: Stamp,
-    purpose: Purpose,
+    when_full: WhenFull,
     head: Option<SessionHead>,
     /// The session that a new one is made from.
     source: Option<SessionHead>,
@@ -77,10 +78,10 @@ impl<'a> Transaction<'a> {
         key: &'a SessionKey,
         now: Timestamp,
         stamp: Stamp,
-        purpose: Purpose,
+        when_full: WhenFull,
     ) -> Result<Self> {
         let head = store.head(key)?;
-        Ok(Self { store, key, now, stamp, purpose, head, source: None, has_recorded: false })
+        Ok(Self { store, key, now, stamp, when_full, head, source: None, has_recorded: false })
     }
 
     /// The key that [`Write::check`](super::write::Write::check) gave.
@@ -142,17 +143,19 @@ impl<'a> Transaction<'a> {
 
     /// A session as it was at a point. It reads files, and other writes wait meanwhile.
     pub fn past_state(&mut self, key: &SessionKey, point: &Point) -> Result<PastState> {
-        let SessionHistory { stored, files } = self.history(key)?;
+        let SessionHistory { stored, files } = self.session(key)?;
         files.past_state(&stored, point)
     }
 
     /// The last event of the command's session, and the session as it was just before that.
     pub fn last_event(&mut self) -> Result<Option<(Event, PastState)>> {
-        let SessionHistory { stored, files } = self.history(self.key)?;
+        let SessionHistory { stored, files } = self.session(self.key)?;
         files.last_event(&stored)
     }
 
-    fn history(&mut self, key: &SessionKey) -> Result<SessionHistory> {
+    /// A session with its own state, and the files to read its history from. If the open group
+    /// changes that session, this ends the group, which costs a sync.
+    pub fn session(&mut self, key: &SessionKey) -> Result<SessionHistory> {
         self.store.history(key)?.ok_or_else(|| Error::no_session(key))
     }
 
@@ -211,15 +214,15 @@ impl<'a> Transaction<'a> {
         let basis = if forecast.new_incarnation.is_some() { self.source } else { self.head };
         last.basis = basis.map(|head| head.basis());
         if let Some(request_id) = self.stamp.request_id() {
-            let Remembered { erased_count, popped } = remembered;
+            let Remembered { reply_number, popped } = remembered;
             let popped = popped.map(|event| PoppedEvent {
                 entry_bytes: event.entry.bytes(),
                 position: event.position,
             });
-            last.steps.push(Step::Receipt { request_id, erased_count, popped });
+            last.steps.push(Step::Receipt { request_id, reply_number, popped });
         }
         last.steps.extend(self.stamp.order().map(|order| Step::Ordered { order }));
-        self.store.push(self.key, records, self.purpose, &forecast)?;
+        self.store.push(self.key, records, self.when_full, &forecast)?;
         Ok(forecast.head_after)
     }
 }

@@ -1,7 +1,7 @@
 //! What every write has to define. The files in `writes/` each implement this once.
 
 use super::{retry::FirstAttempt, transaction::Transaction};
-use crate::{Result, Session, SessionKey, Timestamp, files::Purpose};
+use crate::{Result, Session, SessionKey, Timestamp, files::WhenFull};
 
 /// A request that changes the store through the log.
 pub(crate) trait Write: Sized {
@@ -19,7 +19,10 @@ pub(crate) trait Write: Sized {
 
     /// Looks at the store, and then either refuses, or records its steps and answers. It runs on
     /// the committer, one write at a time, and must give the same result on every replica.
-    fn decide(details: &Self::Details, store: &mut Transaction<'_>) -> Result<Answer<Self::Reply>>;
+    fn decide(
+        details: &Self::Details,
+        transaction: &mut Transaction<'_>,
+    ) -> Result<Answer<Self::Reply>>;
 
     /// The reply for a retry, when the first attempt has recorded its steps. It should be the reply
     /// that the first attempt got. A write that recorded nothing is decided anew instead.
@@ -30,8 +33,8 @@ pub(crate) trait Write: Sized {
 pub(crate) struct Checked<T> {
     /// The session that it changes. For a write to a user or the store, the other parts are empty.
     pub key: SessionKey,
-    /// Whether it adds data, and so is refused when the disk is full.
-    pub purpose: Purpose,
+    /// A write that adds data is refused when the disk is full.
+    pub when_full: WhenFull,
     /// The size of the events and state in `details`, which counts against the queue's limit.
     pub size_bytes: usize,
     pub details: T,
@@ -40,7 +43,7 @@ pub(crate) struct Checked<T> {
 impl<T> Checked<T> {
     /// For a write that adds no events or state, and so is taken on a full disk too.
     pub fn adding_nothing(key: SessionKey, details: T) -> Self {
-        Self { key, purpose: Purpose::Upkeep, size_bytes: 0, details }
+        Self { key, when_full: WhenFull::Allow, size_bytes: 0, details }
     }
 }
 

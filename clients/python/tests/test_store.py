@@ -15,6 +15,13 @@ def test_importing_it_needs_no_framework():
     run(sys.executable, "-c", "import sessiondb, sys; assert not {'google', 'pydantic'} & set(sys.modules)")
 
 
+def test_the_two_stores_have_the_same_methods():
+    def methods(store):
+        return {name for name in dir(store) if not name.startswith("_")}
+
+    assert methods(Store) == methods(AsyncStore)
+
+
 def test_blocking_calls(location, tmp_path):
     with Store(location) as store:
         created = store.create(*KEY, state={"k": 1, "user:k": 2})

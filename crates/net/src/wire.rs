@@ -62,6 +62,7 @@ pub(crate) enum Outcome<'a> {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ErrorBody {
     /// Says what to do about it, as `not_found` or `conflict` do.
+    #[schemars(extend("enum" = Error::KINDS))]
     kind: String,
     message: String,
     /// The error's fields, under its kind.

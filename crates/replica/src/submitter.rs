@@ -66,7 +66,7 @@ impl Submitter {
         // copy of it. With a request id, the store applies the command only once all the same.
         stamp.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().as_u128());
         if let Request::Append(append) = &request {
-            append.check_size()?;
+            sessiondb::transport::check_append_size(append)?;
         }
         let command = Command::encode(request, stamp, (self.command_clock)());
         let max_bytes = max_command_bytes(&self.stream);

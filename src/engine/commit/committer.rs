@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, Event, Result, SessionKey, Timestamp,
-    files::{Purpose, SegmentNumber, log::LogAddress},
+    files::{SegmentNumber, WhenFull, log::LogAddress},
     model::Incarnation,
     operations::{Answer, Command, Forecast, NewEntry, Reply, SessionHistory, StoreAccess},
     storage::projection::{Record, SessionHead, StoreMeta},
@@ -37,7 +37,7 @@ impl Committer {
     pub fn commit(&mut self, commands: Vec<Command>) -> Result<()> {
         let (jobs, receivers): (Vec<_>, Vec<_>) = commands.into_iter().map(Job::new).unzip();
         jobs.into_iter().for_each(|job| self.add(job));
-        self.groups.finish();
+        self.end_group();
         receivers.into_iter().try_for_each(|receiver| receiver.sent_reply().map(drop))
     }
 
@@ -55,7 +55,7 @@ impl Committer {
             }
         }
         if count > 0 {
-            self.groups.finish();
+            self.end_group();
             self.concurrency = count + self.groups.last_sync().queued_count;
         }
     }
@@ -69,10 +69,12 @@ impl Committer {
         self.groups.log_end()
     }
 
+    fn end_group(&mut self) {
+        self.groups.finish();
+        self.event_ids.evict();
+    }
+
     fn add(&mut self, Job { mut command, reply }: Job) {
-        if self.groups.open.is_empty() {
-            self.event_ids.evict();
-        }
         command.now = command.now.max(self.not_before);
         let mut turn =
             Turn { groups: &mut self.groups, event_ids: &mut self.event_ids, has_records: false };
@@ -109,7 +111,7 @@ impl Turn<'_> {
             && !makes_no_promise
             && let Some(record) = command.declined_record()
         {
-            self.groups.push(&[record], Purpose::Upkeep)?;
+            self.groups.push(&[record], WhenFull::Allow)?;
         }
         self.groups.open.note_request(command.stamp.request_id());
         answer
@@ -177,10 +179,10 @@ impl StoreAccess for Turn<'_> {
         &mut self,
         key: &SessionKey,
         records: &[Record<'_>],
-        purpose: Purpose,
+        when_full: WhenFull,
         forecast: &Forecast,
     ) -> Result<()> {
-        self.groups.push(records, purpose)?;
+        self.groups.push(records, when_full)?;
         self.has_records = true;
         self.groups.open.note_forecast(key, forecast);
         self.event_ids.note(forecast.head_before.map(|head| head.incarnation), records);

@@ -16,7 +16,7 @@ use crate::{
         watchers::Watchers,
     },
     files::{
-        Dir, DiskSpace, Purpose, SegmentNumber,
+        Dir, DiskSpace, SegmentNumber, WhenFull,
         disk::ClaimLost,
         log::{Log, LogAddress},
     },
@@ -143,8 +143,8 @@ impl GroupWriter {
 
     /// Adds a command's records, once the log is sure to have room for them. So a full disk refuses
     /// one command, which stores nothing, and does not stop the log.
-    pub fn push(&mut self, records: &[Record<'_>], purpose: Purpose) -> Result<()> {
-        if purpose == Purpose::Growth {
+    pub fn push(&mut self, records: &[Record<'_>], when_full: WhenFull) -> Result<()> {
+        if when_full == WhenFull::Refuse {
             self.neighbours.space.check_growth()?;
         }
         let first = self.open.frames.frame_count();
@@ -155,7 +155,7 @@ impl GroupWriter {
         // The earlier commands go into the present segment, and this one starts the next.
         let own = self.open.frames.split_off(first);
         self.finish();
-        if let Err(error) = self.log.make_room(&own, purpose) {
+        if let Err(error) = self.log.make_room(&own, when_full) {
             self.publish_failure();
             self.neighbours.compaction_signal.raise();
             return Err(error);

@@ -14,7 +14,7 @@ use crate::{
     model::Malformed,
 };
 
-/// DiskSpace that each segment keeps for one marker of each kind.
+/// The space that each segment keeps for one marker of each kind.
 pub(super) const MARKERS_BYTES: u32 = 3 * HEADER_BYTES as u32;
 /// Zeros cost the disk as much as records do. For syncs this large, that is more than they save.
 const LARGE_SYNC_BYTES: u32 = 16 << 10;

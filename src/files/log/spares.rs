@@ -10,7 +10,7 @@ use std::sync::{
 
 use crate::{
     Error, Result,
-    files::{Dir, DiskSpace, FileKind, FileName, Purpose},
+    files::{Dir, DiskSpace, FileKind, FileName, WhenFull},
     primitives::{Mutex, Signal},
 };
 
@@ -72,7 +72,7 @@ impl Spares {
 
     /// Makes sure that a spare is ready, which shows that the disk takes writes.
     pub fn check_disk_takes_writes(&self) -> Result<()> {
-        let spare = self.take(0, SMALLEST_BYTES, Purpose::Upkeep)?;
+        let spare = self.take(0, SMALLEST_BYTES, WhenFull::Allow)?;
         self.ready.lock().push(spare);
         Ok(())
     }
@@ -101,12 +101,12 @@ impl Spares {
         &self,
         least_bytes: u32,
         size_bytes: u32,
-        purpose: Purpose,
+        when_full: WhenFull,
     ) -> Result<Spare> {
         let mut ready = self.ready.lock();
         if let Some(index) = ready.iter().position(|spare| spare.size_bytes >= least_bytes) {
             // Its own space has been taken already.
-            self.check_space(self.space.admits(2 * u64::from(ready[index].size_bytes)), purpose)?;
+            self.check_space(self.space.admits(2 * u64::from(ready[index].size_bytes)), when_full)?;
             return Ok(ready.swap_remove(index));
         }
         drop(ready);
@@ -118,20 +118,20 @@ impl Spares {
             return Ok(spare);
         }
         // A disk with no room for a large segment may still have room for this frame.
-        self.check_space(self.space.admits_segment(least_bytes.into()), purpose)?;
+        self.check_space(self.space.admits_segment(least_bytes.into()), when_full)?;
         let create = || self.create(least_bytes, SMALLEST_BYTES);
         let created = create();
         if created.as_ref().is_err_and(Error::is_lack_of_space) {
-            self.check_space(false, purpose)?;
+            self.check_space(false, when_full)?;
             return self.space.spend_on_log(least_bytes.into(), create);
         }
         created
     }
 
-    /// With no room, growth is refused. Upkeep goes on, but no growth may use its segment.
-    fn check_space(&self, has_room: bool, purpose: Purpose) -> Result<()> {
+    /// With no room, new data is refused. Other writes go on, but no new data may use their segment.
+    fn check_space(&self, has_room: bool, when_full: WhenFull) -> Result<()> {
         match (!has_room).then(|| self.space.declare_full()) {
-            Some(refusal) if purpose == Purpose::Growth => Err(refusal),
+            Some(refusal) if when_full == WhenFull::Refuse => Err(refusal),
             _ => Ok(()),
         }
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    files::{Dir, Purpose, SegmentNumber, disk::ClaimLost},
+    files::{Dir, SegmentNumber, WhenFull, disk::ClaimLost},
 };
 
 pub(crate) struct Log {
@@ -44,7 +44,7 @@ impl Log {
         let head = previous
             .as_ref()
             .map_or(new_head(SegmentNumber::FIRST, 1, 0), ActiveSegment::next_head);
-        let spare = match spares.take(0, SMALLEST_BYTES, Purpose::Upkeep) {
+        let spare = match spares.take(0, SMALLEST_BYTES, WhenFull::Allow) {
             Ok(spare) => spare,
             Err(error) => {
                 let Some(previous) = previous.filter(|_| error.is_lack_of_space()) else {
@@ -118,12 +118,12 @@ impl Log {
     }
 
     /// Starts a segment for `batch`, unless it fits this one. A lack of space does not stop the log.
-    pub fn make_room(&mut self, batch: &FrameBatch, purpose: Purpose) -> Result<()> {
+    pub fn make_room(&mut self, batch: &FrameBatch, when_full: WhenFull) -> Result<()> {
         if self.fits(batch) {
             return self.check();
         }
         let space = &self.spares.space;
-        if purpose == Purpose::Growth && !space.admits_segment(batch.size_bytes() as u64) {
+        if when_full == WhenFull::Refuse && !space.admits_segment(batch.size_bytes() as u64) {
             return Err(space.declare_full());
         }
         // A large put goes on in further segments.
@@ -131,7 +131,7 @@ impl Log {
         self.start_segment(
             least_bytes.max(batch.frames[0].len()) as u32,
             self.grown_bytes(),
-            purpose,
+            when_full,
         )
     }
 
@@ -145,7 +145,7 @@ impl Log {
         self.stop_on_failure(|log| {
             while let Some(next) = batch.frames.get(batch.addresses.len()) {
                 if next.len() > log.active.free_bytes() {
-                    log.start_segment(next.len() as u32, log.grown_bytes(), Purpose::Upkeep)?;
+                    log.start_segment(next.len() as u32, log.grown_bytes(), WhenFull::Allow)?;
                 }
                 log.write_fitting(batch)?;
             }
@@ -228,17 +228,22 @@ impl Log {
         self.start_segment(
             0,
             size_bytes.clamp(SMALLEST_BYTES, self.spares.full_bytes),
-            Purpose::Upkeep,
+            WhenFull::Allow,
         )?;
         Ok(self.active.number)
     }
 
     /// Starts a segment that has room for a frame of `frame_bytes`.
-    fn start_segment(&mut self, frame_bytes: u32, size_bytes: u32, purpose: Purpose) -> Result<()> {
+    fn start_segment(
+        &mut self,
+        frame_bytes: u32,
+        size_bytes: u32,
+        when_full: WhenFull,
+    ) -> Result<()> {
         self.sync()?;
         let head = self.active.next_head();
         let spare =
-            self.spares.take(FRAMES_OFFSET + frame_bytes + MARKERS_BYTES, size_bytes, purpose)?;
+            self.spares.take(FRAMES_OFFSET + frame_bytes + MARKERS_BYTES, size_bytes, when_full)?;
         let file = write_head(&self.dir, &spare, head)?;
         // Up to here a failure leaves the active segment usable.
         self.stop_on_failure(|log| {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Event, Result, SessionKey, Timestamp, Ttl, Version,
-    files::Purpose,
+    files::WhenFull,
     model::limits,
     operations::{
         HeadAfter, NewEntry, new_entry,
@@ -40,7 +40,7 @@ impl Append {
     }
 
     /// Refuses events that are past [`limits::APPEND_BYTES`] together.
-    pub fn check_size(&self) -> Result<()> {
+    pub(crate) fn check_size(&self) -> Result<()> {
         limits::check_size("append", self.events.iter().map(Event::size_bytes).sum())
     }
 }
@@ -65,35 +65,36 @@ impl Write for Append {
         let entries = NewEntry::of_events(&key, &events)?;
         Ok(Checked {
             key,
-            purpose: Purpose::Growth,
+            when_full: WhenFull::Refuse,
             size_bytes: new_entry::total_bytes(&entries),
             details: Details { entries, expected, create_if_missing },
         })
     }
 
-    fn decide(append: &Details, store: &mut Transaction<'_>) -> Result<Answer<Version>> {
-        let repeated = store.events_with_same_ids(&append.entries)?;
+    fn decide(append: &Details, transaction: &mut Transaction<'_>) -> Result<Answer<Version>> {
+        let repeated = transaction.events_with_same_ids(&append.entries)?;
         // An append that is sent again expects the version that the session had the first time.
         let is_sent_again = !repeated.is_empty()
             && repeated.len() == append.entries.len()
-            && store
+            && transaction
                 .head()
                 .zip(append.expected)
                 .is_some_and(|(head, expected)| head.version().incarnation == expected.incarnation);
         if !is_sent_again {
-            store.check_version(append.expected)?;
+            transaction.check_version(append.expected)?;
         }
         if !append.create_if_missing {
-            store.check_exists()?;
+            transaction.check_exists()?;
         }
-        let fresh = without_repeats(store.key(), &append.entries, &repeated)?;
+        let fresh = without_repeats(transaction.key(), &append.entries, &repeated)?;
 
         // Room for a start, a push and a receipt.
         let mut steps = Vec::with_capacity(3);
-        match store.head() {
-            None => {
-                steps.push(Step::Start { incarnation: store.next_incarnation(), ttl: Ttl::Default })
-            }
+        match transaction.head() {
+            None => steps.push(Step::Start {
+                incarnation: transaction.next_incarnation(),
+                ttl: Ttl::Default,
+            }),
             Some(head) if fresh.is_empty() => {
                 // An event's position is the revision that appending it produced.
                 let revision = repeated.last().map_or(head.revision, |event| event.position).0;
@@ -104,7 +105,7 @@ impl Write for Append {
         if !fresh.is_empty() {
             steps.push(Step::Push { entries: fresh });
         }
-        let HeadAfter::Known(head) = store.record(steps)? else {
+        let HeadAfter::Known(head) = transaction.record(steps)? else {
             unreachable!("the head after a start or a push is always known");
         };
         Ok(Answer::Ready(head.version()))

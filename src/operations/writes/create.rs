@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, Session, SessionKey, State, Timestamp, Ttl,
-    files::Purpose,
+    files::WhenFull,
     model::EntryKind,
     operations::{
         NewEntry, new_entry,
@@ -62,21 +62,21 @@ impl Write for Create {
         self.ttl.check()?;
         Ok(Checked {
             key: self.key,
-            purpose: Purpose::Growth,
+            when_full: WhenFull::Refuse,
             size_bytes: state.size_bytes() + new_entry::total_bytes(&entries),
             details: Details { entries, state, ttl: self.ttl },
         })
     }
 
-    fn decide(create: &Details, store: &mut Transaction<'_>) -> Result<Answer<Session>> {
-        store.check_is_missing()?;
+    fn decide(create: &Details, transaction: &mut Transaction<'_>) -> Result<Answer<Session>> {
+        transaction.check_is_missing()?;
         let mut steps =
-            vec![Step::Start { incarnation: store.next_incarnation(), ttl: create.ttl }];
+            vec![Step::Start { incarnation: transaction.next_incarnation(), ttl: create.ttl }];
         if !create.entries.is_empty() {
             steps.push(Step::Push { entries: new_entry::recorded(&create.entries) });
         }
         steps.extend(create.state.share_step());
-        store.record(steps)?;
+        transaction.record(steps)?;
         Ok(Answer::written_session())
     }
 

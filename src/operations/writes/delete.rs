@@ -41,10 +41,10 @@ impl Write for Delete {
         Ok(Checked::adding_nothing(self.key.clone(), self))
     }
 
-    fn decide(_: &Self, store: &mut Transaction<'_>) -> Result<Answer<bool>> {
-        let exists = store.head().is_some();
+    fn decide(_: &Self, transaction: &mut Transaction<'_>) -> Result<Answer<bool>> {
+        let exists = transaction.head().is_some();
         if exists {
-            store.record(vec![Step::Delete])?;
+            transaction.record(vec![Step::Delete])?;
         }
         Ok(Answer::Ready(exists))
     }

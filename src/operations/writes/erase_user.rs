@@ -44,17 +44,17 @@ impl Write for EraseUser {
         Ok(Checked::adding_nothing(key, ()))
     }
 
-    fn decide((): &(), store: &mut Transaction<'_>) -> Result<Answer<u64>> {
+    fn decide((): &(), transaction: &mut Transaction<'_>) -> Result<Answer<u64>> {
         // A record would put the id of a user who has been erased back into the files.
-        let Some(erased_count) = store.session_count_of_user()? else {
+        let Some(count) = transaction.session_count_of_user()? else {
             return Ok(Answer::Ready(0));
         };
-        let remembered = Remembered { erased_count, ..Default::default() };
-        store.record_and_remember(vec![Step::EraseUser], remembered)?;
-        Ok(Answer::Ready(erased_count))
+        let remembered = Remembered { reply_number: count, ..Default::default() };
+        transaction.record_and_remember(vec![Step::EraseUser], remembered)?;
+        Ok(Answer::Ready(count))
     }
 
     fn answer_retry(first: &FirstAttempt<'_>) -> Result<u64> {
-        Ok(first.erased_count())
+        Ok(first.reply_number())
     }
 }

@@ -42,11 +42,11 @@ impl Write for Expire {
         Ok(Checked::adding_nothing(self.key.clone(), self))
     }
 
-    fn decide(_: &Self, store: &mut Transaction<'_>) -> Result<Answer<bool>> {
-        let deadline = store.head().and_then(|head| head.deadline(&store.store_meta()));
-        let has_expired = deadline.is_some_and(|deadline| deadline <= store.now());
+    fn decide(_: &Self, transaction: &mut Transaction<'_>) -> Result<Answer<bool>> {
+        let deadline = transaction.head().and_then(|head| head.deadline(&transaction.store_meta()));
+        let has_expired = deadline.is_some_and(|deadline| deadline <= transaction.now());
         if has_expired {
-            store.record(vec![Step::Delete])?;
+            transaction.record(vec![Step::Delete])?;
         }
         Ok(Answer::Ready(has_expired))
     }

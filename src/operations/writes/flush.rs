@@ -30,11 +30,11 @@ impl Write for Flush {
         Ok(Checked::adding_nothing(SessionKey::empty(), ()))
     }
 
-    fn decide((): &(), store: &mut Transaction<'_>) -> Result<Answer<()>> {
-        store.sync()?;
+    fn decide((): &(), transaction: &mut Transaction<'_>) -> Result<Answer<()>> {
+        transaction.sync()?;
         // This is how a replica stores how far it has got, when the writes before stored nothing.
-        if store.is_ordered() {
-            store.record(Vec::new())?;
+        if transaction.is_ordered() {
+            transaction.record(Vec::new())?;
         }
         Ok(Answer::Ready(()))
     }

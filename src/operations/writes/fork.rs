@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Point, Result, Session, SessionKey, Timestamp,
-    files::Purpose,
+    files::WhenFull,
     operations::{
         retry::FirstAttempt,
         state_change::cut_step,
@@ -46,20 +46,23 @@ impl Write for Fork {
     /// The session that a fork changes is the new one.
     fn check(self, _now: Timestamp) -> Result<Checked<Self>> {
         let key = SessionKey::new(self.key.app(), self.key.user(), &self.new_id);
-        Ok(Checked { key, purpose: Purpose::Growth, size_bytes: 0, details: self })
+        Ok(Checked { key, when_full: WhenFull::Refuse, size_bytes: 0, details: self })
     }
 
-    fn decide(fork: &Self, store: &mut Transaction<'_>) -> Result<Answer<Session>> {
+    fn decide(fork: &Self, transaction: &mut Transaction<'_>) -> Result<Answer<Session>> {
         let source = &fork.key;
-        store.check_is_missing()?;
-        store.set_source(source)?;
-        let past = fork.at.as_ref().map(|point| store.past_state(source, point)).transpose()?;
-        let mut steps =
-            vec![Step::Fork { incarnation: store.next_incarnation(), source_id: source.id() }];
+        transaction.check_is_missing()?;
+        transaction.set_source(source)?;
+        let past =
+            fork.at.as_ref().map(|point| transaction.past_state(source, point)).transpose()?;
+        let mut steps = vec![Step::Fork {
+            incarnation: transaction.next_incarnation(),
+            source_id: source.id(),
+        }];
         if let Some(past) = &past {
-            steps.push(cut_step(past, store.now())?);
+            steps.push(cut_step(past, transaction.now())?);
         }
-        store.record(steps)?;
+        transaction.record(steps)?;
         Ok(Answer::written_session())
     }
 

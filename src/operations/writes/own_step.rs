@@ -29,8 +29,8 @@ impl Write for OwnStep {
         Ok(Checked::adding_nothing(self.key, self.step))
     }
 
-    fn decide(step: &Step<'static>, store: &mut Transaction<'_>) -> Result<Answer<()>> {
-        store.record(vec![step.clone()])?;
+    fn decide(step: &Step<'static>, transaction: &mut Transaction<'_>) -> Result<Answer<()>> {
+        transaction.record(vec![step.clone()])?;
         Ok(Answer::Ready(()))
     }
 

@@ -57,18 +57,18 @@ impl Write for Patch {
         let entries = NewEntry::of_state(EntryKind::Patch, now, change.changes())?;
         Ok(Checked {
             key: self.key,
-            purpose: change.purpose(),
+            when_full: change.when_full(),
             size_bytes: change.size_bytes() + new_entry::total_bytes(&entries),
             details: Details { entries, change },
         })
     }
 
-    fn decide(patch: &Details, store: &mut Transaction<'_>) -> Result<Answer<Session>> {
-        store.check_exists()?;
+    fn decide(patch: &Details, transaction: &mut Transaction<'_>) -> Result<Answer<Session>> {
+        transaction.check_exists()?;
         // Even with no entries, the push restarts the session's idle time.
         let mut steps = vec![Step::Push { entries: new_entry::recorded(&patch.entries) }];
         steps.extend(patch.change.share_step());
-        store.record(steps)?;
+        transaction.record(steps)?;
         Ok(Answer::written_session())
     }
 

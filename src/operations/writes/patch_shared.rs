@@ -55,21 +55,21 @@ impl Write for PatchShared {
         }
         Ok(Checked {
             key: SessionKey::of_user(&self.app, &self.user),
-            purpose: change.purpose(),
+            when_full: change.when_full(),
             size_bytes: change.size_bytes(),
             details: change,
         })
     }
 
-    fn decide(change: &StateChange, store: &mut Transaction<'_>) -> Result<Answer<()>> {
+    fn decide(change: &StateChange, transaction: &mut Transaction<'_>) -> Result<Answer<()>> {
         let only_removes_user_keys =
             change.changes().all(|change| change.value.is_none() && change.scope() == Scope::User);
         // A record would put the id of a user who has been erased back into the files.
-        if only_removes_user_keys && store.session_count_of_user()?.is_none() {
+        if only_removes_user_keys && transaction.session_count_of_user()?.is_none() {
             return Ok(Answer::Ready(()));
         }
         if let Some(step) = change.share_step() {
-            store.record(vec![step])?;
+            transaction.record(vec![step])?;
         }
         Ok(Answer::Ready(()))
     }

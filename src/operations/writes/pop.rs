@@ -43,17 +43,19 @@ impl Write for Pop {
         Ok(Checked::adding_nothing(self.key.clone(), self))
     }
 
-    fn decide(pop: &Self, store: &mut Transaction<'_>) -> Result<Answer<Option<Event>>> {
-        store.check_version(pop.expected)?;
-        let Some((event, before)) = store.last_event()? else { return Ok(Answer::Ready(None)) };
+    fn decide(pop: &Self, transaction: &mut Transaction<'_>) -> Result<Answer<Option<Event>>> {
+        transaction.check_version(pop.expected)?;
+        let Some((event, before)) = transaction.last_event()? else {
+            return Ok(Answer::Ready(None));
+        };
         let remembered = Remembered { popped: Some(&event), ..Default::default() };
-        store.record_and_remember(vec![cut_step(&before, before.updated)?], remembered)?;
+        transaction.record_and_remember(vec![cut_step(&before, before.updated)?], remembered)?;
         Ok(Answer::Ready(Some(event)))
     }
 
     fn answer_retry(first: &FirstAttempt<'_>) -> Result<Option<Event>> {
         first.popped_event().map(Some).ok_or_else(|| {
-            Error::OutcomeUnknown("the pop was applied, but its event is no longer known".into())
+            Error::OutcomeUnknown("this pop is a retry, and the store no longer has the event that its first attempt removed".into())
         })
     }
 }

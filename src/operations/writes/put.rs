@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result, Scope, Session, State, Timestamp, Version,
-    files::Purpose,
+    files::WhenFull,
     model::EntryKind,
     operations::{
         NewEntry, new_entry,
@@ -67,22 +67,22 @@ impl Write for Put {
         let entries = history_that_builds(&state, NewEntry::of_events(&key, &events)?, now)?;
         Ok(Checked {
             key,
-            purpose: Purpose::Growth,
+            when_full: WhenFull::Refuse,
             size_bytes: new_entry::total_bytes(&entries),
             details: Details { entries, updated, expected, only_if_missing },
         })
     }
 
     /// Nobody sees the session until the last record, so a crash before that changes nothing.
-    fn decide(put: &Details, store: &mut Transaction<'_>) -> Result<Answer<Session>> {
-        store.check_version(put.expected)?;
+    fn decide(put: &Details, transaction: &mut Transaction<'_>) -> Result<Answer<Session>> {
+        transaction.check_version(put.expected)?;
         if put.only_if_missing {
-            store.check_is_missing()?;
+            transaction.check_is_missing()?;
         }
-        let old = store.head();
+        let old = transaction.head();
         let mut parts = Vec::new();
         let mut steps = vec![Step::Stage {
-            incarnation: store.next_incarnation(),
+            incarnation: transaction.next_incarnation(),
             ttl: old.map(|old| old.ttl).unwrap_or_default(),
             position: old.map(|old| old.position).unwrap_or_default(),
         }];
@@ -95,7 +95,7 @@ impl Write for Put {
         }
         steps.push(Step::Publish { updated: put.updated });
         parts.push(steps);
-        store.record_in_parts(parts)?;
+        transaction.record_in_parts(parts)?;
         Ok(Answer::written_session())
     }
 

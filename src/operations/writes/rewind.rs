@@ -45,10 +45,10 @@ impl Write for Rewind {
         Ok(Checked::adding_nothing(self.key.clone(), self))
     }
 
-    fn decide(rewind: &Self, store: &mut Transaction<'_>) -> Result<Answer<Session>> {
-        store.check_version(rewind.expected)?;
-        let past = store.past_state(&rewind.key, &rewind.to)?;
-        store.record(vec![cut_step(&past, past.updated)?])?;
+    fn decide(rewind: &Self, transaction: &mut Transaction<'_>) -> Result<Answer<Session>> {
+        transaction.check_version(rewind.expected)?;
+        let past = transaction.past_state(&rewind.key, &rewind.to)?;
+        transaction.record(vec![cut_step(&past, past.updated)?])?;
         Ok(Answer::written_session())
     }
 

@@ -42,10 +42,10 @@ impl Write for SetDefaultTtl {
         Ok(Checked::adding_nothing(SessionKey::empty(), self.ttl))
     }
 
-    fn decide(ttl: &Ttl, store: &mut Transaction<'_>) -> Result<Answer<()>> {
+    fn decide(ttl: &Ttl, transaction: &mut Transaction<'_>) -> Result<Answer<()>> {
         // A program may set the same default at each start. That must not restart the idle times.
-        if ttl.idle() != store.store_meta().default_ttl.map(|default| default.idle) {
-            store.record(vec![Step::SetDefaultTtl { ttl: ttl.idle() }])?;
+        if ttl.idle() != transaction.store_meta().default_ttl.map(|default| default.idle) {
+            transaction.record(vec![Step::SetDefaultTtl { ttl: ttl.idle() }])?;
         }
         Ok(Answer::Ready(()))
     }

@@ -44,9 +44,9 @@ impl Write for SetTtl {
         Ok(Checked::adding_nothing(self.key, self.ttl))
     }
 
-    fn decide(&ttl: &Ttl, store: &mut Transaction<'_>) -> Result<Answer<Session>> {
-        store.check_exists()?;
-        store.record(vec![Step::SetTtl { ttl }])?;
+    fn decide(&ttl: &Ttl, transaction: &mut Transaction<'_>) -> Result<Answer<Session>> {
+        transaction.check_exists()?;
+        transaction.record(vec![Step::SetTtl { ttl }])?;
         Ok(Answer::written_session())
     }
 

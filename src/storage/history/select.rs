@@ -19,7 +19,7 @@ pub(crate) struct EventFilter<'a> {
     pub since: Option<Timestamp>,
     pub after: Option<Position>,
     pub before: Option<Position>,
-    pub ids: Option<HashSet<&'a str>>,
+    pub ids: Option<Vec<&'a str>>,
     pub invocation_id: Option<&'a str>,
     /// Applies to the events that pass the other tests.
     pub limit: Limit,
@@ -62,12 +62,6 @@ impl EventFilter<'_> {
                 && invocation_hash.is_none_or(|hash| hash == summary.invocation_hash)
         }
     }
-
-    /// Hashes can collide, so an event that has been read is tested by its real ids.
-    fn has_wanted_ids(&self, event: &Event) -> bool {
-        self.invocation_id.is_none_or(|id| id == event.invocation_id())
-            && self.ids.as_ref().is_none_or(|ids| ids.contains(event.id()))
-    }
 }
 
 impl FileSet {
@@ -90,6 +84,8 @@ impl FileSet {
             }
             None => entry_count,
         };
+        let ids: Option<HashSet<&str>> =
+            filter.ids.as_ref().map(|ids| ids.iter().copied().collect());
         let id_hashes: Option<HashSet<IdHash>> =
             filter.ids.as_ref().map(|ids| ids.iter().copied().map(IdHash::of).collect());
         let has_wanted_time_and_invocation = filter.time_and_invocation_test();
@@ -110,11 +106,16 @@ impl FileSet {
             }
             return self.load_events(&take(candidates, filter.limit)?);
         }
+        // Hashes can collide, so an event that has been read is tested by its real ids.
+        let has_wanted_ids = |event: &Event| {
+            filter.invocation_id.is_none_or(|id| id == event.invocation_id())
+                && ids.as_ref().is_none_or(|ids| ids.contains(event.id()))
+        };
         let events = candidates
             .map(|entry| self.load_event(&entry?))
-            .filter(|event| event.as_ref().map_or(true, |event| filter.has_wanted_ids(event)));
+            .filter(|event| event.as_ref().map_or(true, has_wanted_ids));
         // Ids are unique and most often recent, so a search for them runs backwards and stops early.
-        let most = filter.ids.as_ref().map_or(usize::MAX, HashSet::len);
+        let most = ids.as_ref().map_or(usize::MAX, HashSet::len);
         let limit = match filter.limit {
             Limit::All => Limit::Last(most),
             Limit::First(count) => Limit::First(count.min(most)),

@@ -121,10 +121,10 @@ impl Projections {
                 }
                 self.note_removal(time);
             }
-            Step::Receipt { request_id, erased_count, popped } => {
+            Step::Receipt { request_id, reply_number, popped } => {
                 let head = self.sessions.get(&key).map(|stored| stored.meta.head);
                 let version = head.map(|head| head.version()).unwrap_or_default();
-                self.remember(Receipt { request_id, time, version, erased_count, declined: None });
+                self.remember(Receipt { request_id, time, version, reply_number, declined: None });
                 if let Some(popped) = popped {
                     let entry = Entry::decode(popped.entry_bytes.to_vec().into())?;
                     self.receipts.keep_popped(request_id, Event::stored(entry, popped.position));
@@ -132,7 +132,7 @@ impl Projections {
             }
             Step::Declined { request_id, age } => {
                 let (version, declined) = (Version::default(), Some(age));
-                self.remember(Receipt { request_id, time, version, erased_count: 0, declined });
+                self.remember(Receipt { request_id, time, version, reply_number: 0, declined });
             }
             Step::Ordered { order } => self.store_meta.order = order,
             Step::Purged { removal_count, began } => {

@@ -34,8 +34,8 @@ pub(crate) struct Receipt {
     pub time: Timestamp,
     /// The version that the write left its session at.
     pub version: Version,
-    /// How many sessions it erased.
-    pub erased_count: u64,
+    /// A number that its reply is made from, such as how many sessions it erased.
+    pub reply_number: u64,
     /// If it stored nothing, the age of the retry that was told so.
     pub declined: Option<Duration>,
 }

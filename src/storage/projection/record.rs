@@ -82,7 +82,7 @@ pub(crate) enum Step<'a> {
     /// Says that no file holds what the first so many removals removed. The purge began at `began`.
     Purged { removal_count: u64, began: Timestamp },
     /// Remembers the write, with the parts of its reply that could not be worked out later.
-    Receipt { request_id: RequestId, erased_count: u64, popped: Option<PoppedEvent<'a>> },
+    Receipt { request_id: RequestId, reply_number: u64, popped: Option<PoppedEvent<'a>> },
     /// Gives the write's number in the order that all replicas follow.
     Ordered { order: ReplicaOrder },
     /// Remembers that a retry of this age stored nothing.

@@ -32,7 +32,8 @@ fn valid(name: &str) -> (String, bool) {
         "list" | "shared_state" | "users" => (json!({"app": "app"}), true),
         "find" => (json!({"id": "s"}), true),
         "read_backup" => (json!({"id": 1, "offset": 0}), true),
-        _ => (json!({}), true),
+        "apps" | "expired" | "verify" | "ready" | "stats" => (json!({}), true),
+        _ => panic!("give this test a valid body for the new operation {name:?}"),
     };
     (body.to_string(), is_read)
 }

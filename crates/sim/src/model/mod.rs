@@ -88,7 +88,8 @@ impl ModelSession {
             Point::AfterPosition(wanted) => Ok(find(&|position, _| position == *wanted)? + 1),
             Point::AfterEvent(id) => Ok(find(&|_, event| event.id() == id)? + 1),
             Point::BeforeInvocation(id) => find(&|_, event| event.invocation_id() == id),
-            _ => Ok(0),
+            Point::Start => Ok(0),
+            other => panic!("the model does not know the point {other:?}"),
         }
     }
 

@@ -2,9 +2,14 @@
 
 use std::task::{Context, Poll, Waker};
 
-use sessiondb::{Error, Store, disk::FaultyDisk, testing::Driver, transport::Stamp};
+use sessiondb::{
+    Error, Store,
+    disk::FaultyDisk,
+    testing::Driver,
+    transport::{Request, Stamp},
+};
 
-use super::Life;
+use super::{Life, SentWrite};
 use crate::{
     Failure,
     compare::{ask, check},
@@ -99,12 +104,20 @@ impl Life {
         for _ in 0..count {
             self.clock.advance(1);
             let retry = ledger.last_write.clone().filter(|_| ledger.dice.one_in(10));
-            let (request, id) = retry.unwrap_or_else(|| {
-                (workload::write(&mut ledger.dice, &model), ledger.dice.seed().into())
-            });
+            let (request, id) = match &retry {
+                Some(sent) => (sent.request.clone(), sent.request_id),
+                None => (workload::write(&mut ledger.dice, &model), ledger.dice.seed().into()),
+            };
             let request_id = Some(id).filter(|id| id % 2 == 0);
-            ledger.last_write = request_id.map(|id| (request.clone(), id));
-            let expected = model.write(&request, request_id, self.clock.now());
+            let expected = match model.write(&request, request_id, self.clock.now()) {
+                Some(reply) => reply,
+                None => retry.expect("only a retry has an id that was applied").reply,
+            };
+            ledger.last_write = request_id.map(|request_id| SentWrite {
+                request: request.clone(),
+                request_id,
+                reply: expected.clone(),
+            });
             ledger.timeline.states.push(ModelState::new(model.clone()));
             let mut call =
                 store.backend().call(request.clone(), Stamp { request_id, ..Stamp::default() });
@@ -134,9 +147,15 @@ impl Life {
             ledger.is_stopped |= ledger.has_faulted
                 && matches!(found, Err(Error::Io { .. } | Error::OutcomeUnknown(_)));
             if !ledger.is_stopped {
-                expected
-                    .map(|expected| check(&request, &expected, &found.map(Into::into)))
-                    .transpose()?;
+                // A recovery from a snapshot forgets popped events, and a retry is then told so.
+                let is_forgotten_pop = ledger.has_resumed
+                    && matches!(
+                        (&request, &found),
+                        (Request::Pop(_), Err(Error::OutcomeUnknown(_)))
+                    );
+                if !is_forgotten_pop {
+                    check(&request, &expected, &found.map(Into::into))?;
+                }
                 ledger.timeline.acknowledged = first + index;
             }
         }
