@@ -96,6 +96,12 @@ func (c *client) attempt(ctx context.Context, url string, header http.Header, bo
 		return outcomeOfFailure(response, received.Bytes())
 	}
 	if err := unmarshalInOnePass(received.Bytes(), reply); err != nil {
+		// A long answer that fails after it has begun ends with the error, on a line of its own.
+		if _, lastLine, found := bytes.CutLast(received.Bytes(), []byte("\n")); found {
+			if result, lateErr := storeError(lastLine); lateErr != nil {
+				return result, lateErr
+			}
+		}
 		err = fmt.Errorf("cannot read the answer from %s: %w", request.URL.Redacted(), err)
 		if json.Valid(received.Bytes()) {
 			return unreadable, err
@@ -116,8 +122,8 @@ func (w watchedReader) Read(buffer []byte) (int, error) {
 	return w.reader.Read(buffer)
 }
 
-// outcomeOfFailure reads an answer that is not a success. It may come from the server or from a proxy.
-func outcomeOfFailure(response *http.Response, body []byte) (outcome, error) {
+// storeError reads an error that sessiondb has sent. The error is nil if body is anything else.
+func storeError(body []byte) (outcome, *Error) {
 	var problem struct {
 		Error struct {
 			Kind, Message string
@@ -125,14 +131,22 @@ func outcomeOfFailure(response *http.Response, body []byte) (outcome, error) {
 			Detail json.RawMessage
 		}
 	}
-	status := response.StatusCode
 	if json.Unmarshal(body, &problem) == nil && problem.Error.Detail != nil {
 		if result, isKnown := outcomeOfKind[problem.Error.Kind]; isKnown {
-			if status == http.StatusRequestEntityTooLarge {
-				result = blocked // An earlier attempt may have met a server with a higher limit.
-			}
 			return result, &Error{Kind: problem.Error.Kind, Message: problem.Error.Message}
 		}
+	}
+	return lost, nil
+}
+
+// outcomeOfFailure reads an answer that is not a success. It may come from the server or from a proxy.
+func outcomeOfFailure(response *http.Response, body []byte) (outcome, error) {
+	status := response.StatusCode
+	if result, err := storeError(body); err != nil {
+		if status == http.StatusRequestEntityTooLarge {
+			result = blocked // An earlier attempt may have met a server with a higher limit.
+		}
+		return result, err
 	}
 	statusErr := fmt.Errorf("%s answered %s", response.Request.URL.Redacted(), response.Status)
 	switch {

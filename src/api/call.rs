@@ -54,7 +54,7 @@ impl<O: Operation> IntoFuture for Call<O> {
     }
 }
 
-fn output<O: Operation>(reply: Reply) -> Result<O::Output> {
+pub(super) fn output<O: Operation>(reply: Reply) -> Result<O::Output> {
     O::output(reply)
         .ok_or_else(|| Error::OutcomeUnknown("the reply is to another operation".into()))
 }

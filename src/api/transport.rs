@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 
 pub use super::backup::BackupWriter;
 use super::{Store, op::Append};
-use crate::Result;
+use crate::{Event, Result, Session};
 pub use crate::{
     engine::{GroupWindow, REPLICA_FILE},
     files::{
@@ -16,7 +16,8 @@ pub use crate::{
         },
     },
     operations::{
-        Access, Backend, Effect, OperationSchema, Reply, Request, Stamp,
+        Access, Backend, Effect, OperationSchema, PART_BYTES, Part, Reply, ReplyInParts, Request,
+        Stamp, UnreadPart,
         upkeep::{BackupPart, ReadBackup},
     },
 };
@@ -29,6 +30,22 @@ pub fn python_text(json: &str) -> Cow<'_, str> {
 /// Refuses an append that is past the limit on size, as the engine would, before it is sent anywhere.
 pub fn check_append_size(append: &Append) -> Result<()> {
     append.check_size()
+}
+
+/// About how large the reply to a read of sessions, state or a backup is. It is 0 for any other.
+pub fn reply_size_bytes(reply: &Reply) -> usize {
+    let session_bytes = |session: &Session| {
+        let event_bytes: usize = session.events.iter().map(Event::size_bytes).sum();
+        size_of::<Session>() + session.key.size_bytes() + session.state.size_bytes() + event_bytes
+    };
+    match reply {
+        Reply::Get(session) => session.iter().map(session_bytes).sum(),
+        Reply::List(page) => page.sessions.iter().map(session_bytes).sum(),
+        Reply::SharedState(state) => state.size_bytes(),
+        Reply::ReadBackup(part) => part.bytes.len(),
+        // The reply to a write must never be held back, since the write has been made.
+        _ => 0,
+    }
 }
 
 impl Store {

@@ -1,9 +1,12 @@
-//! The engine's three threads. Each only decides when to call work that lives elsewhere.
+//! The engine's three threads, each of which only decides when to call work that lives elsewhere,
+//! and the threads that do slow work for async callers.
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
+
+use tokio::sync::oneshot;
 
 use super::parts::{Engine, warn_on_failure};
 use crate::{Error, Result};
@@ -27,6 +30,23 @@ fn start_thread(engine: &Arc<Engine>, name: &str, run: fn(&Engine)) -> Result<()
     let guard = StopOnPanic(engine.clone());
     let thread = std::thread::Builder::new().name(name.into()).spawn(move || guard.run(run));
     engine.keep_thread(thread.map_err(Error::io("start a thread for", engine.dir.path()))?)
+}
+
+/// Does slow work for an async caller, on tokio's pool if the caller runs on tokio.
+pub(super) async fn on_another_thread<T: Send + 'static>(
+    engine: &Arc<Engine>,
+    work: impl FnOnce(&Arc<Engine>) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, receiver) = oneshot::channel();
+    let own_engine = engine.clone();
+    let run = move || drop(sender.send(work(&own_engine)));
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn_blocking(run);
+    } else {
+        let thread = std::thread::Builder::new().spawn(run);
+        thread.map_err(Error::io("start a thread for", engine.dir.path()))?;
+    }
+    receiver.await.unwrap_or(Err(Error::Closed))
 }
 
 fn commit_loop(Engine { writer, .. }: &Engine) {

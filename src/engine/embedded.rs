@@ -2,17 +2,17 @@
 
 use std::{path::Path, sync::Arc};
 
-use tokio::sync::oneshot;
-
 use super::{
-    Options, background,
+    Options,
+    background::{self, on_another_thread},
+    long_replies,
     parts::{Engine, warn_on_failure},
-    routes::{self, Route, Work},
+    routes::{self, Route},
 };
 use crate::{
     Error, Result,
     files::Dir,
-    operations::{Backend, Effect, Pending, Reply, Request, Stamp},
+    operations::{Backend, Effect, Pending, Reply, ReplyInParts, Request, Stamp},
 };
 
 /// The callers' handle on an engine. The engine closes when this is dropped.
@@ -38,21 +38,8 @@ impl Embedded {
             Route::Done(reply) => Ok(reply),
             Route::Commit(command) => self.0.writer.submit(command).await,
             Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
-            Route::Slow(work) => self.on_another_thread(work).await,
+            Route::Slow(work) => on_another_thread(&self.0, |engine| work(engine)).await,
         }
-    }
-
-    async fn on_another_thread(&self, work: Work) -> Result<Reply> {
-        let engine = self.0.clone();
-        let (sender, receiver) = oneshot::channel();
-        let run = move || drop(sender.send(work(&engine)));
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn_blocking(run);
-        } else {
-            let thread = std::thread::Builder::new().spawn(run);
-            thread.map_err(Error::io("start a thread for", self.0.dir.path()))?;
-        }
-        receiver.await.unwrap_or(Err(Error::Closed))
     }
 
     /// A copy of a write that may have to be tried again after a compaction. Nothing is copied while
@@ -97,8 +84,9 @@ impl Backend for Embedded {
             let copy = self.copy_for_full_disk(&request);
             match (self.serve(request, stamp).await, copy) {
                 (Err(error), Some(copy)) if error.is_lack_of_space() => {
-                    let write = move |engine: &Engine| write_after_compacting(engine, &copy, stamp);
-                    self.on_another_thread(Box::new(write)).await
+                    let write =
+                        move |engine: &Arc<Engine>| write_after_compacting(engine, &copy, stamp);
+                    on_another_thread(&self.0, write).await
                 }
                 (reply, _) => reply,
             }
@@ -113,6 +101,21 @@ impl Backend for Embedded {
             }
             (reply, _) => reply,
         }
+    }
+
+    fn read_in_parts(self: Arc<Self>, request: Request) -> Pending<ReplyInParts> {
+        Box::pin(async move {
+            let engine = &self.0;
+            engine.check_process()?;
+            let reply = match request {
+                Request::Get(get) => long_replies::get(engine, get).await,
+                Request::List(list) => long_replies::list(engine, list).await,
+                never_long => {
+                    return self.serve(never_long, Stamp::default()).await.map(Into::into);
+                }
+            };
+            engine.dir.confirm_read(reply)
+        })
     }
 
     #[cfg(feature = "transport")]

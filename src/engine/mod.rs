@@ -25,6 +25,7 @@ mod driver;
 mod embedded;
 mod expiry;
 mod live;
+mod long_replies;
 mod options;
 mod parts;
 mod reads;

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use super::live::LiveState;
 use crate::{
-    Cursor, Error, Page, Result, Session, SessionKey,
+    Cursor, Error, Event, Page, Result, Session, SessionKey,
     operations::reads::{Get, List},
-    storage::{history::FileSet, projection::SessionView},
+    storage::{
+        history::{FileSet, SelectedEvent, Selection},
+        projection::SessionView,
+    },
 };
 
 /// A list of up to this many sessions counts as quick.
@@ -30,6 +33,17 @@ impl FoundSession {
     }
 
     pub fn read(&self, get: &Get) -> Result<Session> {
+        let (session, selection) = self.select(get, usize::MAX)?;
+        Ok(Session { events: selection.into_loaded(), ..session })
+    }
+
+    pub fn load(&self, selected: &[SelectedEvent]) -> Result<Vec<Event>> {
+        self.files.load_selected(&self.view.stored, selected)
+    }
+
+    /// The session without its events, and the events that `get` selects. They are loaded unless they
+    /// are larger than `most_bytes` together.
+    pub fn select(&self, get: &Get, most_bytes: usize) -> Result<(Session, Selection)> {
         let stored = &self.view.stored;
         let mut session = self.view.without_events();
         let mut entry_count = stored.history.len();
@@ -43,9 +57,9 @@ impl FoundSession {
             session.omitted_events = past.event_count;
             entry_count = past.entry_count;
         }
-        session.events = self.files.select(stored, &get.filter(), entry_count)?;
-        session.omitted_events = session.omitted_events.saturating_sub(session.events.len() as u64);
-        Ok(session)
+        let selection = self.files.select(stored, &get.filter(), entry_count, most_bytes)?;
+        session.omitted_events = session.omitted_events.saturating_sub(selection.event_count());
+        Ok((session, selection))
     }
 }
 
@@ -57,16 +71,35 @@ pub(super) fn is_quick_list(live: &LiveState, list: &List) -> Result<bool> {
 }
 
 pub(super) fn list(live: &LiveState, list: &List) -> Result<Page> {
-    let limit = list.limit.unwrap_or(usize::MAX);
-    if limit == 0 {
-        return Err(Error::invalid("a page must have room for at least one session"));
+    Ok(FoundPage::find(live, list)?.read())
+}
+
+/// The sessions of a page at one moment. Their states have not been merged yet, so they share memory.
+pub(super) struct FoundPage {
+    pub views: Vec<SessionView>,
+    pub next: Option<Cursor>,
+}
+
+impl FoundPage {
+    pub fn find(live: &LiveState, list: &List) -> Result<Self> {
+        let limit = list.limit.unwrap_or(usize::MAX);
+        if limit == 0 {
+            return Err(Error::invalid("a page must have room for at least one session"));
+        }
+        // One more than the limit tells whether there is a next page.
+        let mut views: Vec<_> =
+            live.read()?.projections.list(list.range()).take(limit.saturating_add(1)).collect();
+        let has_more = views.len() > limit;
+        views.truncate(limit);
+        let next =
+            views.last().filter(|_| has_more).map(|last| Cursor::past(&last.without_events()));
+        Ok(Self { views, next })
     }
-    // One more than the limit tells whether there is a next page.
-    let views: Vec<_> =
-        live.read()?.projections.list(list.range()).take(limit.saturating_add(1)).collect();
-    let sessions: Vec<_> = views.iter().take(limit).map(SessionView::without_events).collect();
-    let next = sessions.last().filter(|_| views.len() > limit).map(Cursor::past);
-    Ok(Page { sessions, next })
+
+    pub fn read(&self) -> Page {
+        let sessions = self.views.iter().map(SessionView::without_events).collect();
+        Page { sessions, next: self.next.clone() }
+    }
 }
 
 pub(super) fn find(live: &LiveState, id: &str) -> Result<Vec<SessionKey>> {

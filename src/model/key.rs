@@ -57,6 +57,10 @@ impl SessionKey {
         &self.0.text[self.0.id_start..]
     }
 
+    pub(crate) fn size_bytes(&self) -> usize {
+        self.0.text.len()
+    }
+
     pub(crate) fn parts(&self) -> KeyRef<'_> {
         KeyRef { app: self.app(), user: self.user(), id: self.id() }
     }

@@ -191,10 +191,7 @@ impl Session {
         // The events go in before the closing brace.
         out.pop();
         out.extend_from_slice(br#","events":["#);
-        for (index, event) in self.events.iter().enumerate() {
-            out.extend((index > 0).then_some(b','));
-            adk::write_event_with_position(event, case, out);
-        }
+        adk::write_events(&self.events, case, out);
         out.extend_from_slice(b"]}");
     }
 }

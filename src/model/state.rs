@@ -179,6 +179,11 @@ impl State {
         }
     }
 
+    /// About how large it is as JSON, or as a copy.
+    pub(crate) fn size_bytes(&self) -> usize {
+        self.changes().map(|change| change.size_bytes()).sum()
+    }
+
     /// The changes that build this state from nothing.
     pub(crate) fn changes(&self) -> impl Iterator<Item = Change<'_>> + Clone {
         self.iter().map(|(key, value)| Change { key, value: Some(value.as_str()) })

@@ -5,6 +5,7 @@ use hashbrown::HashMap;
 use crate::{
     Error, Event, Result, Scope, SessionKey, Timestamp,
     model::{Change, Entry, EntryHeader, EntryKind, IdHash, Position, limits},
+    primitives::split_by_size,
     storage::projection::RecordedEntry,
 };
 
@@ -83,21 +84,4 @@ pub(super) fn total_bytes(entries: &[NewEntry]) -> usize {
 /// The entries as a step holds them.
 pub(super) fn recorded(entries: &[NewEntry]) -> Vec<RecordedEntry<'_>> {
     entries.iter().map(NewEntry::recorded).collect()
-}
-
-/// Splits `items` into runs of at most `limit_bytes`, or of one larger item.
-pub(super) fn split_by_size<T>(
-    items: &[T],
-    limit_bytes: usize,
-    size_bytes: impl Fn(&T) -> usize,
-) -> impl Iterator<Item = &[T]> {
-    let mut run_bytes = items.first().map_or(0, &size_bytes);
-    items.chunk_by(move |_, next| {
-        let fits = run_bytes + size_bytes(next) <= limit_bytes;
-        if !fits {
-            run_bytes = 0;
-        }
-        run_bytes += size_bytes(next);
-        fits
-    })
 }

@@ -82,6 +82,21 @@ pub(crate) fn error_json(error: &Error) -> String {
         .unwrap_or_default()
 }
 
+/// Ends a reply that has failed after it began. The body is then not valid JSON, so no client can take
+/// it for a short reply. The error is on a line of its own, and replies have no other line break.
+pub(crate) fn late_error(error: &Error) -> String {
+    format!("\n{}", error_json(error))
+}
+
+/// The error at the end of a body, if [`late_error`] has put one there.
+pub(crate) fn find_late_error(body: &[u8]) -> Option<Error> {
+    let last_line = &body[body.iter().rposition(|byte| *byte == b'\n')?..];
+    match serde_json::from_slice(last_line).ok()? {
+        Outcome::Error(error) => Some(error.detail),
+        Outcome::Result(_) => None,
+    }
+}
+
 /// The status that an error is usually sent with.
 pub(crate) fn status(error: &Error) -> StatusCode {
     match error {

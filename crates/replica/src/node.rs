@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sessiondb::{
     Error, Result,
     op::Pending,
-    transport::{Backend, Reply, Request, Stamp},
+    transport::{Backend, Reply, ReplyInParts, Request, Stamp},
 };
 use tokio::runtime::Handle;
 use tokio_util::sync::DropGuard;
@@ -117,9 +117,16 @@ impl Node {
 
     fn serve_on_runtime(&self, request: Request, stamp: Stamp) -> Pending<Reply> {
         let router = self.router.clone();
+        self.on_runtime(async move { router.serve(request, stamp).await })
+    }
+
+    fn on_runtime<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Pending<T> {
         let runtime = self.runtime.clone();
         Box::pin(async move {
-            let served = runtime.spawn(async move { router.serve(request, stamp).await }).await;
+            let served = runtime.spawn(work).await;
             served.unwrap_or_else(|error| Err(Error::OutcomeUnknown(error.to_string())))
         })
     }
@@ -128,6 +135,11 @@ impl Node {
 impl Backend for Node {
     fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
         self.serve_on_runtime(request, stamp)
+    }
+
+    fn read_in_parts(self: Arc<Self>, request: Request) -> Pending<ReplyInParts> {
+        let router = self.router.clone();
+        self.on_runtime(async move { router.read_in_parts(request).await })
     }
 
     fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sessiondb::{
     Error, Result, Stats,
-    transport::{Effect, Reply, Request, Stamp},
+    transport::{Effect, Reply, ReplyInParts, Request, Stamp},
 };
 
 use crate::{
@@ -48,12 +48,25 @@ impl Router {
             Request::Ready(_) => self.health_check.check_ready().await.map(Reply::Ready),
             Request::GetStats(_) => self.stats().await.map(Reply::GetStats),
             request => {
-                if !self.stale_reads && must_see_earlier_writes(&request) {
-                    self.submitter.pass_barrier().await?;
-                }
+                self.catch_up_for(&request).await?;
                 self.store.get()?.backend().call(request, Stamp::default()).await
             }
         }
+    }
+
+    pub async fn read_in_parts(&self, request: Request) -> Result<ReplyInParts> {
+        if self.tasks.are_stopped() || !matches!(request, Request::Get(_) | Request::List(_)) {
+            return self.serve(request, Stamp::default()).await.map(Into::into);
+        }
+        self.catch_up_for(&request).await?;
+        self.store.get()?.backend().read_in_parts(request).await
+    }
+
+    async fn catch_up_for(&self, request: &Request) -> Result<()> {
+        if !self.stale_reads && must_see_earlier_writes(request) {
+            self.submitter.pass_barrier().await?;
+        }
+        Ok(())
     }
 
     /// Trouble with the cluster is no error here. It is given as the reason why writes fail.

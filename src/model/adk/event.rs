@@ -213,6 +213,14 @@ pub(crate) fn write_event_with_position(event: &Event, case: Case, out: &mut Vec
     }
 }
 
+/// Appends events with their positions, and with commas between them.
+pub(crate) fn write_events(events: &[Event], case: Case, out: &mut Vec<u8>) {
+    for (index, event) in events.iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write_event_with_position(event, case, out);
+    }
+}
+
 /// Appends the JSON of an event that has this one's id, invocation id, timestamp and state delta.
 #[cfg(feature = "transport")]
 pub fn write_envelope(event: &Event, case: Case, out: &mut Vec<u8>) {

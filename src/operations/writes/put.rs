@@ -12,6 +12,7 @@ use crate::{
         transaction::Transaction,
         write::{Answer, Checked, Write},
     },
+    primitives::split_by_size,
     storage::projection::Step,
 };
 
@@ -86,7 +87,7 @@ impl Write for Put {
             ttl: old.map(|old| old.ttl).unwrap_or_default(),
             position: old.map(|old| old.position).unwrap_or_default(),
         }];
-        let runs = new_entry::split_by_size(&put.entries, RECORD_BYTES, NewEntry::size_bytes);
+        let runs = split_by_size(&put.entries, RECORD_BYTES, NewEntry::size_bytes);
         for (index, run) in runs.enumerate() {
             if index > 0 {
                 parts.push(std::mem::take(&mut steps));

@@ -2,7 +2,7 @@
 
 use hashbrown::HashSet;
 
-use super::FileSet;
+use super::{EntryRef, FileSet};
 use crate::{
     Event, Result, Timestamp,
     model::{EntrySummary, IdHash, InvocationHash, Limit, Position},
@@ -23,6 +23,42 @@ pub(crate) struct EventFilter<'a> {
     pub invocation_id: Option<&'a str>,
     /// Applies to the events that pass the other tests.
     pub limit: Limit,
+}
+
+/// The events that pass a filter.
+pub(crate) enum Selection {
+    Loaded(Vec<Event>),
+    /// They are larger than was allowed, and can be [loaded](FileSet::load_selected) a few at a time.
+    TooLarge(Vec<SelectedEvent>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SelectedEvent {
+    position: Position,
+    pub size_bytes: u32,
+}
+
+impl Selection {
+    pub fn event_count(&self) -> u64 {
+        match self {
+            Self::Loaded(events) => events.len() as u64,
+            Self::TooLarge(selected) => selected.len() as u64,
+        }
+    }
+
+    /// The events of a selection that had no limit on its size.
+    pub fn into_loaded(self) -> Vec<Event> {
+        match self {
+            Self::Loaded(events) => events,
+            Self::TooLarge(_) => unreachable!("nothing is larger than no limit"),
+        }
+    }
+}
+
+impl From<&EntrySummary> for SelectedEvent {
+    fn from(summary: &EntrySummary) -> Self {
+        Self { position: summary.position, size_bytes: summary.size_bytes }
+    }
 }
 
 impl EventFilter<'_> {
@@ -65,16 +101,20 @@ impl EventFilter<'_> {
 }
 
 impl FileSet {
-    /// The events that pass `filter`, among the session's first `entry_count` entries.
+    /// The events that pass `filter`, among the session's first `entry_count` entries. They are
+    /// loaded unless they are larger than `most_bytes` together.
     pub fn select(
         &self,
         stored: &StoredSession,
         filter: &EventFilter<'_>,
         entry_count: u64,
-    ) -> Result<Vec<Event>> {
+        most_bytes: usize,
+    ) -> Result<Selection> {
         let history = &stored.history;
         let start = match filter.after {
-            Some(after) if after >= stored.meta.head.revision => return Ok(Vec::new()),
+            Some(after) if after >= stored.meta.head.revision => {
+                return Ok(Selection::Loaded(Vec::new()));
+            }
             Some(after) => self.count_through(history, after)?,
             None => 0,
         };
@@ -104,16 +144,36 @@ impl FileSet {
                     self.packs[&extent.pack].read_ahead(extent.slots());
                 }
             }
-            return self.load_events(&take(candidates, filter.limit)?);
+            let entries = take(candidates, filter.limit)?;
+            let size_bytes: usize =
+                entries.iter().map(|entry| entry.summary.size_bytes as usize).sum();
+            if size_bytes > most_bytes {
+                return Ok(Selection::TooLarge(
+                    entries.iter().map(|entry| (&entry.summary).into()).collect(),
+                ));
+            }
+            return self.load_events(&entries).map(Selection::Loaded);
         }
         // Hashes can collide, so an event that has been read is tested by its real ids.
         let has_wanted_ids = |event: &Event| {
             filter.invocation_id.is_none_or(|id| id == event.invocation_id())
                 && ids.as_ref().is_none_or(|ids| ids.contains(event.id()))
         };
-        let events = candidates
-            .map(|entry| self.load_event(&entry?))
-            .filter(|event| event.as_ref().map_or(true, has_wanted_ids));
+        let mut size_bytes = 0_usize;
+        let mut test = |entry: Result<EntryRef<'_>>| {
+            let entry = entry?;
+            let event = self.load_event(&entry)?;
+            if !has_wanted_ids(&event) {
+                return Ok(None);
+            }
+            // Once the selection is too large, each further event is dropped as soon as it is tested.
+            size_bytes += event.size_bytes();
+            Ok(Some((
+                SelectedEvent::from(&entry.summary),
+                (size_bytes <= most_bytes).then_some(event),
+            )))
+        };
+        let found = candidates.filter_map(|entry| test(entry).transpose());
         // Ids are unique and most often recent, so a search for them runs backwards and stops early.
         let most = ids.as_ref().map_or(usize::MAX, HashSet::len);
         let limit = match filter.limit {
@@ -121,7 +181,31 @@ impl FileSet {
             Limit::First(count) => Limit::First(count.min(most)),
             Limit::Last(count) => Limit::Last(count.min(most)),
         };
-        take(events, limit)
+        let (selected, events): (Vec<_>, Vec<_>) = take(found, limit)?.into_iter().unzip();
+        let events: Option<Vec<Event>> = events.into_iter().collect();
+        Ok(events.map_or(Selection::TooLarge(selected), Selection::Loaded))
+    }
+
+    /// Loads some consecutive events of a selection from this same session.
+    pub fn load_selected(
+        &self,
+        stored: &StoredSession,
+        selected: &[SelectedEvent],
+    ) -> Result<Vec<Event>> {
+        let history = &stored.history;
+        let Some(first) = selected.first() else { return Ok(Vec::new()) };
+        let start = self.count_through(history, first.position)?.saturating_sub(1);
+        let mut later = self.entries(history, start..history.len());
+        let mut entries = Vec::with_capacity(selected.len());
+        while let Some(wanted) = selected.get(entries.len())
+            && let Some(entry) = later.next().transpose()?
+        {
+            if entry.summary.position == wanted.position {
+                entries.push(entry);
+            }
+        }
+        debug_assert_eq!(entries.len(), selected.len(), "a stored session never changes");
+        self.load_events(&entries)
     }
 
     /// How many entries have `position` or an earlier one. It is a binary search.
@@ -146,7 +230,7 @@ impl FileSet {
         ids: impl IntoIterator<Item = &'a str>,
     ) -> Result<Vec<Event>> {
         let filter = EventFilter { ids: Some(ids.into_iter().collect()), ..Default::default() };
-        self.select(stored, &filter, stored.history.len())
+        Ok(self.select(stored, &filter, stored.history.len(), usize::MAX)?.into_loaded())
     }
 }
 

@@ -106,6 +106,7 @@ impl StoredSession {
 }
 
 /// A session and the shared state that it sees, at one moment. Later writes do not change it.
+#[derive(Clone)]
 pub(crate) struct SessionView {
     pub stored: Arc<StoredSession>,
     pub(super) app_state: State,
@@ -126,6 +127,14 @@ impl SessionView {
             omitted_events: meta.event_count,
             expires: self.expires,
         }
+    }
+
+    /// About how large [`SessionView::without_events`] is.
+    pub fn size_bytes(&self) -> usize {
+        let states = [&self.stored.state, &self.app_state, &self.user_state];
+        size_of::<Session>()
+            + self.stored.key.size_bytes()
+            + states.map(State::size_bytes).iter().sum::<usize>()
     }
 
     pub fn with_shared(&self, own: State) -> State {

@@ -32,8 +32,12 @@ async fn send_alone(pool: &ConnectionPool, call: &Call) -> Attempt {
     let operation = call.request.name();
     let body = pool.post(operation, call.body.clone(), call.stamp(), time_limit).await?;
     let cost = Cost::of_json(body.len());
-    let decode = move || Reply::from_json(operation, &String::from_utf8_lossy(&body));
-    cost.run(decode).await.map_err(Failure::undecodable)
+    let json = body.clone();
+    let decode = move || Reply::from_json(operation, &String::from_utf8_lossy(&json));
+    cost.run(decode).await.map_err(|error| match wire::find_late_error(&body) {
+        Some(late_error) => Failure::from(late_error),
+        None => Failure::undecodable(error),
+    })
 }
 
 fn time_limit(request: &Request) -> TimeLimit {

@@ -9,7 +9,7 @@
 // 4. `body` reads the body, within the `limits`.
 // 5. `decode` parses it, and `idempotency` turns a write's key into its request id.
 // 6. `execute` checks what the token allows, and calls the store.
-// 7. `operation` encodes the reply, or `response` the error.
+// 7. `reply` encodes the reply, or `response` the error.
 //
 // `start` puts these parts together.
 
@@ -28,6 +28,7 @@ mod listener;
 mod metrics;
 mod openapi;
 mod operation;
+mod reply;
 mod response;
 mod routes;
 mod start;

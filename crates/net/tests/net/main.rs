@@ -4,6 +4,7 @@
 
 mod behaviour;
 mod guards;
+mod long_replies;
 mod retries;
 mod sharing;
 mod suite;
