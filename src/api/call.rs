@@ -10,7 +10,8 @@ use crate::{
 /// An operation on a store. Set its options, then `.await` it or call [`wait`](Call::wait).
 ///
 /// Awaiting never blocks the thread on a sync, and works on any executor. A write is queued when
-/// it is first polled; if the future is dropped after that, the write still happens, whole.
+/// it is first polled; if the future is dropped after that, the write still happens, whole. Only
+/// a write that is still waiting for room, in the queue or in the log, is dropped with its future.
 #[must_use = "a call does nothing until it is awaited or waited for"]
 pub struct Call<O> {
     pub(super) backend: Arc<dyn Backend>,

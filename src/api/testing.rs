@@ -10,7 +10,8 @@ use crate::{
 
 impl Options {
     /// Opens a store that starts no thread. Blocking calls work as ever. Async writes wait in the
-    /// queue, and all upkeep waits, until the [`Driver`] is told to do them.
+    /// queue, and all upkeep waits, until the [`Driver`] is told to do them. No write waits for
+    /// a compaction, so the log has no bound.
     pub fn open_driven(self, disk: impl Disk) -> Result<(Store, Driver)> {
         let (embedded, driver) = Driver::open(Dir::new(disk), self)?;
         Ok((Store::new(embedded), driver))

@@ -18,6 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const WATCH: Duration = Duration::from_secs(10);
 
 pub(super) fn start_threads(engine: &Arc<Engine>) -> Result<()> {
+    engine.compactions.update_log_bound();
     start_thread(engine, "sessiondb-commit", commit_loop)?;
     start_thread(engine, "sessiondb-chores", chores_loop)?;
     start_thread(engine, "sessiondb-compact", compact_loop)
@@ -65,8 +66,10 @@ fn compact_loop(engine: &Engine) {
     let mut pause = ROUND;
     let mut not_before = Instant::now();
     loop {
+        engine.compactions.update_log_bound();
         if engine.resume().is_ok()
-            && Instant::now() >= not_before
+            // Writes wait only if the last compaction has worked, and then the pause has no purpose.
+            && (Instant::now() >= not_before || engine.writer.bound.has_waiting_writes())
             && let Ok(Some(kind)) = engine.compactions.due()
         {
             let result = engine.compactions.run(kind);

@@ -76,6 +76,13 @@ impl Compactions {
         self.schedule.due(&state.compactor, state.purge_failed_at)
     }
 
+    /// Bounds the log by what makes a compaction due at present. Writes then wait for compactions, so
+    /// only a store that has a thread to run them may call this.
+    pub fn update_log_bound(&self) {
+        let state = self.state.lock();
+        self.writer.bound.set_threshold(self.schedule.due_bytes(&state.compactor));
+    }
+
     /// Compacts or purges if that is due, and returns whether it was.
     pub fn run_if_due(&self) -> Result<bool> {
         let Some(kind) = self.due()? else { return Ok(false) };
@@ -113,6 +120,7 @@ impl Compactions {
             result = self.run_passes(&mut state.compactor, kind, is_tight);
         }
         state.has_failed = result.is_err();
+        self.writer.bound.note_ended(&result);
         if kind == CompactionKind::Purge {
             state.purge_failed_at = result.is_err().then(|| self.clock.now());
         }
@@ -174,7 +182,9 @@ impl Compactions {
         drop(paused);
 
         image.sort();
-        let pace = Pace::new(&self.signal, self.schedule.is_behind(compactor, backlog.size_bytes));
+        let is_behind = self.schedule.is_behind(compactor, backlog.size_bytes);
+        let note_copied = |size_bytes| self.writer.bound.note_copied(size_bytes);
+        let pace = Pace::new(&self.signal, is_behind, &note_copied);
         let compacted = compactor.compact(&image, &files, first_segment, pass, pace);
         drop(files);
         let compacted = compacted.inspect_err(|_| {
@@ -184,6 +194,7 @@ impl Compactions {
                 Ok(())
             });
         })?;
+        self.writer.bound.note_published(backlog.size_bytes);
         let store_meta = image.store_meta;
         // The first snapshot has been published, so it must be installed even if the second fails.
         let published_again = if removes_older_files {

@@ -106,6 +106,8 @@ impl Options {
 
     /// Compacts when the log has grown by this much, or by four times the snapshot's size if that
     /// is more. It bounds the time that opening takes. The default is 128 MiB.
+    ///
+    /// Writes that add data are slowed once the log is twice that large, and wait at three times.
     pub fn compact_after_bytes(self, compact_after_bytes: u64) -> Self {
         Self { compact_after_bytes, ..self }
     }

@@ -106,7 +106,7 @@ impl Schedule {
     }
 
     /// How much log makes a compaction due.
-    fn due_bytes(&self, compactor: &Compactor) -> u64 {
+    pub fn due_bytes(&self, compactor: &Compactor) -> u64 {
         let due_bytes = self.compact_after_bytes.max(compactor.snapshot_bytes * LOG_PER_SNAPSHOT);
         if self.space.is_roomy() { due_bytes } else { due_bytes.min(self.space.file_limit_bytes()) }
     }

@@ -23,6 +23,8 @@ pub(crate) struct Command<R> {
     pub stamp: Stamp,
     /// About how much memory the command holds.
     pub size_bytes: usize,
+    /// Whether it waits while the log is at its bound.
+    pub adds_data: bool,
     when_full: WhenFull,
     write: Box<dyn AnyWrite<R>>,
 }
@@ -42,6 +44,7 @@ impl<R: 'static> Command<R> {
             now,
             stamp,
             size_bytes: OVERHEAD_BYTES + size_bytes,
+            adds_data: when_full == WhenFull::Refuse,
             // Other replicas will apply it, so this one may not refuse while it has any space.
             when_full: if stamp.order.is_some() { WhenFull::Allow } else { when_full },
             write: Box::new(TypedWrite::<W, R> { details, wrap }),

@@ -33,7 +33,7 @@ pub(crate) trait Write: Sized {
 pub(crate) struct Checked<T> {
     /// The session that it changes. For a write to a user or the store, the other parts are empty.
     pub key: SessionKey,
-    /// A write that adds data is refused when the disk is full.
+    /// A write that adds data is refused when the disk is full, and waits when the log is at its bound.
     pub when_full: WhenFull,
     /// The size of the events and state in `details`, which counts against the queue's limit.
     pub size_bytes: usize,

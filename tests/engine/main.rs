@@ -14,6 +14,7 @@ mod full_disk;
 mod fuzzed;
 mod history;
 mod lifecycle;
+mod log_bound;
 mod reads;
 mod salvage;
 mod short_runs;

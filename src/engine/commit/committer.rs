@@ -7,6 +7,7 @@ use super::{
     group_window::GroupWindow,
     group_writer::GroupWriter,
     queue::{Job, Queue},
+    slowed_writes::SlowedWrites,
     waiter::Waiter,
 };
 use crate::{
@@ -20,6 +21,7 @@ use crate::{
 pub(in crate::engine) struct Committer {
     pub(super) groups: GroupWriter,
     queue: Arc<Queue>,
+    pub(super) slowed: SlowedWrites,
     event_ids: EventIds,
     /// How many commands were last seen in flight at once.
     concurrency: usize,
@@ -28,9 +30,14 @@ pub(in crate::engine) struct Committer {
 }
 
 impl Committer {
-    pub(super) fn new(groups: GroupWriter, queue: Arc<Queue>, id_cache_bytes: usize) -> Self {
+    pub(super) fn new(
+        groups: GroupWriter,
+        queue: Arc<Queue>,
+        slowed: SlowedWrites,
+        id_cache_bytes: usize,
+    ) -> Self {
         let event_ids = EventIds::new(id_cache_bytes);
-        Self { groups, queue, event_ids, concurrency: 0, not_before: Timestamp::MIN }
+        Self { groups, queue, slowed, event_ids, concurrency: 0, not_before: Timestamp::MIN }
     }
 
     /// Commits the engine's own commands, ahead of any that are queued.
@@ -41,15 +48,19 @@ impl Committer {
         receivers.into_iter().try_for_each(|receiver| receiver.sent_reply().map(drop))
     }
 
-    /// Commits `own` and the queued commands. If more callers were seen last time, it first waits a
-    /// moment for them, so that they share this sync.
+    /// Commits the slowed writes that the log has room for, `own` and the queued commands. If more
+    /// callers were seen last time, it first waits a moment for them, so that they share this sync.
     pub fn commit_queued(&mut self, own: Option<Job>) {
         let mut window = GroupWindow::new(self.concurrency, self.groups.last_sync().duration);
         let mut count = usize::from(own.is_some());
-        own.into_iter().for_each(|job| self.add(job));
+        while let Some(job) = self.slowed.take_ready(&self.groups) {
+            self.add(job);
+            count += 1;
+        }
+        own.into_iter().for_each(|job| self.add_or_slow(job));
         let queue = self.queue.clone();
         loop {
-            count += queue.drain(|job| self.add(job));
+            count += queue.drain(|job| self.add_or_slow(job));
             if count == 0 || !window.stays_open(count) {
                 break;
             }
@@ -58,6 +69,13 @@ impl Committer {
             self.end_group();
             self.concurrency = count + self.groups.last_sync().queued_count;
         }
+    }
+
+    /// Commits the slowed writes whatever the size of the log, and closes it.
+    pub(super) fn close(mut self) -> Result<()> {
+        self.slowed.take_all().into_iter().for_each(|job| self.add(job));
+        self.end_group();
+        self.groups.close()
     }
 
     /// Makes the active segment an empty one, and returns its number.
@@ -72,6 +90,12 @@ impl Committer {
     fn end_group(&mut self) {
         self.groups.finish();
         self.event_ids.evict();
+    }
+
+    fn add_or_slow(&mut self, job: Job) {
+        if let Some(job) = self.slowed.admit(job, &self.groups) {
+            self.add(job);
+        }
     }
 
     fn add(&mut self, Job { mut command, reply }: Job) {

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{group::Group, queue::Queue, waiter::Waiter};
+use super::{group::Group, log_bound::LogBound, queue::Queue, waiter::Waiter};
 use crate::{
     Error, Result, SessionKey,
     engine::{
@@ -54,6 +54,7 @@ pub(super) struct GroupWriter {
     neighbours: Neighbours,
     counters: Arc<Counters>,
     queue: Arc<Queue>,
+    bound: Arc<LogBound>,
     is_buffered: bool,
     last_sync: LastSync,
     has_written_since_tick: bool,
@@ -67,14 +68,17 @@ impl GroupWriter {
         neighbours: Neighbours,
         counters: Arc<Counters>,
         queue: Arc<Queue>,
+        bound: Arc<LogBound>,
     ) -> Self {
         show_new_segments(&mut log, live);
         live.write_failure = log.check().err();
+        bound.restart(live.projections.backlog.size_bytes);
         Self {
             log,
             neighbours,
             counters,
             queue,
+            bound,
             is_buffered: false,
             last_sync: LastSync::default(),
             has_written_since_tick: false,
@@ -216,7 +220,10 @@ impl GroupWriter {
             }
             self.counters.records.fetch_add(self.open.frames.frame_count() as u64, Relaxed);
             self.counters.groups.fetch_add(1, Relaxed);
-            self.open.apply_and_answer(&mut live.projections, &self.neighbours.dir)
+            let earlier_bytes = live.projections.backlog.size_bytes;
+            self.open.apply_and_answer(&mut live.projections, &self.neighbours.dir)?;
+            self.bound.note_logged(live.projections.backlog.size_bytes - earlier_bytes);
+            Ok(())
         })
     }
 

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{
+    Semaphore,
+    oneshot::{self, error::TryRecvError},
+};
 
 use crate::{
     Error, Result,
@@ -34,11 +37,25 @@ impl ReplySender {
     pub fn send(self, reply: Result<Reply>) {
         let _ = self.0.send(reply);
     }
+
+    /// Whether the caller has gone away.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.is_closed()
+    }
 }
 
 impl ReplyReceiver {
     pub async fn reply(self) -> Result<Reply> {
         self.0.await.unwrap_or_else(|_| Err(store_stopped()))
+    }
+
+    /// As [`ReplyReceiver::reply`], blocking the thread. It is quick if the reply has been sent.
+    pub fn wait(mut self) -> Result<Reply> {
+        match self.0.try_recv() {
+            Ok(reply) => reply,
+            Err(TryRecvError::Empty) => pollster::block_on(self.reply()),
+            Err(TryRecvError::Closed) => Err(store_stopped()),
+        }
     }
 
     /// The reply to a job whose group has ended.
@@ -62,6 +79,7 @@ struct Queued {
     jobs: Vec<Job>,
     size_bytes: usize,
     is_closed: bool,
+    is_woken: bool,
 }
 
 impl Default for Queue {
@@ -97,9 +115,16 @@ impl Queue {
         self.queued.look(|queued| queued.jobs.is_empty() && !queued.is_closed)
     }
 
+    /// Ends the present or the next [`Queue::wait`], though there may be no job.
+    pub fn wake(&self) {
+        self.queued.change(|queued| queued.is_woken = true);
+    }
+
     /// Sleeps until there are jobs or `timeout` passes. Returns whether the queue is still open.
     pub fn wait(&self, timeout: Duration) -> bool {
-        self.queued.wait(timeout, |queued| !queued.jobs.is_empty() || queued.is_closed);
+        self.queued.wait(timeout, |queued| {
+            std::mem::take(&mut queued.is_woken) || !queued.jobs.is_empty() || queued.is_closed
+        });
         self.queued.look(|queued| !queued.is_closed)
     }
 

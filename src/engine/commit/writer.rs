@@ -8,7 +8,9 @@ use std::{
 use super::{
     committer::Committer,
     group_writer::{Counters, GroupWriter, Neighbours},
+    log_bound::LogBound,
     queue::{Job, Queue},
+    slowed_writes::SlowedWrites,
 };
 use crate::{
     Error, Result,
@@ -20,6 +22,7 @@ use crate::{
 
 pub(in crate::engine) struct Writer {
     queue: Arc<Queue>,
+    pub bound: Arc<LogBound>,
     /// `None` in a store that is read-only or closed.
     committer: FairMutex<Option<Committer>>,
     counters: Arc<Counters>,
@@ -37,8 +40,10 @@ pub(in crate::engine) struct Paused<'a> {
 impl Writer {
     /// A writer that takes nothing until it is [given a log](Paused::start).
     pub fn new(neighbours: Neighbours, options: &Options) -> Self {
+        let queue = Arc::<Queue>::default();
         Self {
-            queue: Arc::default(),
+            bound: Arc::new(LogBound::new(queue.clone())),
+            queue,
             committer: FairMutex::new(None),
             counters: Arc::default(),
             neighbours,
@@ -61,7 +66,9 @@ impl Writer {
         {
             let (job, receiver) = Job::new(command);
             committer.commit_queued(Some(job));
-            return receiver.sent_reply();
+            // A write that was slowed waits for a compaction, which needs the committer.
+            drop(guard);
+            return receiver.wait();
         }
         pollster::block_on(self.submit(command))
     }
@@ -71,9 +78,9 @@ impl Writer {
         self.queue.wait(timeout)
     }
 
-    /// Commits whatever is queued, as one group.
+    /// Commits whatever is queued and need not wait for compaction, as one group.
     pub fn commit_queued(&self) {
-        if self.queue.len() > 0
+        if (self.queue.len() > 0 || self.bound.has_waiting_writes())
             && let Some(committer) = &mut *self.committer.lock()
         {
             committer.commit_queued(None);
@@ -84,6 +91,7 @@ impl Writer {
     pub fn tick(&self) {
         if let Some(committer) = &mut *self.committer.lock() {
             committer.groups.tick();
+            committer.slowed.drop_withdrawn();
         }
     }
 
@@ -107,10 +115,10 @@ impl Writer {
         self.queue.close();
     }
 
-    /// Commits what is still queued, and closes the log.
+    /// Commits what is still queued or slowed, and closes the log.
     pub fn close(&self) -> Result<()> {
         self.commit_queued();
-        self.committer.lock().take().map_or(Ok(()), |committer| committer.groups.close())
+        self.committer.lock().take().map_or(Ok(()), Committer::close)
     }
 
     /// After a panic, fails every queued command, and writes nothing more.
@@ -124,11 +132,26 @@ impl Writer {
 impl Paused<'_> {
     /// Starts writing to a log that has just been opened. `live` must hold what the log has.
     pub fn start(&mut self, log: Log, live: &mut Live) {
-        let Writer { queue, counters, neighbours, is_buffered, id_cache_bytes, .. } = self.writer;
-        let group =
-            GroupWriter::new(log, live, neighbours.clone(), counters.clone(), queue.clone());
+        let Writer { queue, bound, counters, neighbours, is_buffered, id_cache_bytes, .. } =
+            self.writer;
+        let group = GroupWriter::new(
+            log,
+            live,
+            neighbours.clone(),
+            counters.clone(),
+            queue.clone(),
+            bound.clone(),
+        );
         let group = if *is_buffered { group.buffered() } else { group };
-        *self.committer = Some(Committer::new(group, queue.clone(), *id_cache_bytes));
+        let slowed = match self.committer.take() {
+            Some(stopped) => stopped.slowed,
+            None => SlowedWrites::new(
+                bound.clone(),
+                queue.clone(),
+                neighbours.compaction_signal.clone(),
+            ),
+        };
+        *self.committer = Some(Committer::new(group, queue.clone(), slowed, *id_cache_bytes));
     }
 
     /// `None` in a store that is read-only or closed.

@@ -9,21 +9,25 @@ pub(crate) struct Pace<'a> {
     signal: &'a Signal,
     is_behind: bool,
     turn_bytes: usize,
+    note_copied: &'a dyn Fn(u64),
 }
 
 impl<'a> Pace<'a> {
     /// A compaction that `is_behind` gives way to nobody, or the log would grow and grow.
-    pub fn new(signal: &'a Signal, is_behind: bool) -> Self {
-        Self { signal, is_behind, turn_bytes: 0 }
+    /// `note_copied` is told after each turn how many bytes that has copied.
+    pub fn new(signal: &'a Signal, is_behind: bool, note_copied: &'a dyn Fn(u64)) -> Self {
+        Self { signal, is_behind, turn_bytes: 0, note_copied }
     }
 
     /// Fails if the store is being closed.
     pub(super) fn before_copying(&mut self, size_bytes: usize) -> Result<()> {
         self.turn_bytes += size_bytes;
-        if self.turn_bytes >= TURN_BYTES && !self.is_behind {
-            self.turn_bytes = 0;
-            // A writer that shares this core would otherwise wait milliseconds for the scheduler.
-            std::thread::yield_now();
+        if self.turn_bytes >= TURN_BYTES {
+            (self.note_copied)(std::mem::take(&mut self.turn_bytes) as u64);
+            if !self.is_behind {
+                // A writer that shares this core would otherwise wait milliseconds for the scheduler.
+                std::thread::yield_now();
+            }
         }
         if self.signal.stopped() { Err(Error::Closed) } else { Ok(()) }
     }

@@ -1,0 +1,129 @@
+//! Bounds the log that compaction has still to publish. It says when writes have to wait.
+//!
+//! The bound follows from the *threshold*, which is how much log makes a compaction due. So whenever
+//! a write waits, a compaction is running or due.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+};
+
+use super::queue::Queue;
+use crate::primitives::Mutex;
+
+/// Up to this many times the threshold, no write waits.
+const FREE_THRESHOLDS: u64 = 2;
+/// Beyond that, a compaction has to copy this many bytes for each byte that is written. So writers
+/// wait often and briefly, and not once for the whole compaction.
+const COPIED_PER_WRITTEN: u64 = 2;
+/// Beyond this many times the threshold, writes wait until a compaction has been published.
+const MOST_THRESHOLDS: u64 = 3;
+
+pub(in crate::engine) struct LogBound {
+    /// The backlog, and the records that a running compaction has taken from it.
+    log_bytes: AtomicU64,
+    /// What [`Progress::limit_bytes`] gives, for reading without a lock.
+    limit_bytes: AtomicU64,
+    progress: Mutex<Progress>,
+    has_waiting_writes: AtomicBool,
+    /// Its thread is woken when waiting writes may have room.
+    queue: Arc<Queue>,
+}
+
+/// How compaction is doing.
+#[derive(Default)]
+struct Progress {
+    /// `None` until a thread is there to compact, so always in a driven store.
+    threshold_bytes: Option<u64>,
+    /// What the running compaction has copied.
+    copied_bytes: u64,
+    /// Whether the last compaction failed. The next may fail too, so nobody waits for it.
+    has_failed: bool,
+}
+
+impl Progress {
+    fn limit_bytes(&self) -> u64 {
+        let Some(threshold_bytes) = self.threshold_bytes.filter(|_| !self.has_failed) else {
+            return u64::MAX;
+        };
+        let free_bytes = threshold_bytes.saturating_mul(FREE_THRESHOLDS);
+        let most_bytes = threshold_bytes.saturating_mul(MOST_THRESHOLDS);
+        free_bytes.saturating_add(self.copied_bytes / COPIED_PER_WRITTEN).min(most_bytes)
+    }
+}
+
+impl LogBound {
+    pub(super) fn new(queue: Arc<Queue>) -> Self {
+        Self {
+            log_bytes: AtomicU64::new(0),
+            limit_bytes: AtomicU64::new(u64::MAX),
+            progress: Mutex::default(),
+            has_waiting_writes: AtomicBool::new(false),
+            queue,
+        }
+    }
+
+    /// Whether a write of any size may follow the `group_bytes` of the open group.
+    pub(super) fn has_room(&self, group_bytes: u64) -> bool {
+        self.log_bytes.load(Relaxed) + group_bytes <= self.limit_bytes.load(Relaxed)
+    }
+
+    /// Starts again from the backlog that a recovery has just replayed.
+    pub(super) fn restart(&self, backlog_bytes: u64) {
+        self.log_bytes.store(backlog_bytes, Relaxed);
+        self.change(|progress| progress.has_failed = false);
+    }
+
+    pub(super) fn note_logged(&self, size_bytes: u64) {
+        self.log_bytes.fetch_add(size_bytes, Relaxed);
+    }
+
+    pub fn has_waiting_writes(&self) -> bool {
+        self.has_waiting_writes.load(Relaxed)
+    }
+
+    pub(super) fn set_has_waiting_writes(&self, has_waiting_writes: bool) {
+        self.has_waiting_writes.store(has_waiting_writes, Relaxed);
+    }
+
+    pub fn set_threshold(&self, threshold_bytes: u64) {
+        self.change(|progress| progress.threshold_bytes = Some(threshold_bytes));
+    }
+
+    /// The running compaction has copied this much more.
+    pub fn note_copied(&self, size_bytes: u64) {
+        self.change(|progress| progress.copied_bytes += size_bytes);
+    }
+
+    /// A snapshot that covers this much of the log has been published.
+    pub fn note_published(&self, size_bytes: u64) {
+        self.change(|progress| progress.copied_bytes = 0);
+        self.log_bytes.fetch_sub(size_bytes, Relaxed);
+        self.wake_waiting_writes();
+    }
+
+    /// A compaction has ended, with this result.
+    pub fn note_ended(&self, result: &crate::Result<()>) {
+        self.change(|progress| {
+            progress.copied_bytes = 0;
+            progress.has_failed = result.is_err();
+        });
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Progress)) {
+        let mut progress = self.progress.lock();
+        change(&mut progress);
+        let limit_bytes = progress.limit_bytes();
+        let earlier_limit_bytes = self.limit_bytes.swap(limit_bytes, Relaxed);
+        drop(progress);
+        if limit_bytes > earlier_limit_bytes {
+            self.wake_waiting_writes();
+        }
+    }
+
+    fn wake_waiting_writes(&self) {
+        if self.has_waiting_writes() {
+            self.queue.wake();
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The writes that wait for compaction, because the log is at its bound.
+//!
+//! They wait here and not in their callers. So they keep their order, they hold no lock and no room
+//! in the queue, and a caller that stops polling holds up nobody.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::{
+    group_writer::GroupWriter,
+    log_bound::LogBound,
+    queue::{Job, Queue},
+};
+use crate::primitives::Signal;
+
+pub(super) struct SlowedWrites {
+    /// Oldest first.
+    jobs: VecDeque<Job>,
+    bound: Arc<LogBound>,
+    queue: Arc<Queue>,
+    compaction_signal: Arc<Signal>,
+}
+
+impl SlowedWrites {
+    pub fn new(bound: Arc<LogBound>, queue: Arc<Queue>, compaction_signal: Arc<Signal>) -> Self {
+        Self { jobs: VecDeque::new(), bound, queue, compaction_signal }
+    }
+
+    /// Gives the job back if it can be decided at once, and otherwise keeps it.
+    pub fn admit(&mut self, job: Job, groups: &GroupWriter) -> Option<Job> {
+        let must_wait = match self.jobs.front() {
+            None => !self.may_go(&job, groups),
+            // On a replica, not even a removal or a flush may overtake a write.
+            Some(first) => job.command.adds_data || is_ordered(&job) || is_ordered(first),
+        };
+        if !must_wait {
+            return Some(job);
+        }
+        if self.jobs.is_empty() {
+            self.bound.set_has_waiting_writes(true);
+            // Room that has come since the check above has woken nobody, so it is looked for again.
+            self.queue.wake();
+        }
+        self.jobs.push_back(job);
+        None
+    }
+
+    /// The oldest job, if it need wait no longer.
+    pub fn take_ready(&mut self, groups: &GroupWriter) -> Option<Job> {
+        while let Some(first) = self.jobs.front() {
+            if !self.may_go(first, groups) {
+                self.compaction_signal.raise();
+                return None;
+            }
+            let job = self.jobs.pop_front().filter(|job| !is_withdrawn(job));
+            self.bound.set_has_waiting_writes(!self.jobs.is_empty());
+            if job.is_some() {
+                return job;
+            }
+        }
+        None
+    }
+
+    /// Every job, whatever the size of the log.
+    pub fn take_all(&mut self) -> VecDeque<Job> {
+        self.drop_withdrawn();
+        self.bound.set_has_waiting_writes(false);
+        std::mem::take(&mut self.jobs)
+    }
+
+    /// Frees the memory of the writes whose callers have gone.
+    pub fn drop_withdrawn(&mut self) {
+        self.jobs.retain(|job| !is_withdrawn(job));
+        self.bound.set_has_waiting_writes(!self.jobs.is_empty());
+    }
+
+    fn may_go(&self, job: &Job, groups: &GroupWriter) -> bool {
+        !job.command.adds_data
+            || self.bound.has_room(groups.open.frames.size_bytes() as u64)
+            // A store that has stopped does not compact. The write goes on, and gets the error.
+            || groups.live().check_takes_writes().is_err()
+    }
+}
+
+fn is_ordered(job: &Job) -> bool {
+    job.command.stamp.order.is_some()
+}
+
+/// A caller that has cancelled a write may have removed the session since, so the write must not
+/// happen later. A replica can skip no write.
+fn is_withdrawn(job: &Job) -> bool {
+    job.reply.is_cancelled() && !is_ordered(job)
+}
