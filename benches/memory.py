@@ -82,4 +82,6 @@ list_everything(
 for count in 40, 40_000:
     get = json.dumps({"key": KEY})
     stall(f"60 stalled gets of 40 MB in {count:,} events", "POST /v1/get", get, event_count=count)
-stall("60 stalled followers of 40 MB in 40 events", "GET /v1/follow?app=bench&user=u&id=s", "", event_count=40)
+stall(
+    "60 stalled followers of 40 MB in 40 events", "GET /v1/follow?app=bench&user=u&id=s", "", event_count=40
+)

@@ -19,7 +19,7 @@ SUITES = {
     **{name: [*CARGO, "benches/peers/Cargo.toml", "--", "--dir", "target", name] for name in PEERS},
     **{
         name: [sys.executable, f"benches/{name}.py"]
-        for name in ["adk_services", "frameworks", "go", "server", "memory", "files", "sweep"]
+        for name in ["adk_services", "frameworks", "go", "server", "memory", "neighbours", "files", "sweep"]
     },
     "adk-rust": [*CARGO, "benches/adk-rust/Cargo.toml", "--", "target"],
     "replicas": ["cargo", "bench", "--quiet", "-p", "sessiondb-cli", "--bench", "replicas"],

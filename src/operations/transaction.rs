@@ -1,55 +1,15 @@
 //! What a write can see of the store while it is decided, and how it records its steps.
 
-use std::sync::Arc;
-
-use super::{Forecast, HeadAfter, NewEntry, Stamp};
+use super::{Forecast, HeadAfter, NewEntry, SessionHistory, Stamp, StoreAccess, read_history};
 use crate::{
     Error, Event, Point, Result, SessionKey, Timestamp, Version,
     files::WhenFull,
     model::Incarnation,
     storage::{
-        history::{FileSet, PastState},
-        projection::{PoppedEvent, Record, SessionHead, Step, StoreMeta, StoredSession},
+        history::PastState,
+        projection::{PoppedEvent, Record, SessionHead, Step, StoreMeta},
     },
 };
-
-/// The store as the committer has it: with every earlier command applied, durable yet or not.
-pub(crate) trait StoreAccess {
-    fn store_meta(&self) -> StoreMeta;
-
-    fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>>;
-
-    fn history(&mut self, key: &SessionKey) -> Result<Option<SessionHistory>>;
-
-    /// The session's events that have the id of one of `entries`.
-    fn events_with_same_ids(
-        &mut self,
-        key: &SessionKey,
-        incarnation: Incarnation,
-        entries: &[NewEntry],
-    ) -> Result<Vec<Event>>;
-
-    /// `None` if the user has neither sessions nor state.
-    fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>>;
-
-    /// Makes every earlier command durable.
-    fn sync(&mut self) -> Result<()>;
-
-    /// Adds a command's records to the open group.
-    fn push(
-        &mut self,
-        key: &SessionKey,
-        records: &[Record<'_>],
-        when_full: WhenFull,
-        forecast: &Forecast,
-    ) -> Result<()>;
-}
-
-/// A session, and the files to read its history from.
-pub(crate) struct SessionHistory {
-    pub stored: Arc<StoredSession>,
-    pub files: Arc<FileSet>,
-}
 
 /// The parts of a reply that only a receipt can give to a retry.
 #[derive(Default)]
@@ -141,22 +101,26 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// A session as it was at a point. It reads files, and other writes wait meanwhile.
+    /// A session as it was at a point.
     pub fn past_state(&mut self, key: &SessionKey, point: &Point) -> Result<PastState> {
-        let SessionHistory { stored, files } = self.session(key)?;
-        files.past_state(&stored, point)
+        let point = point.clone();
+        self.read(key, move |history| history.files.past_state(&history.stored, &point))
     }
 
     /// The last event of the command's session, and the session as it was just before that.
     pub fn last_event(&mut self) -> Result<Option<(Event, PastState)>> {
-        let SessionHistory { stored, files } = self.session(self.key)?;
-        files.last_event(&stored)
+        self.read(self.key, |history| history.files.last_event(&history.stored))
     }
 
-    /// A session with its own state, and the files to read its history from. If the open group
-    /// changes that session, this ends the group, which costs a sync.
-    pub fn session(&mut self, key: &SessionKey) -> Result<SessionHistory> {
-        self.store.history(key)?.ok_or_else(|| Error::no_session(key))
+    /// Reads anything of a session: its own state, or its history. Call it before recording, and pass
+    /// its error on. If the open group changes that session, this ends the group, which costs a sync.
+    pub fn read<T: Send + 'static>(
+        &mut self,
+        key: &SessionKey,
+        read: impl FnOnce(&SessionHistory) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        debug_assert!(!self.has_recorded, "a command that is set aside must have changed nothing");
+        read_history(self.store, key, read)
     }
 
     /// The events of the command's session that have the id of one of `entries`.

@@ -15,6 +15,7 @@ mod fuzzed;
 mod history;
 mod lifecycle;
 mod log_bound;
+mod long_reads;
 mod reads;
 mod salvage;
 mod short_runs;

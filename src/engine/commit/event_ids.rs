@@ -3,7 +3,7 @@
 use hashbrown::HashSet;
 
 use crate::{
-    Result,
+    Event, Result,
     model::{EntryHeader, IdHash, Incarnation},
     operations::{NewEntry, SessionHistory},
     primitives::{Cache, Weigh},
@@ -12,7 +12,7 @@ use crate::{
 
 /// The hashes of all of a session's event ids, those in the open group too. It may also hold some
 /// that are gone, so a match is only a reason to look.
-type IdHashes = HashSet<IdHash>;
+pub(super) type IdHashes = HashSet<IdHash>;
 
 impl Weigh for IdHashes {
     fn weight_bytes(&self) -> usize {
@@ -39,14 +39,8 @@ impl EventIds {
         })
     }
 
-    /// Reads a session's hashes, unless they are loaded.
-    pub fn load(&mut self, SessionHistory { stored, files }: &SessionHistory) -> Result<()> {
-        if self.0.with(stored.incarnation(), |_| ()).is_none() {
-            let entries = files.entries(&stored.history, 0..stored.history.len());
-            let hashes = entries.map(|entry| Ok(entry?.summary.id_hash)).collect::<Result<_>>()?;
-            self.0.insert(stored.incarnation(), hashes);
-        }
-        Ok(())
+    pub fn insert(&mut self, incarnation: Incarnation, hashes: IdHashes) {
+        self.0.insert(incarnation, hashes);
     }
 
     /// Follows one command's records. `session` is the incarnation that the command found.
@@ -88,4 +82,27 @@ impl EventIds {
     pub fn evict(&mut self) {
         self.0.trim();
     }
+}
+
+/// What a session's history shows about some ids.
+pub(super) struct Found {
+    /// The events that have them.
+    pub events: Vec<Event>,
+    /// The hashes of all of the session's ids, unless the caller had those.
+    pub hashes: Option<IdHashes>,
+}
+
+pub(super) fn find(history: &SessionHistory, ids: &[String], has_hashes: bool) -> Result<Found> {
+    let SessionHistory { stored, files } = history;
+    let mut ids: Vec<&str> = ids.iter().map(String::as_str).collect();
+    let mut hashes = None;
+    if !has_hashes {
+        let entries = files.entries(&stored.history, 0..stored.history.len());
+        let all: IdHashes =
+            entries.map(|entry| Ok(entry?.summary.id_hash)).collect::<Result<_>>()?;
+        ids.retain(|id| all.contains(&IdHash::of(id)));
+        hashes = Some(all);
+    }
+    let events = if ids.is_empty() { Vec::new() } else { files.events_with_ids(stored, ids)? };
+    Ok(Found { events, hashes })
 }

@@ -115,16 +115,20 @@ impl Queue {
         self.queued.look(|queued| queued.jobs.is_empty() && !queued.is_closed)
     }
 
-    /// Ends the present or the next [`Queue::wait`], though there may be no job.
+    /// Whether there are jobs, or [`Queue::wake`] has been called since this last was.
+    pub fn take_wake_up(&self) -> bool {
+        self.queued.look(|queued| std::mem::take(&mut queued.is_woken) || !queued.jobs.is_empty())
+    }
+
+    /// Ends [`Queue::wait`], though there may be no job, because a command that was set aside may go on.
     pub fn wake(&self) {
         self.queued.change(|queued| queued.is_woken = true);
     }
 
     /// Sleeps until there are jobs or `timeout` passes. Returns whether the queue is still open.
     pub fn wait(&self, timeout: Duration) -> bool {
-        self.queued.wait(timeout, |queued| {
-            std::mem::take(&mut queued.is_woken) || !queued.jobs.is_empty() || queued.is_closed
-        });
+        self.queued
+            .wait(timeout, |queued| queued.is_woken || !queued.jobs.is_empty() || queued.is_closed);
         self.queued.look(|queued| !queued.is_closed)
     }
 

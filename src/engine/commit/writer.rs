@@ -9,6 +9,7 @@ use super::{
     committer::Committer,
     group_writer::{Counters, GroupWriter, Neighbours},
     log_bound::LogBound,
+    long_reads::LongReads,
     queue::{Job, Queue},
     slowed_writes::SlowedWrites,
 };
@@ -20,6 +21,8 @@ use crate::{
     primitives::{FairMutex, MutexGuard},
 };
 
+const LONG_HISTORY_ENTRIES: u64 = 1024;
+
 pub(in crate::engine) struct Writer {
     queue: Arc<Queue>,
     pub bound: Arc<LogBound>,
@@ -28,6 +31,7 @@ pub(in crate::engine) struct Writer {
     counters: Arc<Counters>,
     neighbours: Neighbours,
     is_buffered: bool,
+    is_driven: bool,
     id_cache_bytes: usize,
 }
 
@@ -48,6 +52,7 @@ impl Writer {
             counters: Arc::default(),
             neighbours,
             is_buffered: options.durability == crate::Durability::Buffered,
+            is_driven: options.is_driven,
             id_cache_bytes: options.id_cache_bytes(),
         }
     }
@@ -66,7 +71,7 @@ impl Writer {
         {
             let (job, receiver) = Job::new(command);
             committer.commit_queued(Some(job));
-            // A write that was slowed waits for a compaction, which needs the committer.
+            // A write that was set aside is decided later, by whoever has the committer then.
             drop(guard);
             return receiver.wait();
         }
@@ -80,7 +85,7 @@ impl Writer {
 
     /// Commits whatever is queued and need not wait for compaction, as one group.
     pub fn commit_queued(&self) {
-        if (self.queue.len() > 0 || self.bound.has_waiting_writes())
+        if (self.queue.take_wake_up() || self.bound.has_waiting_writes())
             && let Some(committer) = &mut *self.committer.lock()
         {
             committer.commit_queued(None);
@@ -143,15 +148,20 @@ impl Paused<'_> {
             bound.clone(),
         );
         let group = if *is_buffered { group.buffered() } else { group };
-        let slowed = match self.committer.take() {
-            Some(stopped) => stopped.slowed,
-            None => SlowedWrites::new(
-                bound.clone(),
-                queue.clone(),
-                neighbours.compaction_signal.clone(),
+        // The commands that a stopped committer had set aside are decided by this one.
+        let (slowed, long_reads) = match self.committer.take() {
+            Some(stopped) => (stopped.slowed, stopped.long_reads),
+            None => (
+                SlowedWrites::new(
+                    bound.clone(),
+                    queue.clone(),
+                    neighbours.compaction_signal.clone(),
+                ),
+                LongReads::new(queue.clone(), LONG_HISTORY_ENTRIES, self.writer.is_driven),
             ),
         };
-        *self.committer = Some(Committer::new(group, queue.clone(), slowed, *id_cache_bytes));
+        *self.committer =
+            Some(Committer::new(group, queue.clone(), slowed, long_reads, *id_cache_bytes));
     }
 
     /// `None` in a store that is read-only or closed.

@@ -22,9 +22,9 @@ pub(crate) struct Record<'a> {
     pub steps: Vec<Step<'a>>,
 }
 
-/// How far the session that a record changes or forks had got before it. Only repair reads this,
+/// How far the session that a record changes or forks had got before it. Repair reads it
 /// to tell what the records that were lost had held.
-#[derive(Debug, Clone, Copy, Encode, BorrowDecode)]
+#[derive(Debug, Clone, Copy, PartialEq, Encode, BorrowDecode)]
 pub(crate) struct Basis {
     pub incarnation: Incarnation,
     pub position: Position,

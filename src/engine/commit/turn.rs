@@ -1,0 +1,173 @@
+//! One command's turn with the committer: what it sees of the store, and what it adds to the group.
+
+use super::{
+    event_ids::{self, EventIds},
+    group_writer::GroupWriter,
+    long_reads::{FinishedRead, LongRead},
+};
+use crate::{
+    Error, Event, Result, SessionKey,
+    files::WhenFull,
+    model::Incarnation,
+    operations::{
+        Answer, AnyRead, AnyResult, Command, Forecast, NewEntry, Reply, SessionHistory,
+        StoreAccess, read_history,
+    },
+    storage::projection::{Record, SessionHead, StoreMeta},
+};
+
+/// What a command does when it has to read a history.
+pub(super) enum Reading {
+    /// It reads on the committer, while other writes wait.
+    Here,
+    /// It is set aside if the history has more entries than this.
+    ElsewhereIfOver(u64),
+    /// It was set aside, and this is the result of its read.
+    Finished(FinishedRead),
+}
+
+pub(super) enum TurnEnd {
+    Decided {
+        answer: Result<Answer<Reply>>,
+        has_records: bool,
+    },
+    /// The command has changed nothing, and is to be decided again after this read.
+    NeedsRead(LongRead),
+}
+
+pub(super) struct Turn<'a> {
+    groups: &'a mut GroupWriter,
+    event_ids: &'a mut EventIds,
+    reading: Reading,
+    needed_read: Option<LongRead>,
+    /// Whether the command has changed anything.
+    has_records: bool,
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(groups: &'a mut GroupWriter, event_ids: &'a mut EventIds, reading: Reading) -> Self {
+        Self { groups, event_ids, reading, needed_read: None, has_records: false }
+    }
+
+    pub fn run(mut self, command: &Command) -> TurnEnd {
+        let answer = match self.earlier_reply(command) {
+            Ok(Some(reply)) => Ok(Answer::Ready(reply)),
+            Ok(None) => {
+                let answer =
+                    self.groups.check_takes_writes().and_then(|()| command.decide(&mut self));
+                if let Some(read) = self.needed_read.take() {
+                    return TurnEnd::NeedsRead(read);
+                }
+                self.remember(command, answer)
+            }
+            Err(error) => Err(error),
+        };
+        TurnEnd::Decided { answer, has_records: self.has_records }
+    }
+
+    /// The reply that this request got before, if it was applied.
+    fn earlier_reply(&mut self, command: &Command) -> Result<Option<Reply>> {
+        let Some(request_id) = command.stamp.request_id() else { return Ok(None) };
+        let may_be_known = self.groups.open.has_request(request_id)
+            || command.stamp.first_sent_ago.is_some()
+            || self.groups.live().read()?.projections.receipts.get(request_id).is_some();
+        if !may_be_known {
+            return Ok(None);
+        }
+        // The open group may add this receipt or push it out, and the answer must not depend on
+        // where groups happen to end.
+        self.groups.finish();
+        command.earlier_reply(&self.groups.live().read()?.projections)
+    }
+
+    /// Makes sure that no other attempt at the command can contradict its answer.
+    fn remember(
+        &mut self,
+        command: &Command,
+        answer: Result<Answer<Reply>>,
+    ) -> Result<Answer<Reply>> {
+        // These two errors make no promise about a retry's earlier attempts. Any other answer that
+        // comes with no records promises that the write is not stored, and has to stay true.
+        let makes_no_promise = matches!(answer, Err(Error::OutcomeUnknown(_) | Error::Io { .. }));
+        if !self.has_records
+            && !makes_no_promise
+            && let Some(record) = command.declined_record()
+        {
+            self.groups.push(&[record], WhenFull::Allow)?;
+        }
+        self.groups.open.note_request(command.stamp.request_id());
+        answer
+    }
+}
+
+impl StoreAccess for Turn<'_> {
+    fn store_meta(&self) -> StoreMeta {
+        self.groups.open.store_meta()
+    }
+
+    fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>> {
+        self.groups.head(key)
+    }
+
+    fn history(&mut self, key: &SessionKey) -> Result<SessionHistory> {
+        self.groups.history(key)?.ok_or_else(|| Error::no_session(key))
+    }
+
+    fn read_any(&mut self, history: SessionHistory, read: AnyRead) -> Result<AnyResult> {
+        // A command is set aside only once. Any further read that it makes is done here.
+        match std::mem::replace(&mut self.reading, Reading::Here) {
+            Reading::Finished(finished) if finished.is_of(&history.stored) => finished.result,
+            Reading::ElsewhereIfOver(entry_count) if history.stored.history.len() > entry_count => {
+                self.needed_read = Some(LongRead { history, read });
+                // This only ends the decision. Nobody is given it.
+                Err(Error::Unavailable("the command has been set aside".into()))
+            }
+            Reading::Here | Reading::ElsewhereIfOver(_) | Reading::Finished(_) => read(&history),
+        }
+    }
+
+    fn events_with_same_ids(
+        &mut self,
+        key: &SessionKey,
+        incarnation: Incarnation,
+        entries: &[NewEntry],
+    ) -> Result<Vec<Event>> {
+        let possible = self.event_ids.possible_repeats(incarnation, entries);
+        // Nearly every append ends here, without reading the history or ending the group.
+        if possible.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(Vec::new());
+        }
+        let has_hashes = possible.is_some();
+        let ids = possible.unwrap_or_else(|| entries.iter().map(NewEntry::id).collect());
+        let ids: Vec<String> = ids.into_iter().map(String::from).collect();
+        let found =
+            read_history(self, key, move |history| event_ids::find(history, &ids, has_hashes))?;
+        if let Some(hashes) = found.hashes {
+            self.event_ids.insert(incarnation, hashes);
+        }
+        Ok(found.events)
+    }
+
+    fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>> {
+        self.groups.apply_open_group()?;
+        Ok(self.groups.live().read()?.projections.session_count_of(app, Some(user)))
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.groups.sync()
+    }
+
+    fn push(
+        &mut self,
+        key: &SessionKey,
+        records: &[Record<'_>],
+        when_full: WhenFull,
+        forecast: &Forecast,
+    ) -> Result<()> {
+        self.groups.push(records, when_full)?;
+        self.has_records = true;
+        self.groups.open.note_forecast(key, forecast);
+        self.event_ids.note(forecast.head_before.map(|head| head.incarnation), records);
+        Ok(())
+    }
+}
