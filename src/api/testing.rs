@@ -2,11 +2,11 @@
 //! in any release.
 
 use super::Store;
-pub use crate::engine::Driver;
 use crate::{
     Options, Result,
     files::{Dir, disk::Disk},
 };
+pub use crate::{engine::Driver, model::Sizes};
 
 impl Options {
     /// Opens a store that starts no thread. Blocking calls work as ever. Async writes wait in the

@@ -17,8 +17,6 @@ use crate::{
     },
 };
 
-/// How many sessions are changed in one hold of a lock.
-const SESSIONS_AT_ONCE: usize = 256;
 /// A store of up to this size is purged within a moment.
 const SMALL_STORE_BYTES: u64 = 32 << 20;
 
@@ -26,6 +24,9 @@ pub(super) struct Compactions {
     /// Held for the whole of a compaction.
     state: Mutex<CompactionState>,
     finished_count: AtomicU64,
+    /// How many batches of relocations have followed another in the same compaction.
+    #[cfg(feature = "testing")]
+    pub later_relocation_batches: AtomicU64,
     schedule: Schedule,
     /// Raised when a compaction may have become due. Stopping it abandons the one that is running.
     pub signal: Arc<Signal>,
@@ -57,7 +58,19 @@ impl Compactions {
         let state =
             Mutex::new(CompactionState { compactor, has_failed: false, purge_failed_at: None });
         let (finished_count, space) = (AtomicU64::new(0), spares.space.clone());
-        Self { state, finished_count, schedule, signal, live, writer, clock, space, spares }
+        Self {
+            state,
+            finished_count,
+            #[cfg(feature = "testing")]
+            later_relocation_batches: AtomicU64::new(0),
+            schedule,
+            signal,
+            live,
+            writer,
+            clock,
+            space,
+            spares,
+        }
     }
 
     /// Waits for a running compaction to end. While the result is held, none starts, so no file is
@@ -145,8 +158,9 @@ impl Compactions {
                 self.live.check_takes_writes()?;
                 compactor.snapshots.remove_older_files(&self.spares)?;
             }
-            let (free_bytes, pack_bytes) =
-                (self.space.bytes_for_packs(), self.space.file_limit_bytes());
+            let free_bytes = self.space.bytes_for_packs();
+            let sizes = self.live.read()?.projections.sizes;
+            let pack_bytes = sizes.pack_bytes.min(self.space.file_limit_bytes());
             let pass = Pass { kind, free_bytes, pack_bytes, is_tight, must_rewrite };
             let is_complete = self.run_pass(compactor, pass)?;
             let backlog_bytes = self.live.read()?.projections.backlog.size_bytes;
@@ -234,7 +248,10 @@ impl Compactions {
         let moved = sessions.filter(|stored| histories.contains_key(&stored.incarnation()));
         let moved: Vec<_> =
             moved.map(|stored| (stored.key.clone(), stored.incarnation())).collect();
-        for some in moved.chunks(SESSIONS_AT_ONCE) {
+        let batches = moved.chunks(image.sizes.sessions_relocated_at_once);
+        #[cfg(feature = "testing")]
+        self.later_relocation_batches.fetch_add(batches.len().saturating_sub(1) as u64, Relaxed);
+        for some in batches {
             self.live.change(|live| {
                 for (key, incarnation) in some {
                     live.projections.relocate(

@@ -1,6 +1,6 @@
 //! Runs the engine's background work by hand, for tests that must repeat exactly.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::{Embedded, Options, parts::Engine};
 use crate::{Result, files::Dir};
@@ -43,6 +43,11 @@ impl Driver {
     /// Compacts or purges if that is due, and returns whether it was.
     pub fn compact_if_due(&self) -> Result<bool> {
         self.0.compactions.run_if_due()
+    }
+
+    /// How many batches of relocations have followed another in the same compaction.
+    pub fn later_relocation_batches(&self) -> u64 {
+        self.0.compactions.later_relocation_batches.load(Relaxed)
     }
 
     /// If a failure has stopped the log, recovers from the files and takes writes again.

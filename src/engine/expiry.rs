@@ -8,22 +8,27 @@ use crate::{
     operations::{Command, Reply, Stamp, writes::Expire},
 };
 
-/// How many sessions are expired in one hold of a lock.
-const SESSIONS_AT_ONCE: usize = 256;
-
 pub(super) struct Expiry {
     pub live: Arc<LiveState>,
     pub writer: Arc<Writer>,
     pub clock: Arc<StoreClock>,
     /// False in a store that was told to keep expired sessions.
     pub deletes_sessions: bool,
+    pub sessions_at_once: usize,
 }
 
 impl Expiry {
     /// Some of the sessions whose time to live has run out.
     pub fn some_expired(&self) -> Result<Vec<SessionKey>> {
         let now = self.clock.now();
-        Ok(self.live.read()?.projections.expired(now).take(SESSIONS_AT_ONCE).cloned().collect())
+        Ok(self
+            .live
+            .read()?
+            .projections
+            .expired(now)
+            .take(self.sessions_at_once)
+            .cloned()
+            .collect())
     }
 
     /// Deletes some of the sessions that have expired. Returns whether there may be more.
@@ -32,7 +37,7 @@ impl Expiry {
         if keys.is_empty() {
             return Ok(false);
         }
-        let may_be_more = keys.len() == SESSIONS_AT_ONCE;
+        let may_be_more = keys.len() == self.sessions_at_once;
         let now = self.clock.now();
         let expire = |key| Command::new(Expire::new(key), Stamp::default(), now, Reply::Expire);
         let commands = keys.into_iter().map(expire).collect::<Result<_>>()?;

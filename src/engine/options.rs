@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use crate::Timestamp;
+use crate::{Timestamp, model::Sizes};
 
 /// A directory with a file of this name takes writes only as a replica.
 pub const REPLICA_FILE: &str = "replica.sdb";
@@ -47,6 +47,7 @@ pub struct Options {
     pub(super) purge_after: Duration,
     pub(super) cache_bytes: usize,
     pub(super) clock: Option<ClockOverride>,
+    pub(super) sizes: Sizes,
 }
 
 impl Default for Options {
@@ -63,6 +64,7 @@ impl Default for Options {
             purge_after: Duration::from_secs(24 * 3600),
             cache_bytes: 64 << 20,
             clock: None,
+            sizes: Sizes::default(),
         }
     }
 }
@@ -133,6 +135,12 @@ impl Options {
     #[cfg(feature = "testing")]
     pub fn clock(self, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// Replaces the sizes at which the engine begins another pack, block, record or batch. For tests.
+    #[cfg(feature = "testing")]
+    pub fn sizes(self, sizes: Sizes) -> Self {
+        Self { sizes, ..self }
     }
 
     /// Whether a store that is missing is created.

@@ -87,7 +87,7 @@ impl Engine {
     }
 
     fn recover(dir: Dir, options: Options, lock: DirLock) -> Result<Self> {
-        let recovered = Recovered::read(&dir)?;
+        let recovered = Recovered::read(&dir, options.sizes)?;
         let space = Arc::new(DiskSpace::new(dir.clone()));
         space.measure(recovered.snapshot.projections.backlog.size_bytes)?;
         let segment_bytes = options.segment_bytes(space.file_limit_bytes());
@@ -137,6 +137,7 @@ impl Engine {
             writer: writer.clone(),
             clock: clock.clone(),
             deletes_sessions: options.expires_sessions,
+            sessions_at_once: options.sizes.sessions_expired_at_once,
         };
         let backups = Backups::new(
             dir.clone(),
@@ -178,7 +179,7 @@ impl Engine {
             compaction.compactor.snapshots.remove_older_files(&self.spares)?;
             self.spares.check_disk_takes_writes()?;
         }
-        let recovered = Recovered::read(&self.dir)?;
+        let recovered = Recovered::read(&self.dir, self.options.sizes)?;
         let mut paused = self.writer.pause();
         paused.open_committer()?;
         let log = Log::open(self.dir.clone(), self.spares.clone(), recovered.log_end.as_ref())?;

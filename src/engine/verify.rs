@@ -6,6 +6,7 @@ use super::{commit::Writer, compactions::Compactions, live::LiveState};
 use crate::{
     Result, Verified,
     files::{Dir, FileKind, PackNumber, SegmentNumber, SnapshotNumber, log, pack::Pack},
+    model::Sizes,
     storage::snapshot::{self, Manifest, Snapshot},
 };
 
@@ -52,7 +53,7 @@ fn check_recovery_from(
     number: SnapshotNumber,
     checked_packs: &mut HashSet<PackNumber>,
 ) -> Result<()> {
-    let Snapshot { manifest, mut projections, .. } = snapshot::read(dir, number)?;
+    let Snapshot { manifest, mut projections, .. } = snapshot::read(dir, number, Sizes::default())?;
     let apply = |record: &[u8], address| projections.apply(record, address);
     // The segment that is being written cannot be read to its end, so it is sealed first. If the
     // disk has no room for the next one, writes wait instead.

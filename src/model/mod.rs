@@ -14,6 +14,7 @@ mod paging;
 pub(crate) mod schema;
 pub(crate) mod serialize;
 mod session;
+mod sizes;
 mod state;
 mod timestamp;
 mod version;
@@ -30,6 +31,7 @@ pub(crate) use numbers::{
 };
 pub use paging::{Cursor, Limit, Page};
 pub use session::{Point, Session, Ttl};
+pub use sizes::Sizes;
 pub(crate) use state::{Change, write_object};
 pub use state::{Scope, State};
 pub use timestamp::Timestamp;

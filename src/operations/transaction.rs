@@ -6,7 +6,7 @@ use super::{Forecast, HeadAfter, NewEntry, Stamp};
 use crate::{
     Error, Event, Point, Result, SessionKey, Timestamp, Version,
     files::WhenFull,
-    model::Incarnation,
+    model::{Incarnation, Sizes},
     storage::{
         history::{FileSet, PastState},
         projection::{PoppedEvent, Record, SessionHead, Step, StoreMeta, StoredSession},
@@ -15,6 +15,8 @@ use crate::{
 
 /// The store as the committer has it: with every earlier command applied, durable yet or not.
 pub(crate) trait StoreAccess {
+    fn sizes(&self) -> &Sizes;
+
     fn store_meta(&self) -> StoreMeta;
 
     fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>>;
@@ -96,6 +98,10 @@ impl<'a> Transaction<'a> {
     /// Whether the command has a number in the order that all replicas follow.
     pub fn is_ordered(&self) -> bool {
         self.stamp.order.is_some()
+    }
+
+    pub fn sizes(&self) -> &Sizes {
+        self.store.sizes()
     }
 
     pub fn store_meta(&self) -> StoreMeta {

@@ -12,6 +12,7 @@ use crate::{
         Dir,
         log::{self, LogEnd},
     },
+    model::Sizes,
 };
 
 /// What a directory's files add up to.
@@ -25,9 +26,9 @@ pub(crate) struct Recovered {
 }
 
 impl Recovered {
-    pub fn read(dir: &Dir) -> Result<Self> {
+    pub fn read(dir: &Dir, sizes: Sizes) -> Result<Self> {
         let mut notes = Vec::new();
-        let mut snapshot = snapshot::newest_good(dir, &mut notes)?;
+        let mut snapshot = snapshot::newest_good(dir, sizes, &mut notes)?;
         let mut log_end = None;
         if dir.has_store()? {
             let apply = |record: &[u8], address| snapshot.projections.apply(record, address);

@@ -10,13 +10,10 @@ use crate::{
         pack::{Extent, PackRef},
     },
     model::{
-        KeyRef, Malformed,
+        KeyRef, Malformed, Sizes,
         codec::{self, BorrowDecode, Decode, Encode},
     },
 };
-
-/// Lines are compressed in chunks of about this size at most.
-const CHUNK_BYTES: usize = 512 << 10;
 
 /// The files that recovery from a snapshot needs.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
@@ -70,7 +67,8 @@ pub(crate) fn write_draft<'a>(
 ) -> Result<u64> {
     let mut file = ChunkWriter::new(dir.create(manifest.number.draft())?, FileKind::Snapshot)?;
     file.write_value(&(manifest, image.store_meta))?;
-    let mut lines = LineWriter { file, chunk: Vec::new(), plain_bytes: 0 };
+    let chunk_bytes = image.sizes.snapshot_chunk_bytes;
+    let mut lines = LineWriter { file, chunk: Vec::new(), chunk_bytes, plain_bytes: 0 };
     for SharedState { app, user, state } in &image.shared_states {
         lines.push(state, &Line::Shared { app, user })?;
     }
@@ -96,13 +94,15 @@ pub(crate) fn publish(dir: &Dir, number: SnapshotNumber) -> Result<()> {
 struct LineWriter {
     file: ChunkWriter,
     chunk: Vec<u8>,
+    /// The size at which a chunk is ended.
+    chunk_bytes: usize,
     plain_bytes: u64,
 }
 
 impl LineWriter {
     fn push(&mut self, state: &State, owner: &Line<'_>) -> Result<()> {
         // A chunk ends between owners where it can, so that damage to it harms no other's state.
-        if self.chunk.len() >= CHUNK_BYTES / 2 {
+        if self.chunk.len() >= self.chunk_bytes / 2 {
             self.end_chunk()?;
         }
         for (key, json) in state.iter() {
@@ -112,7 +112,7 @@ impl LineWriter {
     }
 
     fn push_line(&mut self, line: &Line<'_>) -> Result<()> {
-        if self.chunk.len() >= CHUNK_BYTES {
+        if self.chunk.len() >= self.chunk_bytes {
             self.end_chunk()?;
         }
         codec::encode(line, &mut self.chunk);
@@ -136,32 +136,36 @@ pub(crate) struct Snapshot {
 
 /// The newest snapshot that can be read. It falls back on an older one, or on the empty store,
 /// only if the log that follows that is still there.
-pub(crate) fn newest_good(dir: &Dir, notes: &mut Vec<String>) -> Result<Snapshot> {
+pub(crate) fn newest_good(dir: &Dir, sizes: Sizes, notes: &mut Vec<String>) -> Result<Snapshot> {
     let mut numbers = dir.numbers::<SnapshotNumber>()?;
-    let damage = match read(dir, numbers.pop().unwrap_or(SnapshotNumber::EMPTY_STORE)) {
+    let damage = match read(dir, numbers.pop().unwrap_or(SnapshotNumber::EMPTY_STORE), sizes) {
         Err(damage @ Error::Corrupt { .. }) => damage,
         Err(damage) if damage.is_bad_sector() => damage,
         newest => return newest,
     };
-    let older = read(dir, numbers.pop().unwrap_or(SnapshotNumber::EMPTY_STORE)).ok();
+    let older = read(dir, numbers.pop().unwrap_or(SnapshotNumber::EMPTY_STORE), sizes).ok();
     let segments = dir.numbers::<SegmentNumber>()?;
     notes.push(format!("passed over a damaged snapshot: {damage}"));
     older.filter(|older| older.manifest.is_followed_by(&segments)).ok_or(damage)
 }
 
 /// Reads a snapshot. Any damage is an error.
-pub(crate) fn read(dir: &Dir, number: SnapshotNumber) -> Result<Snapshot> {
-    read_despite_damage(dir, number, Err)
+pub(crate) fn read(dir: &Dir, number: SnapshotNumber, sizes: Sizes) -> Result<Snapshot> {
+    read_despite_damage(dir, number, sizes, Err)
 }
 
 /// As [`read`], going on after each damaged chunk of lines for which `on_damage` allows it.
 pub(crate) fn read_despite_damage(
     dir: &Dir,
     number: SnapshotNumber,
+    sizes: Sizes,
     mut on_damage: impl FnMut(Error) -> Result<()>,
 ) -> Result<Snapshot> {
-    let mut snapshot =
-        Snapshot { manifest: Manifest::EMPTY, projections: Projections::default(), plain_bytes: 0 };
+    let mut snapshot = Snapshot {
+        manifest: Manifest::EMPTY,
+        projections: Projections::new(sizes),
+        plain_bytes: 0,
+    };
     if number == SnapshotNumber::EMPTY_STORE {
         return Ok(snapshot);
     }
@@ -214,7 +218,7 @@ impl Snapshot {
                 Line::Shared { app, user } => {
                     self.projections.insert_shared(app, user, &std::mem::take(state));
                 }
-                Line::Receipt(receipt) => drop(self.projections.receipts.insert(receipt)),
+                Line::Receipt(receipt) => self.projections.remember(receipt),
                 Line::End => return Ok(true),
             }
         }

@@ -18,6 +18,7 @@ mod log_bound;
 mod reads;
 mod salvage;
 mod short_runs;
+mod sizes;
 mod values;
 mod writers;
 

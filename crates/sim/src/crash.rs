@@ -106,7 +106,11 @@ pub(crate) fn check_flip(
     tally: &mut Tally,
 ) -> Result<(), Failure> {
     tally.flipped_bits += 1;
-    let (name, bytes) = dice.pick(&disk.files());
+    let files = disk.files();
+    if files.is_empty() {
+        return Err("the store has lost all its files".into());
+    }
+    let (name, bytes) = dice.pick(&files);
     let offset = dice.below(bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0) + 1);
     disk.flip_bit(&name, offset, dice.below(8) as u8);
     let checked = match open(options, disk) {

@@ -9,6 +9,7 @@ mod dice;
 mod model;
 mod reply;
 mod simulation;
+mod sizes;
 mod tally;
 mod timeline;
 mod trouble;

@@ -1,6 +1,6 @@
 //! Replies, compared in every detail.
 
-use sessiondb::{Event, Session, transport::Reply};
+use sessiondb::{Event, Session, Version, transport::Reply};
 
 /// A reply, with what its own equality leaves out: the positions of events, and the order of keys.
 #[derive(Debug, Clone)]
@@ -16,6 +16,13 @@ fn sessions(reply: &Reply) -> &[Session] {
         | Get(Some(one)) => std::slice::from_ref(one),
         List(page) => &page.sessions,
         _ => &[],
+    }
+}
+
+impl ExactReply {
+    /// The version of the first session in the reply, if it has one.
+    pub fn version(&self) -> Option<Version> {
+        sessions(&self.reply).first().map(|session| session.version)
     }
 }
 

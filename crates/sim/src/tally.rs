@@ -43,4 +43,12 @@ tally! {
     refused_writes,
     /// Steps of the wall clock.
     clock_steps,
+    /// Late retries that were answered from their receipt.
+    remembered_retries,
+    /// Late retries whose receipt had been evicted, and which failed with `outcome_unknown`.
+    forgotten_retries,
+    /// Packs that a compaction began because its previous one was full.
+    pack_rollovers,
+    /// Batches of relocations that followed another in the same compaction.
+    later_relocation_batches,
 }

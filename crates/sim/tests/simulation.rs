@@ -14,6 +14,8 @@ fn nothing_acknowledged_is_lost_at_any_step() {
         tally.failed_reads > 0 && tally.refused_writes > 0 && tally.clock_steps > 0,
         "{tally:?}"
     );
+    assert!(tally.pack_rollovers > 0 && tally.later_relocation_batches > 0, "{tally:?}");
+    assert!(tally.remembered_retries > 0 && tally.forgotten_retries > 0, "{tally:?}");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Error, Event, Result, SessionKey, Timestamp,
     files::{SegmentNumber, WhenFull, log::LogAddress},
-    model::Incarnation,
+    model::{Incarnation, Sizes},
     operations::{Answer, Command, Forecast, NewEntry, Reply, SessionHistory, StoreAccess},
     storage::projection::{Record, SessionHead, StoreMeta},
 };
@@ -158,6 +158,10 @@ impl Turn<'_> {
 }
 
 impl StoreAccess for Turn<'_> {
+    fn sizes(&self) -> &Sizes {
+        &self.groups.sizes
+    }
+
     fn store_meta(&self) -> StoreMeta {
         self.groups.open.store_meta()
     }

@@ -11,9 +11,6 @@ use crate::{
     storage::projection::{Projections, StoreMeta},
 };
 
-/// A group is ended at this size, which bounds its buffer and the wait of its first command.
-const GROUP_BYTES: usize = 8 << 20;
-
 pub(super) struct Group {
     pub frames: FrameBatch,
     waiters: Vec<Waiter>,
@@ -43,8 +40,8 @@ impl Group {
     }
 
     /// Whether it has to be written and applied before another command is decided.
-    pub fn must_end(&self) -> bool {
-        self.changes_other_sessions || self.frames.size_bytes() >= GROUP_BYTES
+    pub fn must_end(&self, group_bytes: usize) -> bool {
+        self.changes_other_sessions || self.frames.size_bytes() >= group_bytes
     }
 
     pub fn store_meta(&self) -> StoreMeta {

@@ -20,6 +20,7 @@ use crate::{
         disk::ClaimLost,
         log::{Log, LogAddress},
     },
+    model::Sizes,
     operations::{HeadAfter, SessionHistory},
     primitives::Signal,
     storage::projection::{Record, SessionHead},
@@ -58,6 +59,7 @@ pub(super) struct GroupWriter {
     is_buffered: bool,
     last_sync: LastSync,
     has_written_since_tick: bool,
+    pub sizes: Sizes,
     pub open: Group,
 }
 
@@ -82,6 +84,7 @@ impl GroupWriter {
             is_buffered: false,
             last_sync: LastSync::default(),
             has_written_since_tick: false,
+            sizes: live.projections.sizes,
             open: Group::new(live.projections.store_meta),
         }
     }
@@ -171,7 +174,7 @@ impl GroupWriter {
     /// Adds a decided command, whose answer is sent when the group ends.
     pub fn add(&mut self, waiter: Waiter) {
         self.open.add(waiter);
-        if self.open.must_end() {
+        if self.open.must_end(self.sizes.group_bytes) {
             self.finish();
         }
     }

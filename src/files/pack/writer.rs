@@ -7,22 +7,28 @@ use crate::{
     model::EntrySummary,
 };
 
-/// A block holds this much before compression, or else one larger entry.
-const BLOCK_BYTES: usize = 64 << 10;
-
 pub(crate) struct PackWriter {
     file: ChunkWriter,
     table: Table,
+    /// A block holds this much before compression, or else one larger entry.
+    block_bytes: usize,
     slot_count: u32,
     summaries: Vec<EntrySummary>,
     entries: Vec<u8>,
 }
 
 impl PackWriter {
-    pub fn create(dir: &Dir, number: PackNumber) -> Result<Self> {
+    pub fn create(dir: &Dir, number: PackNumber, block_bytes: usize) -> Result<Self> {
         let file = ChunkWriter::new(dir.create(number)?, FileKind::Pack)?;
         let table = Table { number, blocks: Vec::new() };
-        Ok(Self { file, table, slot_count: 0, summaries: Vec::new(), entries: Vec::new() })
+        Ok(Self {
+            file,
+            table,
+            block_bytes,
+            slot_count: 0,
+            summaries: Vec::new(),
+            entries: Vec::new(),
+        })
     }
 
     pub fn size_bytes(&self) -> u64 {
@@ -31,7 +37,7 @@ impl PackWriter {
 
     /// Adds an entry, and returns its slot.
     pub fn push(&mut self, summary: EntrySummary, entry: &[u8]) -> Result<Extent> {
-        if self.entries.len() + entry.len() > BLOCK_BYTES {
+        if self.entries.len() + entry.len() > self.block_bytes {
             self.end_block()?;
         }
         self.summaries.push(summary);
@@ -42,7 +48,7 @@ impl PackWriter {
 
     /// Ends the block if a session has at least half of one, so that reading it decompresses no other.
     pub fn end_session(&mut self, size_bytes: usize) -> Result<()> {
-        if size_bytes >= BLOCK_BYTES / 2 { self.end_block() } else { Ok(()) }
+        if size_bytes >= self.block_bytes / 2 { self.end_block() } else { Ok(()) }
     }
 
     fn end_block(&mut self) -> Result<()> {

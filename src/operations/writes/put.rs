@@ -15,9 +15,6 @@ use crate::{
     storage::projection::Step,
 };
 
-/// A put is spread over records of about this size.
-const RECORD_BYTES: usize = 4 << 20;
-
 /// Stores a whole session as given, in place of any with its key.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
@@ -86,7 +83,8 @@ impl Write for Put {
             ttl: old.map(|old| old.ttl).unwrap_or_default(),
             position: old.map(|old| old.position).unwrap_or_default(),
         }];
-        let runs = new_entry::split_by_size(&put.entries, RECORD_BYTES, NewEntry::size_bytes);
+        let record_bytes = transaction.sizes().put_record_bytes;
+        let runs = new_entry::split_by_size(&put.entries, record_bytes, NewEntry::size_bytes);
         for (index, run) in runs.enumerate() {
             if index > 0 {
                 parts.push(std::mem::take(&mut steps));

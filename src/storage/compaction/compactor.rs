@@ -70,7 +70,8 @@ impl Compactor {
             self.dir.numbers::<PackNumber>()?.into_iter().chain(files.packs.keys().copied());
         self.highest_pack = known.fold(self.highest_pack, Ord::max);
         let dir = self.dir.clone();
-        let mut copier = Copier::new(&dir, &files, self.highest_pack, pass, pace);
+        let mut copier =
+            Copier::new(&dir, &files, self.highest_pack, pass, pace, image.sizes.block_bytes);
         let drafted = copier.copy(image, &plan).and_then(|histories| {
             let packs = self.packs_in_use(image, &files, &histories, copier.finish()?)?;
             let is_complete = plan.is_complete;

@@ -21,6 +21,7 @@ pub(super) struct Copier<'a> {
     files: &'a FileSet,
     pass: Pass,
     pace: Pace<'a>,
+    block_bytes: usize,
     highest_pack: PackNumber,
     begun_packs: Vec<PackNumber>,
     finished_packs: Vec<PackRef>,
@@ -39,12 +40,14 @@ impl<'a> Copier<'a> {
         highest_pack: PackNumber,
         pass: Pass,
         pace: Pace<'a>,
+        block_bytes: usize,
     ) -> Self {
         Self {
             dir,
             files,
             pass,
             pace,
+            block_bytes,
             highest_pack,
             begun_packs: Vec::new(),
             finished_packs: Vec::new(),
@@ -120,7 +123,7 @@ impl<'a> Copier<'a> {
             none => {
                 self.highest_pack = self.highest_pack.next();
                 self.begun_packs.push(self.highest_pack);
-                none.insert(PackWriter::create(self.dir, self.highest_pack)?)
+                none.insert(PackWriter::create(self.dir, self.highest_pack, self.block_bytes)?)
             }
         };
         let copy = writer.push(entry.summary, &bytes)?;

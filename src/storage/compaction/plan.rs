@@ -21,8 +21,6 @@ use crate::{
 /// Small pieces are merged once the result would be this many times the oldest of them. So an
 /// entry moves a few times at most, and a session or a store never has many pieces.
 const FAN_IN: u64 = 4;
-/// An extent of this size is not merged with others.
-const LARGE_EXTENT_BYTES: u64 = 1 << 20;
 /// A pack of this size is not merged with others, in a store of up to `LARGE_PACKS` such packs.
 const LARGE_PACK_BYTES: u64 = 64 << 20;
 const LARGE_PACKS: u64 = 64;
@@ -58,7 +56,7 @@ impl Plan {
                         return None;
                     }
                     let size_bytes = files.packs[&extent.pack].plain_bytes(extent.slots()).ok()?;
-                    (size_bytes < LARGE_EXTENT_BYTES).then_some(size_bytes)
+                    (size_bytes < image.sizes.large_extent_bytes).then_some(size_bytes)
                 };
                 let mergeable = extents.iter().rev().map_while(mergeable_bytes);
                 let kept = extents.len() - merged_count(mergeable, logged_bytes);

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Event, SessionKey, Timestamp, Version,
     files::log::LogAddress,
-    model::{Entry, Envelope, Incarnation, KeyRef, Malformed, Position, codec},
+    model::{Entry, Envelope, Incarnation, KeyRef, Malformed, Position, Sizes, codec},
 };
 
 const NO_SESSION: Malformed = Malformed("a record refers to a session that does not exist");
@@ -63,7 +63,10 @@ impl Projections {
                 self.begin_incarnation(StoredSession::new(key.into(), head));
             }
             Step::Push { entries } => {
-                self.edit(key, time, |stored, index| push(stored, &entries, record, Some(index)))??;
+                let sizes = self.sizes;
+                self.edit(key, time, |stored, index| {
+                    push(stored, &entries, record, Some(index), &sizes)
+                })??;
             }
             Step::Share { changes } => {
                 if changes.iter().any(|change| change.value.is_none()) {
@@ -81,7 +84,7 @@ impl Projections {
             }
             Step::PushStaged { entries } => {
                 let staged = self.staged.as_mut().filter(|staged| staged.key.parts() == key);
-                push(staged.ok_or(NO_SESSION)?, &entries, record, None)?;
+                push(staged.ok_or(NO_SESSION)?, &entries, record, None, &self.sizes)?;
             }
             Step::Publish { updated } => {
                 let staged = self.staged.take_if(|staged| staged.key.parts() == key);
@@ -143,8 +146,9 @@ impl Projections {
         Ok(())
     }
 
-    fn remember(&mut self, receipt: Receipt) {
-        if let Some(forgotten) = self.receipts.insert(receipt) {
+    /// Keeps a receipt, and notes the time of any that has to go for it.
+    pub fn remember(&mut self, receipt: Receipt) {
+        if let Some(forgotten) = self.receipts.insert(receipt, &self.sizes) {
             self.store_meta.receipts_forgotten = Some(forgotten);
         }
     }
@@ -208,17 +212,19 @@ fn push(
     entries: &[RecordedEntry<'_>],
     record: LoggedRecord<'_>,
     mut index: Option<&mut Index>,
+    sizes: &Sizes,
 ) -> Result<(), Malformed> {
     let StoredSession { key, meta, state, history } = stored;
     for &RecordedEntry { crc, bytes } in entries {
         let (envelope, payload) = Envelope::split(bytes)?;
         meta.head.push(envelope.kind);
-        history.push(LoggedEntry {
+        let logged = LoggedEntry {
             summary: envelope.summary(meta.head.position, bytes.len()),
             address: record.address_of(bytes),
             crc,
             payload_start: (bytes.len() - payload.len()) as u32,
-        });
+        };
+        history.push(logged, sizes);
         envelope.apply_own(state);
         if let Some(index) = &mut index {
             index.apply_shared(key.app(), key.user(), envelope.delta.iter().copied());

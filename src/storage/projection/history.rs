@@ -5,12 +5,8 @@ use std::{ops::Range, sync::Arc};
 use crate::{
     Timestamp,
     files::{SegmentNumber, log::LogAddress, pack::Extent},
-    model::EntrySummary,
+    model::{EntrySummary, Sizes},
 };
-
-/// Entries in the log are kept in batches of this many, which copies of a history share. So a write
-/// to a history that a reader holds copies at most one batch.
-const BATCH_ENTRIES: usize = 128;
 
 /// An entry in the log.
 #[derive(Debug, Clone, Copy)]
@@ -22,6 +18,7 @@ pub(crate) struct LoggedEntry {
     pub payload_start: u32,
 }
 
+/// A run of entries in the log, which the copies of a history share.
 #[derive(Clone)]
 struct Batch {
     entries: Arc<Vec<LoggedEntry>>,
@@ -48,9 +45,9 @@ impl History {
         self.packed_count + self.logged_count
     }
 
-    pub fn push(&mut self, entry: LoggedEntry) {
+    pub fn push(&mut self, entry: LoggedEntry, sizes: &Sizes) {
         match self.batches.last_mut() {
-            Some(batch) if batch.entries.len() < BATCH_ENTRIES => {
+            Some(batch) if batch.entries.len() < sizes.history_batch_entries => {
                 Arc::make_mut(&mut batch.entries).push(entry);
                 batch.latest = batch.latest.max(entry.summary.timestamp);
             }
@@ -112,11 +109,11 @@ impl History {
     ///
     /// `packed` is the history as compaction found it. Since then this one can only have lost
     /// entries from its end and gained new ones, so what it still has is a prefix of that.
-    pub fn relocate(&mut self, packed: &Self, first_segment: SegmentNumber) {
+    pub fn relocate(&mut self, packed: &Self, first_segment: SegmentNumber, sizes: &Sizes) {
         let is_old = |entry: &&LoggedEntry| entry.address.segment < first_segment;
         let old_count = self.packed_count + self.logged().take_while(is_old).count() as u64;
         let mut relocated = Self::packed(packed.extents_in(0..old_count));
-        self.logged().skip_while(is_old).for_each(|entry| relocated.push(*entry));
+        self.logged().skip_while(is_old).for_each(|entry| relocated.push(*entry, sizes));
         relocated.extents.shrink_to_fit();
         *self = relocated;
     }

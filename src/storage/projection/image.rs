@@ -8,10 +8,15 @@ use super::{
     Backlog, History, Projections, Receipt, StoreMeta, StoredSession, index::SharedState,
     projections::NewFork,
 };
-use crate::{SessionKey, files::SegmentNumber, model::Incarnation};
+use crate::{
+    SessionKey,
+    files::SegmentNumber,
+    model::{Incarnation, Sizes},
+};
 
 /// The projections at one point in the log. It shares their memory until they change.
 pub(crate) struct Image {
+    pub sizes: Sizes,
     pub store_meta: StoreMeta,
     pub sessions: Vec<Arc<StoredSession>>,
     pub shared_states: Vec<SharedState>,
@@ -37,6 +42,7 @@ impl Image {
 impl Projections {
     pub fn image(&self) -> Image {
         Image {
+            sizes: self.sizes,
             store_meta: self.store_meta,
             sessions: self.sessions.values().cloned().collect(),
             shared_states: self.index.shared_states(),
@@ -68,7 +74,7 @@ impl Projections {
         if let Some(stored) = self.sessions.get_mut(key)
             && stored.incarnation() == incarnation
         {
-            Arc::make_mut(stored).history.relocate(packed, first_segment);
+            Arc::make_mut(stored).history.relocate(packed, first_segment, &self.sizes);
         }
     }
 

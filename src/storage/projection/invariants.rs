@@ -20,7 +20,7 @@ impl Projections {
         }
         let sessions = self.sessions.values();
         self.index.assert_matches(sessions.map(|s| (&s.key, s.indexed_fields(&self.store_meta))));
-        self.receipts.assert_invariants();
+        self.receipts.assert_invariants(&self.sizes);
     }
 
     pub fn sessions(&self) -> impl Iterator<Item = &StoredSession> {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::{ListRange, SessionView, StoreMeta, StoredSession, index::Index, receipts::Receipts};
-use crate::{Session, SessionKey, State, Timestamp, model::Incarnation};
+use crate::{
+    Session, SessionKey, State, Timestamp,
+    model::{Incarnation, Sizes},
+};
 
 /// The records that no snapshot covers, which the next open would have to replay.
 #[derive(Debug, Clone, Copy, Default)]
@@ -24,6 +27,7 @@ pub(super) struct NewFork {
 
 #[derive(Default)]
 pub(crate) struct Projections {
+    pub sizes: Sizes,
     pub store_meta: StoreMeta,
     pub backlog: Backlog,
     pub receipts: Receipts,
@@ -36,6 +40,11 @@ pub(crate) struct Projections {
 }
 
 impl Projections {
+    /// The projections of an empty store.
+    pub fn new(sizes: Sizes) -> Self {
+        Self { sizes, ..Self::default() }
+    }
+
     pub fn session(&self, key: &SessionKey) -> Option<&Arc<StoredSession>> {
         self.sessions.get(key)
     }

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use crate::{
     Event, Timestamp, Version, limits,
     model::{
-        RequestId,
+        RequestId, Sizes,
         codec::{Decode, Encode},
     },
 };
@@ -56,13 +56,13 @@ pub(crate) struct Receipts {
 
 impl Receipts {
     /// Adds a receipt, and returns the time of the last one that had to go.
-    pub fn insert(&mut self, receipt: Receipt) -> Option<Timestamp> {
+    pub fn insert(&mut self, receipt: Receipt, sizes: &Sizes) -> Option<Timestamp> {
         self.indexes.insert(receipt.request_id, self.evicted_count + self.queue.len());
         self.span_millis += self.queue.back().map_or(0, |last| gap_millis(last.time, receipt.time));
         self.queue.push_back(receipt);
         let mut forgotten = None;
         while let Some(&oldest) = self.queue.front()
-            && (self.queue.len() > limits::RETRY_WRITES
+            && (self.queue.len() > sizes.kept_receipts
                 || self.span_millis > limits::RETRY_WINDOW.as_millis() as i64)
         {
             self.queue.pop_front();
@@ -105,8 +105,8 @@ impl Receipts {
 
     /// Panics unless every request id leads to its own receipt, and the queue is within its bounds.
     #[cfg(feature = "testing")]
-    pub(super) fn assert_invariants(&self) {
-        assert!(self.queue.len() <= limits::RETRY_WRITES, "too many receipts are kept");
+    pub(super) fn assert_invariants(&self, sizes: &Sizes) {
+        assert!(self.queue.len() <= sizes.kept_receipts, "too many receipts are kept");
         for receipt in &self.queue {
             let found = self.get(receipt.request_id).map(|found| found.request_id);
             assert_eq!(found, Some(receipt.request_id), "a receipt cannot be found by its id");

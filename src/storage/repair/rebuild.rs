@@ -28,7 +28,7 @@ pub(super) fn write(
 ) -> Result<()> {
     image.sort();
     image.store_meta.last_incarnation.0 += INCARNATION_LEAP;
-    let mut pack = PackWriter::create(dir, PackNumber::FIRST)?;
+    let mut pack = PackWriter::create(dir, PackNumber::FIRST, image.sizes.block_bytes)?;
     for stored in &mut image.sessions {
         let mut copy = SessionCopy {
             pack: &mut pack,

@@ -6,7 +6,7 @@ use crate::{
         Dir, SegmentNumber, SnapshotNumber,
         log::{self, LogAddress},
     },
-    model::{KeyRef, Malformed, Position, codec},
+    model::{KeyRef, Malformed, Position, Sizes, codec},
     storage::{
         history::FileSet,
         projection::{Basis, Projections, Record, SessionHead, Step, StoredSession},
@@ -30,7 +30,8 @@ pub(super) fn read(dir: &Dir, losses: &mut Vec<String>) -> Result<(Projections, 
 
 /// The snapshot that opening would use, or else what is left of the newest one.
 fn best_snapshot(dir: &Dir, losses: &mut Vec<String>) -> Result<Snapshot> {
-    match snapshot::newest_good(dir, &mut Vec::new()) {
+    let sizes = Sizes::default();
+    match snapshot::newest_good(dir, sizes, &mut Vec::new()) {
         Err(Error::Corrupt { .. }) => {}
         result => return result,
     }
@@ -39,14 +40,14 @@ fn best_snapshot(dir: &Dir, losses: &mut Vec<String>) -> Result<Snapshot> {
             losses.push(format!("{error}: the sessions and shared state listed there are lost"));
             Ok(())
         };
-        match snapshot::read_despite_damage(dir, number, on_damage) {
+        match snapshot::read_despite_damage(dir, number, sizes, on_damage) {
             Err(error @ Error::Corrupt { .. }) => {
                 losses.push(format!("{error}: the snapshot is lost"))
             }
             result => return result,
         }
     }
-    snapshot::read(dir, SnapshotNumber::EMPTY_STORE)
+    snapshot::read(dir, SnapshotNumber::EMPTY_STORE, sizes)
 }
 
 /// Applies a record, first making up for any lost records that it rests on.

@@ -56,7 +56,10 @@ pub fn describe(tally: &Tally, first_seed: u64) -> String {
     let table = labelled([
         ("Runs", format!("{}, from seed {first_seed}", number(tally.runs))),
         ("Writes", number(tally.writes)),
+        ("Late retries, remembered", number(tally.remembered_retries)),
+        ("Late retries, forgotten", number(tally.forgotten_retries)),
         ("Compactions", number(tally.compactions)),
+        ("Pack rollovers", number(tally.pack_rollovers)),
         ("Power losses", number(tally.power_losses)),
         ("Process kills", number(tally.kills)),
         ("  during recovery", number(tally.crashes_in_recovery)),

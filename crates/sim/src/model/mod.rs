@@ -3,10 +3,7 @@
 mod reads;
 mod writes;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use sessiondb::{Error, Event, Json, Result, Scope, SessionKey, State, Timestamp, Ttl, Version};
 
@@ -110,14 +107,19 @@ pub(crate) struct Model {
     shared: BTreeMap<(String, Option<String>), OrderedState>,
     incarnations: u64,
     default_ttl: Option<(Duration, Timestamp)>,
-    /// The request ids of the writes that changed something.
-    applied: BTreeSet<u128>,
+    /// The request ids of the writes that changed something, oldest first.
+    applied: Vec<u128>,
 }
 
 impl Model {
     /// A session's version, and its events with their positions.
     pub fn peek(&self, key: &SessionKey) -> Option<(Version, Vec<(u64, &Event)>)> {
         self.sessions.get(key).map(|stored| (stored.version, stored.events().collect()))
+    }
+
+    /// The request ids of the writes that changed something, oldest first.
+    pub fn applied_request_ids(&self) -> &[u128] {
+        &self.applied
     }
 
     fn deadline(&self, stored: &ModelSession) -> Option<Timestamp> {

@@ -21,7 +21,7 @@ use crate::{
 
 impl Life {
     pub(super) fn act(&self, store: &Store, driver: &Driver) -> Result<(), Failure> {
-        let choice = self.ledger.lock().dice.below(24);
+        let choice = self.ledger.lock().dice.below(26);
         match choice {
             0 => self.compact(|| store.compact().wait().map(|()| true)),
             1 => {
@@ -60,6 +60,7 @@ impl Life {
                     failed => self.allow_if_faulted(failed.map(drop)),
                 }
             }
+            15..=16 => self.retry_late(store),
             _ => self.write_group(store, driver),
         }
     }
@@ -109,7 +110,11 @@ impl Life {
                 None => (workload::write(&mut ledger.dice, &model), ledger.dice.seed().into()),
             };
             let request_id = Some(id).filter(|id| id % 2 == 0);
-            let expected = match model.write(&request, request_id, self.clock.now()) {
+            let now = self.clock.now();
+            let first_sent = retry.as_ref().map_or(now, |sent| sent.first_sent);
+            // Half of the retries say that they are one, as a client's do.
+            let first_sent_ago = retry.as_ref().filter(|_| id % 4 == 0).map(|sent| sent.age(now));
+            let expected = match model.write(&request, request_id, now) {
                 Some(reply) => reply,
                 None => retry.expect("only a retry has an id that was applied").reply,
             };
@@ -117,10 +122,13 @@ impl Life {
                 request: request.clone(),
                 request_id,
                 reply: expected.clone(),
+                first_sent,
             });
+            let attempt = ledger.last_write.clone();
+            ledger.sent.extend(attempt);
             ledger.timeline.states.push(ModelState::new(model.clone()));
-            let mut call =
-                store.backend().call(request.clone(), Stamp { request_id, ..Stamp::default() });
+            let stamp = Stamp { request_id, first_sent_ago, ..Stamp::default() };
+            let mut call = store.backend().call(request.clone(), stamp);
             let early = call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
             calls.push((request, expected, early, call));
         }

@@ -1,0 +1,23 @@
+//! Shrinks the engine's sizes, so that a store of a few sessions reaches them.
+
+use sessiondb::testing::Sizes;
+
+use crate::Dice;
+
+/// Each size is left as it is, or shrunk, apart from the others.
+pub(crate) fn draw(dice: &mut Dice) -> Sizes {
+    let usual = Sizes::default();
+    Sizes {
+        group_bytes: dice.pick(&[2_000, usual.group_bytes, usual.group_bytes]),
+        put_record_bytes: dice.pick(&[1, 1_000, usual.put_record_bytes]),
+        history_batch_entries: dice.pick(&[1, 3, usual.history_batch_entries]),
+        kept_receipts: dice.pick(&[2, 6, usual.kept_receipts]),
+        pack_bytes: dice.pick(&[8_000, 40_000, usual.pack_bytes]),
+        block_bytes: dice.pick(&[300, 4_000, usual.block_bytes]),
+        large_extent_bytes: dice.pick(&[2_000, usual.large_extent_bytes]),
+        snapshot_chunk_bytes: dice.pick(&[100, usual.snapshot_chunk_bytes]),
+        sessions_relocated_at_once: dice.pick(&[1, 2, usual.sessions_relocated_at_once]),
+        // The simulator expires sessions by requests, one at a time.
+        sessions_expired_at_once: usual.sessions_expired_at_once,
+    }
+}
