@@ -14,6 +14,7 @@ use sessiondb::{
     op,
     transport::{Reply, Request, Stamp},
 };
+use sessiondb_sim::Clock;
 
 use crate::{ids, key, open, read};
 
@@ -291,11 +292,21 @@ fn waiting_writes_get_the_error_of_a_log_that_stops() {
 
 #[test]
 fn closing_finishes_the_writes_that_wait() {
-    let mut rig = Rig::new();
+    let clock = Clock::default();
+    let store_clock = clock.clone();
+    let mut rig = Rig::open(Options::new().clock(move || store_clock.now()));
+    // A store that has only just been opened would finish the compaction before it closed its queue.
+    clock.advance(120);
     let mut waiting = vec![rig.fill()];
     waiting.extend((0..100).map(|number| rig.append(&format!("late {number}"), EVENT_BYTES)));
+    let store = rig.store.clone();
     thread::scope(|scope| {
-        scope.spawn(|| rig.store.close().wait().unwrap());
+        scope.spawn(|| store.close().wait().unwrap());
+        // The last flush that gets in is answered only after the compaction, so none is waited for.
+        while !matches!(rig.send(op::Flush::default()).reply, Some(Err(Error::Closed))) {
+            thread::yield_now();
+        }
+        assert!(waiting.iter_mut().all(|sent| !sent.is_answered()));
         rig.gate.set(Rule::Pass);
     });
     waiting.into_iter().for_each(|sent| drop(sent.wait().unwrap()));
