@@ -6,7 +6,7 @@ use super::{Forecast, NewEntry};
 use crate::{
     Event, Result, SessionKey,
     files::WhenFull,
-    model::Incarnation,
+    model::{Incarnation, Sizes},
     storage::{
         history::FileSet,
         projection::{Record, SessionHead, StoreMeta, StoredSession},
@@ -19,6 +19,8 @@ pub(crate) type AnyResult = Box<dyn Any + Send>;
 
 /// The store as the committer has it: with every earlier command applied, durable yet or not.
 pub(crate) trait StoreAccess {
+    fn sizes(&self) -> &Sizes;
+
     fn store_meta(&self) -> StoreMeta;
 
     fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>>;

@@ -4,7 +4,7 @@ use super::{Forecast, HeadAfter, NewEntry, SessionHistory, Stamp, StoreAccess, r
 use crate::{
     Error, Event, Point, Result, SessionKey, Timestamp, Version,
     files::WhenFull,
-    model::Incarnation,
+    model::{Incarnation, Sizes},
     storage::{
         history::PastState,
         projection::{PoppedEvent, Record, SessionHead, Step, StoreMeta},
@@ -56,6 +56,10 @@ impl<'a> Transaction<'a> {
     /// Whether the command has a number in the order that all replicas follow.
     pub fn is_ordered(&self) -> bool {
         self.stamp.order.is_some()
+    }
+
+    pub fn sizes(&self) -> &Sizes {
+        self.store.sizes()
     }
 
     pub fn store_meta(&self) -> StoreMeta {

@@ -19,6 +19,7 @@ mod long_reads;
 mod reads;
 mod salvage;
 mod short_runs;
+mod sizes;
 mod values;
 mod writers;
 

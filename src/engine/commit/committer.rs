@@ -131,7 +131,7 @@ impl Committer {
         // A replica applies all writes in one order, so none may be set aside.
         let reading = match job.command.stamp.order {
             Some(_) => Reading::Here,
-            None => Reading::ElsewhereIfOver(self.long_reads.long_history_entries),
+            None => Reading::ElsewhereIfLong,
         };
         self.decide(job, reading);
     }

@@ -56,8 +56,6 @@ struct Report {
 }
 
 pub(super) struct LongReads {
-    /// A command that reads a history of more entries than this is set aside meanwhile.
-    pub long_history_entries: u64,
     /// Whether the store has no thread to resume a command later, so that it is done at once.
     pub is_driven: bool,
     /// The commands that have been set aside, by app and user.
@@ -76,10 +74,9 @@ fn user_of(job: &Job) -> SessionKey {
 }
 
 impl LongReads {
-    pub fn new(queue: Arc<Queue>, long_history_entries: u64, is_driven: bool) -> Self {
+    pub fn new(queue: Arc<Queue>, is_driven: bool) -> Self {
         let (sender, reports) = mpsc::channel();
         Self {
-            long_history_entries,
             is_driven,
             waiting: HashMap::new(),
             waiting_bytes: 0,

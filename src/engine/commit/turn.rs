@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Error, Event, Result, SessionKey,
     files::WhenFull,
-    model::Incarnation,
+    model::{Incarnation, Sizes},
     operations::{
         Answer, AnyRead, AnyResult, Command, Forecast, NewEntry, Reply, SessionHistory,
         StoreAccess, read_history,
@@ -20,8 +20,8 @@ use crate::{
 pub(super) enum Reading {
     /// It reads on the committer, while other writes wait.
     Here,
-    /// It is set aside if the history has more entries than this.
-    ElsewhereIfOver(u64),
+    /// It is set aside if the history is long.
+    ElsewhereIfLong,
     /// It was set aside, and this is the result of its read.
     Finished(FinishedRead),
 }
@@ -101,6 +101,10 @@ impl<'a> Turn<'a> {
 }
 
 impl StoreAccess for Turn<'_> {
+    fn sizes(&self) -> &Sizes {
+        &self.groups.sizes
+    }
+
     fn store_meta(&self) -> StoreMeta {
         self.groups.open.store_meta()
     }
@@ -114,15 +118,16 @@ impl StoreAccess for Turn<'_> {
     }
 
     fn read_any(&mut self, history: SessionHistory, read: AnyRead) -> Result<AnyResult> {
+        let is_long = history.stored.history.len() > self.sizes().long_history_entries;
         // A command is set aside only once. Any further read that it makes is done here.
         match std::mem::replace(&mut self.reading, Reading::Here) {
             Reading::Finished(finished) if finished.is_of(&history.stored) => finished.result,
-            Reading::ElsewhereIfOver(entry_count) if history.stored.history.len() > entry_count => {
+            Reading::ElsewhereIfLong if is_long => {
                 self.needed_read = Some(LongRead { history, read });
                 // This only ends the decision. Nobody is given it.
                 Err(Error::Unavailable("the command has been set aside".into()))
             }
-            Reading::Here | Reading::ElsewhereIfOver(_) | Reading::Finished(_) => read(&history),
+            Reading::Here | Reading::ElsewhereIfLong | Reading::Finished(_) => read(&history),
         }
     }
 

@@ -21,8 +21,6 @@ use crate::{
     primitives::{FairMutex, MutexGuard},
 };
 
-const LONG_HISTORY_ENTRIES: u64 = 1024;
-
 pub(in crate::engine) struct Writer {
     queue: Arc<Queue>,
     pub bound: Arc<LogBound>,
@@ -157,7 +155,7 @@ impl Paused<'_> {
                     queue.clone(),
                     neighbours.compaction_signal.clone(),
                 ),
-                LongReads::new(queue.clone(), LONG_HISTORY_ENTRIES, self.writer.is_driven),
+                LongReads::new(queue.clone(), self.writer.is_driven),
             ),
         };
         *self.committer =
