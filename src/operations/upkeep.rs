@@ -99,6 +99,9 @@ pub struct Stats {
     pub groups: u64,
     /// Compactions since the store was opened.
     pub compactions: u64,
+    /// Writes that have had to wait for compaction since the store was opened.
+    #[serde(default)]
+    pub slowed_writes: u64,
     /// The time to live of sessions that have none of their own.
     pub default_ttl_seconds: Option<f64>,
     /// On a replica, the number of the last write in the cluster's order. Otherwise 0.

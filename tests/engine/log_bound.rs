@@ -183,6 +183,7 @@ fn writes_are_slowed_at_twice_the_threshold_and_keep_their_order() {
     let names = Vec::from_iter((0..50).map(|number| format!("late {number}")));
     let later = Vec::from_iter(names.iter().map(|name| rig.append(name, EVENT_BYTES)));
     rig.store.flush().wait().unwrap();
+    assert_eq!(rig.store.stats().wait().unwrap().slowed_writes, 51);
     assert_eq!(rig.event_count(), 2 * EVENTS_PER_THRESHOLD);
 
     rig.gate.set(Rule::Pass);

@@ -26,6 +26,7 @@ pub(in crate::engine) struct LogBound {
     limit_bytes: AtomicU64,
     progress: Mutex<Progress>,
     has_waiting_writes: AtomicBool,
+    slowed_count: AtomicU64,
     /// Its thread is woken when waiting writes may have room.
     queue: Arc<Queue>,
 }
@@ -59,6 +60,7 @@ impl LogBound {
             limit_bytes: AtomicU64::new(u64::MAX),
             progress: Mutex::default(),
             has_waiting_writes: AtomicBool::new(false),
+            slowed_count: AtomicU64::new(0),
             queue,
         }
     }
@@ -84,6 +86,15 @@ impl LogBound {
 
     pub(super) fn set_has_waiting_writes(&self, has_waiting_writes: bool) {
         self.has_waiting_writes.store(has_waiting_writes, Relaxed);
+    }
+
+    /// How many writes have had to wait since the store was opened.
+    pub fn slowed_count(&self) -> u64 {
+        self.slowed_count.load(Relaxed)
+    }
+
+    pub(super) fn note_slowed(&self) {
+        self.slowed_count.fetch_add(1, Relaxed);
     }
 
     pub fn set_threshold(&self, threshold_bytes: u64) {

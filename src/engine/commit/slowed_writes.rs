@@ -40,6 +40,7 @@ impl SlowedWrites {
             // Room that has come since the check above has woken nobody, so it is looked for again.
             self.queue.wake();
         }
+        self.bound.note_slowed();
         self.jobs.push_back(job);
         None
     }
