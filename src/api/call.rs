@@ -11,7 +11,7 @@ use crate::{
 ///
 /// Awaiting never blocks the thread on a sync, and works on any executor. A write is queued when
 /// it is first polled; if the future is dropped after that, the write still happens, whole. Only
-/// a write that is still waiting for room, in the queue or in the log, is dropped with its future.
+/// a write that is still waiting for room in this process's engine is dropped with its future.
 #[must_use = "a call does nothing until it is awaited or waited for"]
 pub struct Call<O> {
     pub(super) backend: Arc<dyn Backend>,

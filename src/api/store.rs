@@ -56,7 +56,7 @@ impl Store {
         Call { backend: self.backend.clone(), operation, stamp: Stamp::default() }
     }
 
-    /// Waits until every write so far is durable. Only a buffered store needs it.
+    /// Waits until every write that has been acknowledged is durable. Only a buffered store needs it.
     pub fn flush(&self) -> Call<op::Flush> {
         self.call(op::Flush {})
     }

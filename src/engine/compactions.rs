@@ -218,6 +218,9 @@ impl Compactions {
         };
         self.install(compactor, image, &compacted)?;
         published_again?;
+        if removes_older_files {
+            self.live.leases.end_all();
+        }
         compactor.snapshots.remove_unneeded_files(&self.spares, pass.kind)?;
         if removes_older_files {
             self.spares.clear()?;

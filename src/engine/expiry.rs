@@ -33,15 +33,19 @@ impl Expiry {
 
     /// Deletes some of the sessions that have expired. Returns whether there may be more.
     pub fn delete_some(&self) -> Result<bool> {
-        let keys = if self.deletes_sessions { self.some_expired()? } else { Vec::new() };
+        let mut keys = if self.deletes_sessions { self.some_expired()? } else { Vec::new() };
         if keys.is_empty() {
             return Ok(false);
         }
+        let mut paused = self.writer.pause();
+        let committer = paused.open_committer()?;
+        // A write that is waiting may have been sent in time to keep its session alive.
+        keys.retain(|key| !committer.has_waiting_write_of(key));
         let may_be_more = keys.len() == self.sessions_at_once;
         let now = self.clock.now();
         let expire = |key| Command::new(Expire::new(key), Stamp::default(), now, Reply::Expire);
         let commands = keys.into_iter().map(expire).collect::<Result<_>>()?;
-        self.writer.pause().open_committer()?.commit(commands)?;
+        committer.commit(commands)?;
         Ok(may_be_more)
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::leases::Leases;
 use crate::{
     Error, Result,
     primitives::{RwLock, RwLockReadGuard},
@@ -19,15 +20,20 @@ pub(super) struct Live {
     is_readable: bool,
 }
 
-pub(super) struct LiveState(RwLock<Live>);
+pub(super) struct LiveState {
+    live: RwLock<Live>,
+    /// Older views of it, which long replies are still reading.
+    pub leases: Leases,
+}
 
 impl LiveState {
     pub fn new(projections: Projections, files: Arc<FileSet>) -> Self {
-        Self(RwLock::new(Live { projections, files, write_failure: None, is_readable: true }))
+        let live = Live { projections, files, write_failure: None, is_readable: true };
+        Self { live: RwLock::new(live), leases: Leases::default() }
     }
 
     pub fn read(&self) -> Result<RwLockReadGuard<'_, Live>> {
-        let live = self.0.read();
+        let live = self.live.read();
         if !live.is_readable {
             return Err(live.write_failure.clone().unwrap_or(Error::Closed));
         }
@@ -36,7 +42,7 @@ impl LiveState {
 
     /// Changes the live state. If `change` fails or panics, the store serves nothing more.
     pub fn change<T>(&self, change: impl FnOnce(&mut Live) -> Result<T>) -> Result<T> {
-        let mut live = self.0.write();
+        let mut live = self.live.write();
         if !live.is_readable {
             return Err(Error::Closed);
         }
@@ -55,17 +61,18 @@ impl LiveState {
     }
 
     pub fn set_write_failure(&self, failure: Option<Error>) {
-        self.0.write().write_failure = failure;
+        self.live.write().write_failure = failure;
     }
 
     /// Makes every later read fail, with the write failure if there is one.
     pub fn stop_reads(&self) {
-        self.0.write().is_readable = false;
+        self.live.write().is_readable = false;
     }
 
     /// Frees the memory and the files. Every later read fails with [`Error::Closed`].
     pub fn close(&self) {
-        *self.0.write() = Live {
+        self.leases.end_all();
+        *self.live.write() = Live {
             projections: Projections::default(),
             files: FileSet::new(0).into(),
             write_failure: None,

@@ -8,7 +8,7 @@ use super::{
     reads::{self, FoundSession},
 };
 use crate::{
-    Result, Session,
+    Page, Result, Session,
     operations::{
         PART_BYTES, Part, Reply, ReplyInParts, UnreadPart,
         reads::{Get, List},
@@ -27,8 +27,8 @@ pub(super) async fn get(engine: &Arc<Engine>, get: Get) -> Result<ReplyInParts> 
     if found.is_quick(&get) {
         return Ok(Reply::Get(Some(found.read(&get)?)).into());
     }
-    let found = Arc::new(found);
-    let selecting = found.clone();
+    let lease = engine.live.leases.add(found);
+    let selecting = lease.get()?;
     let (session, selection) =
         on_another_thread(engine, move |_| selecting.select(&get, PART_BYTES)).await?;
     let selected = match selection {
@@ -39,9 +39,9 @@ pub(super) async fn get(engine: &Arc<Engine>, get: Get) -> Result<ReplyInParts> 
     };
     let size_bytes = |event: &SelectedEvent| event.size_bytes as usize;
     let parts = split_by_size(&selected, PART_BYTES, size_bytes).map(|events| {
-        let (found, events) = (found.clone(), events.to_vec());
+        let (lease, events) = (lease.clone(), events.to_vec());
         unread_part(engine, events.iter().map(size_bytes).sum(), move || {
-            found.load(&events).map(Part::Events)
+            lease.get()?.load(&events).map(Part::Events)
         })
     });
     Ok(ReplyInParts { start: Reply::Get(Some(session)), parts: parts.collect() })
@@ -56,17 +56,22 @@ pub(super) async fn list(engine: &Arc<Engine>, list: List) -> Result<ReplyInPart
 
 fn list_now(engine: &Arc<Engine>, list: &List) -> Result<ReplyInParts> {
     let found = reads::FoundPage::find(&engine.live, list)?;
-    let sized: Vec<_> = found.views.iter().map(|view| (view, view.size_bytes())).collect();
-    if sized.iter().map(|(_, size_bytes)| size_bytes).sum::<usize>() <= PART_BYTES {
+    let sizes: Vec<usize> = found.views.iter().map(SessionView::size_bytes).collect();
+    if sizes.iter().sum::<usize>() <= PART_BYTES {
         return Ok(Reply::List(found.read()).into());
     }
-    let parts = split_by_size(&sized, PART_BYTES, |(_, size_bytes)| *size_bytes).map(|run| {
-        let views: Vec<SessionView> = run.iter().map(|&(view, _)| view.clone()).collect();
-        let merge =
-            move || Ok(Part::Sessions(views.iter().map(SessionView::without_events).collect()));
-        unread_part(engine, run.iter().map(|(_, size_bytes)| size_bytes).sum(), merge)
+    let start = Reply::List(Page { sessions: Vec::new(), next: found.next });
+    let lease = engine.live.leases.add(found.views);
+    let mut end = 0;
+    let parts = split_by_size(&sizes, PART_BYTES, |size_bytes| *size_bytes).map(|run| {
+        let (lease, indexes) = (lease.clone(), end..end + run.len());
+        end = indexes.end;
+        unread_part(engine, run.iter().sum(), move || {
+            Ok(Part::Sessions(
+                lease.get()?[indexes].iter().map(SessionView::without_events).collect(),
+            ))
+        })
     });
-    let start = Reply::List(crate::Page { sessions: Vec::new(), next: found.next.clone() });
     Ok(ReplyInParts { start, parts: parts.collect() })
 }
 

@@ -24,6 +24,7 @@ mod compactions;
 mod driver;
 mod embedded;
 mod expiry;
+mod leases;
 mod live;
 mod long_replies;
 mod options;

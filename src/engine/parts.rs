@@ -110,6 +110,7 @@ impl Engine {
         let compaction_signal = Arc::new(Signal::default());
         let neighbours = Neighbours {
             dir: dir.clone(),
+            clock: clock.clone(),
             live: live.clone(),
             space: space.clone(),
             watchers: watchers.clone(),

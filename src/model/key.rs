@@ -70,6 +70,11 @@ impl SessionKey {
         Self::new(app, user, "")
     }
 
+    /// The key that stands for this session's user.
+    pub(crate) fn owner(&self) -> Self {
+        Self::of_user(self.app(), self.user())
+    }
+
     /// The key in a command that is about the whole store. It sorts before every other.
     pub(crate) fn empty() -> Self {
         Self::new("", "", "")

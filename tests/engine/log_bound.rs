@@ -209,14 +209,51 @@ fn writes_go_on_as_compaction_copies_but_never_past_the_bound() {
 }
 
 #[test]
-fn reads_and_removals_do_not_wait() {
+fn reads_and_other_users_removals_do_not_wait() {
     let mut rig = Rig::new();
-    rig.store.create(&key("other")).wait().unwrap();
+    let other = sessiondb::SessionKey::new("app", "another user", "s");
+    rig.store.create(&other).wait().unwrap();
     let mut slowed = rig.fill();
-    assert!(rig.store.pop(&key("s")).wait().unwrap().is_some());
-    assert!(rig.store.delete(&key("other")).wait().unwrap());
-    assert_eq!(rig.event_count(), 2 * EVENTS_PER_THRESHOLD - 1);
+    assert!(rig.store.delete(&other).wait().unwrap());
+    assert_eq!(rig.event_count(), 2 * EVENTS_PER_THRESHOLD);
     assert!(rig.is_slowed(&mut slowed));
+}
+
+#[test]
+fn a_removal_does_not_overtake_its_own_users_slowed_write() {
+    let mut rig = Rig::new();
+    let _slowed = rig.fill();
+    let _draft = rig.append("draft", 10);
+    let mut pop = rig.send(op::Pop::new(key("s")));
+    assert!(rig.is_slowed(&mut pop));
+    rig.gate.set(Rule::Pass);
+    assert!(matches!(pop.wait(), Ok(Reply::Pop(Some(event))) if event.id() == "draft"));
+}
+
+#[test]
+fn a_session_does_not_expire_under_a_slowed_write_and_its_idle_time_counts_from_that() {
+    let clock = sessiondb_sim::Clock::default();
+    let own_clock = clock.clone();
+    let mut rig = Rig::open(Options::new().clock(move || own_clock.now()));
+    let ttl = std::time::Duration::from_secs(100);
+    let idle = sessiondb::SessionKey::new("app", "another user", "s");
+    for key in [&key("s"), &idle] {
+        rig.store.create(key).ttl(ttl).wait().unwrap();
+    }
+    let slowed = rig.fill();
+    let stored_count = rig.event_count();
+    clock.advance(1000);
+    // The other session's expiry shows that the store has looked at both.
+    while rig.store.get(&idle).wait().unwrap().is_some() {
+        thread::sleep(std::time::Duration::from_millis(20));
+    }
+    rig.gate.set(Rule::Pass);
+    slowed.wait().unwrap();
+    let session = read(&rig.store, "s");
+    assert_eq!(
+        (session.events.len(), session.expires),
+        (stored_count + 1, Some(clock.now() + ttl))
+    );
 }
 
 #[test]
@@ -255,9 +292,10 @@ fn blocking_writers_do_not_keep_the_committer_from_the_compaction_they_wait_for(
 fn a_write_that_is_cancelled_while_it_waits_stores_nothing() {
     let mut rig = Rig::new();
     let cancelled = rig.fill();
-    let kept = rig.append("kept", EVENT_BYTES);
     drop(cancelled);
+    // The delete waits only until the store has noticed that the write before it is cancelled.
     rig.store.delete(&key("s")).wait().unwrap();
+    let kept = rig.append("kept", EVENT_BYTES);
     rig.gate.set(Rule::Pass);
     kept.wait().unwrap();
     assert_eq!(ids(&read(&rig.store, "s")), ["kept"]);

@@ -160,15 +160,14 @@ fn a_retry_that_arrives_during_the_read_is_applied_once() {
 }
 
 #[test]
-fn a_flush_and_a_close_each_wait_for_the_write() {
-    for closes in [false, true] {
-        let rig = Rig::new();
-        drop(rig.hold(rig.store.rewind(&key("long"), Point::Start)));
-        let waiting = if closes { begin(rig.store.close()) } else { begin(rig.store.flush()) };
-        rig.let_go();
-        block_on(waiting).unwrap();
-        assert!(read(&open(&rig.disk.after_power_loss()), "long").events.is_empty());
-    }
+fn a_flush_does_not_wait_for_the_write_and_a_close_does() {
+    let rig = Rig::new();
+    drop(rig.hold(rig.store.rewind(&key("long"), Point::Start)));
+    rig.store.flush().wait().unwrap();
+    let closing = begin(rig.store.close());
+    rig.let_go();
+    block_on(closing).unwrap();
+    assert!(read(&open(&rig.disk.after_power_loss()), "long").events.is_empty());
 }
 
 #[test]

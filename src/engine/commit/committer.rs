@@ -67,7 +67,7 @@ impl Committer {
             count += self.resume(resumed);
         }
         while let Some(job) = self.slowed.take_ready(&self.groups) {
-            self.add(job);
+            self.add(self.with_present_time(job));
             count += 1;
         }
         own.into_iter().for_each(|job| self.add_or_slow(job));
@@ -86,10 +86,15 @@ impl Committer {
 
     /// Commits the slowed writes whatever the size of the log, and closes it.
     pub(super) fn close(mut self) -> Result<()> {
-        self.slowed.take_all().into_iter().for_each(|job| self.add(job));
+        self.slowed.take_all().into_iter().for_each(|job| self.add(self.with_present_time(job)));
         self.finish_long_reads();
         self.end_group();
         self.groups.close()
+    }
+
+    /// Whether a write of this session's user has been slowed or set aside.
+    pub fn has_waiting_write_of(&self, key: &SessionKey) -> bool {
+        self.slowed.has_write_of(key) || self.long_reads.has_write_of(key)
     }
 
     /// Makes the active segment an empty one, and returns its number.
@@ -114,10 +119,7 @@ impl Committer {
 
     /// Decides a caller's command, unless it has to wait for a long read.
     fn add(&mut self, job: Job) {
-        // A command about the whole store, such as a flush, comes after every earlier one.
-        if !self.long_reads.is_empty()
-            && (self.long_reads.is_full() || job.command.key == SessionKey::empty())
-        {
+        if self.long_reads.is_full() {
             self.finish_long_reads();
         }
         self.decide_in_turn(job);
@@ -140,10 +142,22 @@ impl Committer {
     fn resume(&mut self, Resumed { mut jobs, read }: Resumed) -> usize {
         let count = jobs.len();
         if let Some(first) = jobs.pop_front() {
-            self.decide(first, read.map_or(Reading::Here, Reading::Finished));
+            self.decide(
+                self.with_present_time(first),
+                read.map_or(Reading::Here, Reading::Finished),
+            );
         }
-        jobs.into_iter().for_each(|job| self.decide_in_turn(job));
+        jobs.into_iter().for_each(|job| self.decide_in_turn(self.with_present_time(job)));
         count
+    }
+
+    /// A command that has waited takes effect now, so its session's idle time must count from now. In
+    /// a driven store no command waits.
+    fn with_present_time(&self, mut job: Job) -> Job {
+        if job.command.stamp.now.is_none() && !self.long_reads.is_driven {
+            job.command.now = self.groups.now();
+        }
+        job
     }
 
     /// Waits until no command is set aside.

@@ -10,8 +10,9 @@ use std::{
 
 use super::{group::Group, log_bound::LogBound, queue::Queue, waiter::Waiter};
 use crate::{
-    Error, Result, SessionKey,
+    Error, Result, SessionKey, Timestamp,
     engine::{
+        clock::StoreClock,
         live::{Live, LiveState},
         watchers::Watchers,
     },
@@ -30,6 +31,7 @@ use crate::{
 #[derive(Clone)]
 pub(in crate::engine) struct Neighbours {
     pub dir: Dir,
+    pub clock: Arc<StoreClock>,
     pub live: Arc<LiveState>,
     pub space: Arc<DiskSpace>,
     pub watchers: Arc<Watchers>,
@@ -96,6 +98,10 @@ impl GroupWriter {
 
     pub fn live(&self) -> &LiveState {
         &self.neighbours.live
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.neighbours.clock.now()
     }
 
     pub fn last_sync(&self) -> LastSync {

@@ -37,7 +37,7 @@ pub(super) struct FinishedRead {
 }
 
 impl FinishedRead {
-    /// Whether the session is still as it was read. Expiry can delete it meanwhile.
+    /// Whether the session is still as it was read. A recovery may have replaced it meanwhile.
     pub fn is_of(&self, stored: &StoredSession) -> bool {
         self.basis == stored.meta.head.basis()
     }
@@ -69,10 +69,6 @@ pub(super) struct LongReads {
     queue: Arc<Queue>,
 }
 
-fn user_of(job: &Job) -> SessionKey {
-    SessionKey::of_user(job.command.key.app(), job.command.key.user())
-}
-
 impl LongReads {
     pub fn new(queue: Arc<Queue>, is_driven: bool) -> Self {
         let (sender, reports) = mpsc::channel();
@@ -92,13 +88,18 @@ impl LongReads {
         self.waiting.is_empty()
     }
 
+    /// Whether a write of this session's user is waiting.
+    pub fn has_write_of(&self, key: &SessionKey) -> bool {
+        !self.is_empty() && self.waiting.contains_key(&key.owner())
+    }
+
     pub fn is_full(&self) -> bool {
         self.waiting_bytes > MOST_WAITING_BYTES
     }
 
     /// Sets a command aside until `read` has been done.
     pub fn set_aside(&mut self, job: Job, read: LongRead) {
-        let user = user_of(&job);
+        let user = job.command.key.owner();
         self.waiting_bytes += job.command.size_bytes;
         let earlier = self.waiting.insert(user.clone(), VecDeque::from([job]));
         debug_assert!(earlier.is_none(), "a user's later commands are not decided while one waits");
@@ -111,7 +112,7 @@ impl LongReads {
         if self.is_empty() {
             return Some(job);
         }
-        let Some(jobs) = self.waiting.get_mut(&user_of(&job)) else { return Some(job) };
+        let Some(jobs) = self.waiting.get_mut(&job.command.key.owner()) else { return Some(job) };
         self.waiting_bytes += job.command.size_bytes;
         jobs.push_back(job);
         None

@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// Waits until every write so far is durable.
+/// Waits until every write that has been acknowledged is durable.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

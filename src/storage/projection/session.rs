@@ -106,7 +106,6 @@ impl StoredSession {
 }
 
 /// A session and the shared state that it sees, at one moment. Later writes do not change it.
-#[derive(Clone)]
 pub(crate) struct SessionView {
     pub stored: Arc<StoredSession>,
     pub(super) app_state: State,

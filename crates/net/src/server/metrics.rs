@@ -59,6 +59,7 @@ impl Metrics {
             ("records", "Records written", stats.records),
             ("groups", "Groups of records that shared a sync", stats.groups),
             ("compactions", "Compactions", stats.compactions),
+            ("slowed_writes", "Writes that waited for compaction", stats.slowed_writes),
         ] {
             registry.register(name, help, ConstCounter::new(value));
         }

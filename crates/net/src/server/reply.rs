@@ -9,7 +9,7 @@ use hyper::StatusCode;
 use sessiondb::{
     Error, Result,
     adk::Case,
-    transport::{self, PART_BYTES, Part, Reply, ReplyInParts, UnreadPart},
+    transport::{self, PART_BYTES, Reply, ReplyInParts, UnreadPart},
 };
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -21,11 +21,16 @@ use crate::{tasks::Cost, wire};
 /// How long a reply waits for memory before it has begun. It is less than a client waits for a reply.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
+/// What is larger than this draws on a half of the budget of its own, so that a few huge events cannot
+/// hold up the ordinary parts of other replies.
+const HUGE_BYTES: usize = 4 << 20;
+
 #[derive(Clone)]
 pub(super) struct ReplyEncoder {
-    budget_bytes: u32,
-    /// Has a permit for each byte of the budget that no reply is using.
-    free_bytes: Arc<Semaphore>,
+    half_budget_bytes: u32,
+    /// Each has a permit for every byte of its half that no reply is using.
+    free_for_ordinary: Arc<Semaphore>,
+    free_for_huge: Arc<Semaphore>,
 }
 
 /// JSON that counts against the budget until it has been sent, or its connection has closed.
@@ -42,29 +47,33 @@ impl AsRef<[u8]> for CountedJson {
 
 impl ReplyEncoder {
     pub fn new(budget_bytes: usize) -> Self {
-        let budget_bytes = budget_bytes.try_into().unwrap_or(u32::MAX);
-        Self { budget_bytes, free_bytes: Arc::new(Semaphore::new(budget_bytes as usize)) }
+        let half_budget_bytes = (budget_bytes / 2).try_into().unwrap_or(u32::MAX);
+        let half = || Arc::new(Semaphore::new(half_budget_bytes as usize));
+        Self { half_budget_bytes, free_for_ordinary: half(), free_for_huge: half() }
     }
 
     /// `case` is how the reply to a `get` spells ADK's fields.
     pub async fn encode(&self, reply: ReplyInParts, case: Case) -> Result<Body> {
         let ReplyInParts { start, parts } = reply;
         let start = self.encode_whole(start, case).await?;
-        if parts.is_empty() {
-            return Ok(start.into());
-        }
+        let mut parts = parts.into_iter();
+        let Some(first) = parts.next() else { return Ok(start.into()) };
         // A session's JSON ends with its list of events, and a page's begins with its list of sessions.
         let list_end = match start.strip_suffix(b"]}") {
             Some(before) => before.len(),
             None => br#"{"sessions":["#.len(),
         };
         debug_assert_eq!(&start[list_end - 1..=list_end], b"[]");
-        // The end is copied, so that the start leaves the budget as soon as it has been sent.
-        let end = Bytes::copy_from_slice(&start[list_end..]);
-        let rest =
-            Rest { encoder: self.clone(), case, parts: parts.into_iter(), is_first: true, end };
-        let beginning = stream::iter([Ok(start.slice(..list_end))]);
-        Ok(Body::from_stream(beginning.chain(stream::unfold(Some(rest), Rest::next_chunk))))
+        // The start is copied, so that it holds none of the budget while the first part waits for some.
+        let (beginning, end) = start.split_at(list_end);
+        let (beginning, end) = (Bytes::copy_from_slice(beginning), Bytes::copy_from_slice(end));
+        drop(start);
+        // Until the first part is ready, a failure can still be given its own status.
+        let reservation = self.reserve_soon(first.size_bytes).await?;
+        let first = encode_part(first, reservation, b"", case).await?;
+        let rest = Rest { encoder: self.clone(), case, parts, end };
+        let chunks = stream::iter([Ok(beginning), Ok(first)]);
+        Ok(Body::from_stream(chunks.chain(stream::unfold(Some(rest), Rest::next_chunk))))
     }
 
     async fn encode_whole(&self, reply: Reply, case: Case) -> Result<Bytes> {
@@ -81,19 +90,41 @@ impl ReplyEncoder {
         if size_bytes <= PART_BYTES {
             return encode().map(Bytes::from);
         }
-        let overloaded =
-            |_| Error::Unavailable("the server is sending too many large replies".into());
-        let reservation =
-            timeout(LONGEST_WAIT, self.reserve(size_bytes)).await.map_err(overloaded)?;
+        let reservation = self.reserve_soon(size_bytes).await?;
         Ok(counted(Cost::of_json(size_bytes).run(encode).await?, reservation))
     }
 
     /// Waits for the memory that something of this size takes, both as it is and as JSON.
     async fn reserve(&self, size_bytes: usize) -> OwnedSemaphorePermit {
-        let permits = size_bytes.saturating_mul(2).min(self.budget_bytes as usize) as u32;
-        let reservation = self.free_bytes.clone().acquire_many_owned(permits).await;
-        reservation.expect("the semaphore is never closed")
+        let free =
+            if size_bytes > HUGE_BYTES { &self.free_for_huge } else { &self.free_for_ordinary };
+        let permits = size_bytes.saturating_mul(2).min(self.half_budget_bytes as usize) as u32;
+        free.clone().acquire_many_owned(permits).await.expect("the semaphore is never closed")
     }
+
+    /// As [`ReplyEncoder::reserve`], for a reply that has not begun and so can still be refused.
+    async fn reserve_soon(&self, size_bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let reservation = timeout(LONGEST_WAIT, self.reserve(size_bytes)).await;
+        reservation
+            .map_err(|_| Error::Unavailable("the server is sending too many large replies".into()))
+    }
+}
+
+/// Reads a part, and gives its JSON after `separator`.
+async fn encode_part(
+    UnreadPart { size_bytes, read }: UnreadPart,
+    reservation: OwnedSemaphorePermit,
+    separator: &'static [u8],
+    case: Case,
+) -> Result<Bytes> {
+    let part = read.await?;
+    let encode = move || {
+        let mut json = Vec::with_capacity(size_bytes + size_bytes / 4);
+        json.extend_from_slice(separator);
+        part.write_json(case, &mut json);
+        Ok(json)
+    };
+    Ok(counted(Cost::of_json(size_bytes).run(encode).await?, reservation))
 }
 
 /// Gives back the part of the reservation that the JSON does not need.
@@ -108,7 +139,6 @@ struct Rest {
     encoder: ReplyEncoder,
     case: Case,
     parts: std::vec::IntoIter<UnreadPart>,
-    is_first: bool,
     /// The JSON that follows the last part.
     end: Bytes,
 }
@@ -118,7 +148,8 @@ impl Rest {
     async fn next_chunk(rest: Option<Self>) -> Option<(Result<Bytes>, Option<Self>)> {
         let mut rest = rest?;
         let Some(part) = rest.parts.next() else { return Some((Ok(rest.end), None)) };
-        Some(match rest.encode(part).await {
+        let reservation = rest.encoder.reserve(part.size_bytes).await;
+        Some(match encode_part(part, reservation, b",", rest.case).await {
             Ok(chunk) => (Ok(chunk), Some(rest)),
             // Breaking the connection makes the client try again, as it would after this error.
             Err(error) if wire::status(&error) == StatusCode::SERVICE_UNAVAILABLE => {
@@ -129,20 +160,5 @@ impl Rest {
                 (Ok(wire::late_error(&error).into()), None)
             }
         })
-    }
-
-    async fn encode(&mut self, UnreadPart { size_bytes, read }: UnreadPart) -> Result<Bytes> {
-        let reservation = self.encoder.reserve(size_bytes).await;
-        let part: Part = read.await?;
-        let (case, is_first) = (self.case, std::mem::take(&mut self.is_first));
-        let encode = move || {
-            let mut json = Vec::with_capacity(size_bytes + size_bytes / 4);
-            if !is_first {
-                json.push(b',');
-            }
-            part.write_json(case, &mut json);
-            Ok(json)
-        };
-        Ok(counted(Cost::of_json(size_bytes).run(encode).await?, reservation))
     }
 }

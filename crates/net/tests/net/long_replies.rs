@@ -98,11 +98,41 @@ fn a_slow_reader_gets_the_session_as_it_was_when_it_asked() {
     let before = store.get(&key("s")).wait().unwrap().unwrap();
     let server = Running::plain(&store);
     let mut stream = begin_get(&server);
+    store.rewind(&key("s"), Point::Start).wait().unwrap();
     store.delete(&key("s")).wait().unwrap();
-    store.purge().wait().unwrap();
     let mut body = String::new();
     stream.read_to_string(&mut body).unwrap();
     assert_eq!(serde_json::from_str::<Session>(&body).unwrap(), before);
+}
+
+#[test]
+fn a_purge_cuts_off_a_slow_reader_of_what_it_removes() {
+    let store = Store::in_memory().unwrap();
+    fill(&store, 400);
+    let server = Running::plain(&store);
+    let mut stream = begin_get(&server);
+    store.erase_user("app", "user").wait().unwrap();
+    store.purge().wait().unwrap();
+    let mut body = String::new();
+    // The server may reset the connection.
+    let _ = stream.read_to_string(&mut body);
+    assert!(!body.contains(r#""id":"399""#));
+    assert!(serde_json::from_str::<serde_json::Value>(&body).is_err());
+}
+
+#[test]
+fn stalled_readers_of_a_huge_event_hold_up_no_ordinary_reply() {
+    let store = Store::in_memory().unwrap();
+    let huge = Event::binary(&vec![0; 30 << 20]);
+    store.append(&key("s"), huge).create_if_missing().wait().unwrap();
+    let events = (0..10).map(|_| Event::binary(&vec![0; 200_000]));
+    store.append_all(&key("ordinary"), events).create_if_missing().wait().unwrap();
+    let limits = Limits { reply_bytes: 16 << 20, ..Limits::default() };
+    let server =
+        Running::start(Server::new(store.clone(), vec![Token::new(TOKEN)]).unwrap().limits(limits));
+    let _stalled = begin_get(&server);
+    let get = |store: &Store| store.get(&key("ordinary")).wait().unwrap();
+    assert_eq!(get(&server.client()), get(&store));
 }
 
 #[test]
@@ -110,7 +140,7 @@ fn stalled_readers_hold_so_little_that_others_are_served() {
     let store = Store::in_memory().unwrap();
     fill(&store, 200);
     // The session alone is larger than the budget.
-    let limits = Limits { reply_bytes: 12 << 20, ..Limits::default() };
+    let limits = Limits { reply_bytes: 20 << 20, ..Limits::default() };
     let server =
         Running::start(Server::new(store.clone(), vec![Token::new(TOKEN)]).unwrap().limits(limits));
     let _stalled: Vec<_> = (0..8).map(|_| begin_get(&server)).collect();
