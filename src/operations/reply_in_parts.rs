@@ -1,5 +1,10 @@
 //! Replies that are read a part at a time, so that a slow reader of a long one holds little memory.
 
+#![cfg_attr(
+    not(feature = "transport"),
+    expect(dead_code, reason = "only a server needs all of it")
+)]
+
 use super::Reply;
 use crate::{Event, Result, Session};
 
