@@ -10,6 +10,10 @@ use sessiondb::Error;
 pub(crate) const REQUEST_ID_HEADER: &str = "idempotency-key";
 /// On a retry, the milliseconds since the first attempt was sent.
 pub(crate) const RETRY_AGE_HEADER: &str = "sessiondb-retry-age-ms";
+/// A guest sends [`STORE_FORMAT`] in this header, to show that it could take over from the holder.
+pub(crate) const FORMAT_HEADER: &str = "sessiondb-format";
+/// The format of the stores that this release writes.
+pub(crate) const STORE_FORMAT: u32 = 2;
 /// Takes the place of an operation's name in the path of a request that carries several writes.
 pub(crate) const BATCH: &str = "batch";
 /// No client may close the server's store, so this operation has no path.

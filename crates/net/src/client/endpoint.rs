@@ -71,7 +71,9 @@ impl Endpoint {
                 let host = url.authority().map_or("", |authority| authority.as_str());
                 post(host, url.path().trim_end_matches('/'))
             }
-            Self::Holder(_) => post("localhost", ""),
+            Self::Holder(_) => {
+                post("localhost", "").header(wire::FORMAT_HEADER, wire::STORE_FORMAT)
+            }
         };
         if let Self::Server { authorization: Some(authorization), .. } = self {
             request = request.header(header::AUTHORIZATION, authorization);

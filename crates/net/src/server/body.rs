@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{limits::Limits, response::HttpError};
 
-/// A body that is too large is still read and thrown away, up to this size and for this long.
+/// The body of a refused request is still read and thrown away, up to this size and for this long.
 const MOST_DISCARDED_BYTES: u64 = 1 << 30;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -37,12 +37,7 @@ impl BodyReader {
     pub async fn read(&self, mut body: Body) -> Result<RequestBody<'_>, HttpError> {
         let declared_bytes = body.size_hint().lower();
         if declared_bytes > self.limits.body_bytes as u64 {
-            // If the server closed the connection while the client is still sending, the client
-            // would see a broken connection, and not this error.
-            if declared_bytes <= MOST_DISCARDED_BYTES {
-                let discard = async { while let Some(Ok(_)) = body.frame().await {} };
-                let _ = timeout(DISCARD_TIMEOUT, discard).await;
-            }
+            discard(body).await;
             return Err(self.too_large());
         }
         let mut bytes = Vec::new();
@@ -73,6 +68,15 @@ impl BodyReader {
         let limit = self.limits.body_bytes;
         let message = format!("the request is larger than the limit of {limit} bytes");
         HttpError { status: StatusCode::PAYLOAD_TOO_LARGE, error: Error::InvalidInput(message) }
+    }
+}
+
+/// Reads the body of a refused request. If the server closed the connection while the client is still
+/// sending, the client would see a broken connection, and not the reason for the refusal.
+pub(super) async fn discard(mut body: Body) {
+    if body.size_hint().lower() <= MOST_DISCARDED_BYTES {
+        let read_to_end = async { while let Some(Ok(_)) = body.frame().await {} };
+        let _ = timeout(DISCARD_TIMEOUT, read_to_end).await;
     }
 }
 

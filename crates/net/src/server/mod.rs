@@ -5,7 +5,7 @@
 // 1. `listener` accepts its connection, `admission` checks that there is room for it, and
 //    `connections` speaks TLS and HTTP on it.
 // 2. `routes` picks the handler for its path. Each operation has a path, which leads to `operation`.
-// 3. `auth` finds the caller's token.
+// 3. `auth` finds the caller's token. On a directory's socket, `old_guest` refuses 0.1.0 guests.
 // 4. `body` reads the body, within the `limits`.
 // 5. `decode` parses it, and `idempotency` turns a write's key into its request id.
 // 6. `execute` checks what the token allows, and calls the store.
@@ -26,6 +26,7 @@ mod json_digest;
 mod limits;
 mod listener;
 mod metrics;
+mod old_guest;
 mod openapi;
 mod operation;
 mod reply;

@@ -16,7 +16,8 @@ use sessiondb::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    auth::Callers,
+    auth::{CallerKind, Callers},
+    body,
     follow::{self, FollowQuery},
     metrics::Metrics,
     openapi,
@@ -65,7 +66,13 @@ async fn serve_operation(
     let started = Instant::now();
     let result = match api.callers.authenticate(request.headers()) {
         Ok(token) => api.operations.serve(name, token, request).await,
-        Err(denied) => Err(denied),
+        Err(denied) => {
+            // A stranger on the network gets no such work from the server.
+            if api.callers.kind() == CallerKind::Guest {
+                body::discard(request.into_body()).await;
+            }
+            Err(denied)
+        }
     };
     let outcome = result.as_ref().map_or_else(|failure| failure.error.kind(), |_| "ok");
     if let Some(metrics) = &api.metrics {

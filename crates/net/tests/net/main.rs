@@ -5,6 +5,7 @@
 mod behaviour;
 mod guards;
 mod long_replies;
+mod old_guests;
 mod retries;
 mod sharing;
 mod suite;
