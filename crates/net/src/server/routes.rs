@@ -104,7 +104,13 @@ async fn serve_follow(
 }
 
 async fn serve_ready(State(api): State<Arc<Api>>) -> Result<Response, HttpError> {
-    let is_ready = api.store.call(op::Ready::default()).await.is_ok();
+    let is_ready = match api.store.call(op::Ready::default()).await {
+        // The server is the guest of a 0.1.0 holder, which does not have that operation.
+        Err(Error::NotFound(_)) => {
+            api.store.stats().await.is_ok_and(|stats| stats.write_failure.is_none())
+        }
+        result => result.is_ok(),
+    };
     if !is_ready || api.stop.is_cancelled() {
         return Err(Error::Unavailable("the store takes no writes at present".into()).into());
     }

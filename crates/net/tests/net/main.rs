@@ -5,7 +5,7 @@
 mod behaviour;
 mod guards;
 mod long_replies;
-mod old_guests;
+mod old_release;
 mod retries;
 mod sharing;
 mod suite;

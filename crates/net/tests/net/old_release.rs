@@ -1,13 +1,18 @@
-//! The requests that sessiondb 0.1.0 sends, to a directory's holder and to a server.
+//! Meeting sessiondb 0.1.0 as a guest, as a server's client and as a holder.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::net::UnixStream,
     path::Path,
+    sync::Arc,
     time::Duration,
 };
 
-use sessiondb::Store;
+use sessiondb::{
+    Error, Result, Store,
+    op::Pending,
+    transport::{Backend, Reply, Request, Stamp},
+};
 use sessiondb_net::open;
 
 use crate::{Running, TOKEN, bearer, key};
@@ -80,4 +85,29 @@ fn a_server_serves_a_0_1_0_client() {
     let stream = server.send(&request("create", &(bearer(TOKEN) + FIRST_ATTEMPT), CREATE));
     assert_eq!(response(stream).0, 200);
     assert!(store.get(&key("s")).wait().unwrap().is_some());
+}
+
+/// Answers as a 0.1.0 holder does, which has no path for the operation `ready`.
+struct OldHolder(Store);
+
+impl Backend for OldHolder {
+    fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
+        Box::pin(std::future::ready(self.call_blocking(request, stamp)))
+    }
+
+    fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
+        match request {
+            Request::Ready(_) => Err(Error::NotFound("this path".into())),
+            _ => self.0.backend().call_blocking(request, stamp),
+        }
+    }
+}
+
+#[test]
+fn a_server_is_ready_as_long_as_its_0_1_0_holder_is() {
+    let holder = Store::in_memory().unwrap();
+    let server = Running::plain(&Store::from_backend(OldHolder(holder.clone())));
+    assert_eq!(server.ask("/readyz", "", "").0, 200);
+    holder.close().wait().unwrap();
+    assert_eq!(server.ask("/readyz", "", "").0, 503);
 }
