@@ -33,6 +33,12 @@ const MAX_ATTEMPTS: usize = 5;
 /// The object store cuts an object into chunks, and sends each as one NATS message.
 const MAX_CHUNK_BYTES: usize = 512 << 10;
 
+/// Comes before the file's name in the description of a part. Backups of format 1 do not have it.
+///
+/// A 0.1.0 node takes it for a part of the name, and refuses the backup with an error that quotes
+/// it. That is why it is worded as advice, and has no spaces.
+const FORMAT_2_PREFIX: &str = "format-2-needs-a-newer-sessiondb-than-0.1.0:";
+
 /// Names a backup. Of two backups of one cluster, the greater is the newer.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BackupId {
@@ -170,13 +176,11 @@ impl Backups {
         Ok(infos.into_iter().filter_map(|info| Object::from_name(info.name)).collect())
     }
 
-    /// A part's description has the name of its file, and the size of the whole backup.
     async fn upload_parts(&self, backup: &BackupId, store: &Store) -> Result<()> {
         let mut read = ReadBackup::start();
         loop {
             let part = store.call(read.clone()).await?;
-            let description = format!("{} {}", part.file, part.total_bytes);
-            self.put(backup.part_name(read.offset), description, &part.bytes).await?;
+            self.put(backup.part_name(read.offset), describe(&part), &part.bytes).await?;
             read.offset += part.bytes.len() as u64;
             if read.offset == part.total_bytes {
                 return Ok(());
@@ -188,13 +192,10 @@ impl Backups {
         let mut object = self.bucket.get(&name).await.map_err(cannot("read a backup"))?;
         let mut bytes = Vec::new();
         object.read_to_end(&mut bytes).await.map_err(cannot("read a backup"))?;
-        if let Some(description) = &object.info.description
-            && let Some((file, total_bytes)) = description.split_once(' ')
-            && let Ok(total_bytes) = total_bytes.parse()
-        {
-            return Ok(BackupPart { file: file.into(), bytes: bytes.into(), total_bytes });
-        }
-        Err(Error::Unavailable(format!("the object {name:?} is no part of a backup")))
+        let description = object.info.description.as_deref().unwrap_or_default();
+        described_part(description, bytes).ok_or_else(|| {
+            Error::Unavailable(format!("the object {name:?} is no part of a backup"))
+        })
     }
 
     async fn put(&self, name: String, description: String, bytes: &[u8]) -> Result<()> {
@@ -223,5 +224,45 @@ impl Backups {
             }
         }
         Ok(())
+    }
+}
+
+/// A part's description has the name of its file, and the size of the whole backup.
+fn describe(part: &BackupPart) -> String {
+    format!("{FORMAT_2_PREFIX}{} {}", part.file, part.total_bytes)
+}
+
+/// The part that an object holds, in a backup of either format.
+fn described_part(description: &str, bytes: Vec<u8>) -> Option<BackupPart> {
+    let description = description.strip_prefix(FORMAT_2_PREFIX).unwrap_or(description);
+    let (file, total_bytes) = description.split_once(' ')?;
+    Some(BackupPart {
+        file: file.into(),
+        bytes: bytes.into(),
+        total_bytes: total_bytes.parse().ok()?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn part() -> BackupPart {
+        BackupPart { file: "pack-0000000001.sdb".into(), bytes: vec![7].into(), total_bytes: 90 }
+    }
+
+    #[test]
+    fn parts_of_both_formats_are_read() {
+        assert_eq!(described_part("pack-0000000001.sdb 90", vec![7]), Some(part()));
+        assert_eq!(described_part(&describe(&part()), vec![7]), Some(part()));
+        assert_eq!(described_part("", vec![7]), None);
+    }
+
+    #[test]
+    fn the_file_name_that_a_0_1_0_node_sees_tells_it_to_upgrade() {
+        let description = describe(&part());
+        let (file, total_bytes) = description.split_once(' ').expect("it has two words");
+        assert!(file.contains("needs-a-newer-sessiondb"), "{file}");
+        assert_eq!(total_bytes, "90");
     }
 }
