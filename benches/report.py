@@ -15,8 +15,13 @@ PAGE = ROOT / "docs/performance.md"
 SWEEP_PAGE = ROOT / "docs/operation-costs.md"
 CARGO = ["cargo", "run", "--quiet", "--release", "--target-dir", "target", "--manifest-path"]
 PEERS = ["burst", "sustained", "read", "open", "growth"]
+PEERS_PROGRAM = [*CARGO, "benches/peers/Cargo.toml", "--", "--dir", "target"]
+BESIDE_0_1_0 = ["idle", "forks", "list", "attachment", "purge"]
+OLD_PEERS_PROGRAM = "target/release/sessiondb-peers-old"
 SUITES = {
-    **{name: [*CARGO, "benches/peers/Cargo.toml", "--", "--dir", "target", name] for name in PEERS},
+    **{name: [*PEERS_PROGRAM, name] for name in PEERS},
+    **{name: [*PEERS_PROGRAM, "--old", OLD_PEERS_PROGRAM, name] for name in BESIDE_0_1_0},
+    "idle-10m": [*PEERS_PROGRAM, "idle", "--sessions", "10000000", "--no-sqlite"],
     **{
         name: [sys.executable, f"benches/{name}.py"]
         for name in ["adk_services", "frameworks", "go", "server", "memory", "neighbours", "files", "sweep"]
@@ -77,7 +82,10 @@ def chart(path: Path, tables: dict[str, Table]) -> None:
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(SUITES):
         sys.exit(f"There is no benchmark {unknown.pop()!r}. There are: {' '.join(SUITES)}")
-    for name in names or SUITES:
+    names = names or list(SUITES)
+    if set(names) & set(BESIDE_0_1_0):
+        subprocess.run([ROOT / "benches/build-0.1.0", "target"], check=True)
+    for name in names:
         tables = measure(SUITES[name])
         text = "\n".join(markdown(*entry) for entry in tables.items())
         print(text, flush=True)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use sessiondb::{Session, State, Store};
 use sessiondb_workload::conversation;
 
-use crate::{Bench, open::memory_megabytes, read::key, sample};
+use crate::{Bench, read::key, sample, usage::memory_megabytes};
 
 const LIVE: usize = 10_000;
 const EVENTS: usize = 50;

@@ -12,6 +12,7 @@ use crate::{
     peers::{self, Peer},
     read::key,
     sample,
+    usage::{memory_megabytes, millis_since},
 };
 
 const SESSIONS: usize = 50_000;
@@ -25,15 +26,8 @@ pub fn once(engine: &str, path: &Path) -> Result<()> {
         "raft-engine" => Box::new(peers::open_raft(path)?),
         _ => Box::new(Options::new().compact_after_bytes(u64::MAX).open(path)?),
     };
-    println!("{} {}", start.elapsed().as_secs_f64() * 1e3, memory_megabytes()?);
+    println!("{} {}", millis_since(start), memory_megabytes()?);
     std::process::exit(0)
-}
-
-pub fn memory_megabytes() -> Result<f64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let line =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
-    Ok(line.trim().trim_end_matches(" kB").parse::<f64>()? * 1024.0 / 1e6)
 }
 
 fn measure(bench: &Bench, engine: &str, label: &str, path: &Path) -> Result<()> {

@@ -161,16 +161,24 @@ impl Peer for redb::Database {
     }
 }
 
+/// It syncs each commit, and has a cache of 64 MiB.
+pub fn connect_sqlite(dir: &Path) -> Result<rusqlite::Connection> {
+    let connection = rusqlite::Connection::open(dir.join("events.db"))?;
+    connection.execute_batch(
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+         PRAGMA cache_size = -65536; PRAGMA mmap_size = 2000000000",
+    )?;
+    Ok(connection)
+}
+
 /// One connection behind a lock, which is faster than many that wait for SQLite's own.
 struct Sqlite(Mutex<rusqlite::Connection>);
 
 impl Sqlite {
     fn open(dir: &Path) -> Result<Self> {
-        let connection = rusqlite::Connection::open(dir.join("events.db"))?;
+        let connection = connect_sqlite(dir)?;
         connection.execute_batch(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             PRAGMA cache_size = -65536; PRAGMA mmap_size = 2000000000;
-             CREATE TABLE IF NOT EXISTS events (key INTEGER PRIMARY KEY, json BLOB NOT NULL)",
+            "CREATE TABLE IF NOT EXISTS events (key INTEGER PRIMARY KEY, json BLOB NOT NULL)",
         )?;
         Ok(Self(connection.into()))
     }
