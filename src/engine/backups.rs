@@ -7,11 +7,11 @@ use std::{
 
 use hashbrown::HashMap;
 
-use super::{commit::Writer, compactions::Compactions, live::LiveState};
+use super::{commit::Writer, compactions::Compactions, leases::Lease, live::LiveState};
 use crate::{
     Error, Result,
     files::{
-        Dir, FileKind, FileName, OpenFile, SegmentNumber, SnapshotNumber,
+        Dir, FileKind, FileName, OpenFile, SegmentNumber,
         log::{self, LogAddress, Segment},
     },
     operations::upkeep::{BackupPart, ReadBackup},
@@ -36,14 +36,15 @@ pub(super) struct Backups {
 }
 
 struct RunningBackup {
-    source: Arc<Source>,
+    /// A purge ends it if it has to erase parts of the files.
+    source: Lease<Source>,
     last_read: Instant,
 }
 
 /// The files of one backup. They stay readable when compaction removes them, since they are open.
 struct Source {
     files: Vec<SourceFile>,
-    /// Keeps this store from recycling the segments.
+    /// Keeps this store from recycling the segments, and from erasing parts of the other files.
     _in_use: Arc<FileSet>,
 }
 
@@ -76,14 +77,15 @@ impl Backups {
     pub fn read(&self, &ReadBackup { id, offset }: &ReadBackup) -> Result<BackupPart> {
         self.drop_idle();
         let known = self.running.lock().get(&id).map(|backup| backup.source.clone());
-        let source = match known {
-            Some(source) => source,
+        let lease = match known {
+            Some(lease) => lease,
             None if offset > 0 => return Err(must_restart()),
             None if self.running.lock().len() >= MOST_AT_ONCE => {
                 return Err(Error::Unavailable("too many backups are running".into()));
             }
-            None => Arc::new(self.dir.confirm_read(self.open_source())?),
+            None => self.dir.confirm_read(self.open_source())?,
         };
+        let source = lease.get().or(Err(must_restart()))?;
         let part = source.part(offset).map_err(|error| match self.dir.lost_claim() {
             // A writer has come since the backup began, and has recycled or cut a segment.
             Some(_) => must_restart(),
@@ -94,14 +96,16 @@ impl Backups {
         if offset + part.bytes.len() as u64 == part.total_bytes {
             self.running.lock().remove(&id);
         } else {
-            self.running.lock().insert(id, RunningBackup { source, last_read: Instant::now() });
+            self.running
+                .lock()
+                .insert(id, RunningBackup { source: lease, last_read: Instant::now() });
         }
         Ok(part)
     }
 
     /// The last segment comes first and the other segments last, so that a copy which stops
     /// half-way is refused as corrupt, and never opens as an older store.
-    fn open_source(&self) -> Result<Source> {
+    fn open_source(&self) -> Result<Lease<Source>> {
         let compaction = self.compactions.pause();
         let manifest = compaction.compactor.snapshots.newest();
         let end = match self.writer.pause().committer() {
@@ -118,16 +122,14 @@ impl Backups {
             Ok(SourceFile { name, file, size_bytes })
         };
         let mut files = vec![open(end.segment.into(), Some(end.offset.into()))?];
-        if manifest.number != SnapshotNumber::EMPTY_STORE {
-            files.push(open(manifest.number.into(), None)?);
-        }
-        for pack in &manifest.packs {
-            files.push(open(pack.number.into(), None)?);
+        for name in manifest.files() {
+            files.push(open(name, None)?);
         }
         for number in manifest.first_segment.up_to(end.segment) {
             files.push(open(number.into(), Some(log::sealed_bytes(&self.dir, number)?))?);
         }
-        Ok(Source { files, _in_use: self.live.read()?.files.clone() })
+        let _in_use = self.live.read()?.files.clone();
+        Ok(self.live.backup_leases.add(Source { files, _in_use }))
     }
 }
 

@@ -5,13 +5,12 @@ use super::{
     commit::Writer,
 };
 use crate::{
-    Result, SessionKey, Timestamp,
+    Result, Timestamp,
     operations::{Command, Reply, Stamp, writes::OwnStep},
-    storage::projection::{Projections, Step},
+    storage::projection::Step,
 };
 
-/// Resets the clock, and commits the commands from `moved_deadlines`, so that each session keeps
-/// the time that it had left.
+/// Resets the clock. If `moves_deadlines`, each session keeps the time that it had left.
 ///
 /// The two changes cannot be made in one step. They are made in the order in which a crash between
 /// them leaves sessions to expire late, and never early.
@@ -19,13 +18,20 @@ pub(super) fn follow(
     step: &LastingStep,
     clock: &StoreClock,
     writer: &Writer,
-    moved_deadlines: impl FnOnce() -> Result<Vec<Command>>,
+    moves_deadlines: bool,
 ) -> Result<()> {
     let mut paused = writer.pause();
     let committer = paused.open_committer()?;
     committer.commit_queued(None);
     committer.not_before = Timestamp::MIN;
-    let commands = moved_deadlines()?;
+    let shift = OwnStep(Step::ShiftClock { seconds: step.size_seconds });
+    let shift = Command::new(
+        shift,
+        Stamp::default(),
+        clock.now().shifted(step.size_seconds),
+        Reply::Flush,
+    )?;
+    let commands = moves_deadlines.then_some(shift).into_iter().collect();
     if step.size_seconds > 0.0 {
         committer.commit(commands)?;
         clock.set(step.new_clock);
@@ -38,28 +44,4 @@ pub(super) fn follow(
     let step_seconds = step.size_seconds;
     tracing::warn!(step_seconds, "the store's clock has followed a step of the wall clock");
     Ok(())
-}
-
-/// The commands that move every deadline by `step_seconds`. Each repeats the time from which a
-/// deadline is counted, shifted by that much.
-pub(super) fn move_deadlines(projections: &Projections, step_seconds: f64) -> Result<Vec<Command>> {
-    let command = |key, step, time: Timestamp| {
-        Command::new(
-            OwnStep { key, step },
-            Stamp::default(),
-            time.shifted(step_seconds),
-            Reply::Flush,
-        )
-    };
-    let of_sessions = projections.expiring().map(|stored| {
-        command(stored.key.clone(), Step::Push { entries: Vec::new() }, stored.meta.head.touched)
-    });
-    let of_default = projections.store_meta.default_ttl.map(|default| {
-        command(
-            SessionKey::empty(),
-            Step::SetDefaultTtl { ttl: Some(default.idle) },
-            default.set_at,
-        )
-    });
-    of_sessions.chain(of_default).collect()
 }

@@ -1,19 +1,21 @@
-//! Runs compactions and purges, one at a time, and points the live state at their results.
+//! Runs compactions and purges, one at a time.
 
 use std::sync::{
     Arc,
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use super::{clock::StoreClock, commit::Writer, live::LiveState, schedule::Schedule};
+use super::{
+    clock::StoreClock, commit::Writer, install::Installer, live::LiveState, schedule::Schedule,
+};
 use crate::{
-    Error, Result, SessionKey, Timestamp,
+    Error, Result, Timestamp,
     files::{DiskSpace, log::Spares},
     operations::{Command, Reply, Stamp, writes::OwnStep},
-    primitives::{Mutex, MutexGuard, Signal},
+    primitives::{FairMutex, Mutex, MutexGuard, Signal},
     storage::{
-        compaction::{Compacted, CompactionKind, Compactor, Pace, Pass},
-        projection::{Image, Step},
+        compaction::{CompactionKind, Compactor, Pace, Pass, Swept},
+        projection::Step,
     },
 };
 
@@ -24,9 +26,9 @@ pub(super) struct Compactions {
     /// Held for the whole of a compaction.
     state: Mutex<CompactionState>,
     finished_count: AtomicU64,
-    /// How many batches of relocations have followed another in the same compaction.
-    #[cfg(feature = "testing")]
-    pub later_relocation_batches: AtomicU64,
+    /// Held while an image is taken, and by whoever has to keep one from being taken.
+    image_turn: FairMutex<()>,
+    pub installer: Installer,
     schedule: Schedule,
     /// Raised when a compaction may have become due. Stopping it abandons the one that is running.
     pub signal: Arc<Signal>,
@@ -61,8 +63,8 @@ impl Compactions {
         Self {
             state,
             finished_count,
-            #[cfg(feature = "testing")]
-            later_relocation_batches: AtomicU64::new(0),
+            image_turn: FairMutex::new(()),
+            installer: Installer::new(live.clone(), writer.clone()),
             schedule,
             signal,
             live,
@@ -79,6 +81,11 @@ impl Compactions {
         self.state.lock()
     }
 
+    /// While the result is held, no compaction seals the log, and so none drops what a put has staged.
+    pub fn hold_off_image(&self) -> MutexGuard<'_, ()> {
+        self.image_turn.lock()
+    }
+
     /// How many have finished since the store was opened.
     pub fn finished_count(&self) -> u64 {
         self.finished_count.load(Relaxed)
@@ -92,8 +99,7 @@ impl Compactions {
     /// Bounds the log by what makes a compaction due at present. Writes then wait for compactions, so
     /// only a store that has a thread to run them may call this.
     pub fn update_log_bound(&self) {
-        let state = self.state.lock();
-        self.writer.bound.set_threshold(self.schedule.due_bytes(&state.compactor));
+        self.writer.bound.set_threshold(self.schedule.due_bytes());
     }
 
     /// Compacts or purges if that is due, and returns whether it was.
@@ -115,7 +121,7 @@ impl Compactions {
     /// Runs that are killed do not finish a compaction either. So opening waits for one that many
     /// runs have left undone, and for a purge that takes only a moment.
     pub fn run_after_opening(&self) -> Result<()> {
-        let is_overdue = self.schedule.is_overdue(&self.state.lock().compactor)?;
+        let is_overdue = self.schedule.is_overdue()?;
         let Some(kind) = self.due()? else { return Ok(()) };
         let is_quick_purge =
             kind == CompactionKind::Purge && self.space.store_bytes() <= SMALL_STORE_BYTES;
@@ -123,14 +129,19 @@ impl Compactions {
     }
 
     pub fn run(&self, kind: CompactionKind) -> Result<()> {
+        self.run_with_progress(kind, &|_| {})
+    }
+
+    /// `on_progress` is told now and then how many more bytes have been worked through.
+    pub fn run_with_progress(&self, kind: CompactionKind, on_progress: &dyn Fn(u64)) -> Result<()> {
         let mut state = self.state.lock();
         let is_tight = self.space.check_growth().is_err() || self.space.is_tight();
-        let mut result = self.run_passes(&mut state.compactor, kind, is_tight);
+        let mut result = self.run_passes(&mut state.compactor, kind, is_tight, on_progress);
         // A quota does not show in the free space, and other programs write too.
         if !is_tight && result.as_ref().is_err_and(Error::is_lack_of_space) {
             self.space.declare_full();
             let is_tight = true;
-            result = self.run_passes(&mut state.compactor, kind, is_tight);
+            result = self.run_passes(&mut state.compactor, kind, is_tight, on_progress);
         }
         state.has_failed = result.is_err();
         self.writer.bound.note_ended(&result);
@@ -142,149 +153,158 @@ impl Compactions {
             .map_err(|error| if error.is_lack_of_space() { self.space.shortfall() } else { error })
     }
 
-    /// A purge that has no room to rewrite all its packs at once takes several passes, each of which
+    /// A purge or a migration that has no room to do all at once takes several passes, each of which
     /// frees the room for the next.
     fn run_passes(
         &self,
         compactor: &mut Compactor,
         kind: CompactionKind,
         is_tight: bool,
+        on_progress: &dyn Fn(u64),
     ) -> Result<()> {
         // A tight disk has no room to keep older files.
         let kind = if is_tight && kind.keeps_older_files() { CompactionKind::Full } else { kind };
-        let mut must_rewrite = false;
         loop {
             if is_tight {
                 self.live.check_takes_writes()?;
                 compactor.snapshots.remove_older_files(&self.spares)?;
             }
-            let free_bytes = self.space.bytes_for_packs();
-            let sizes = self.live.read()?.projections.sizes;
-            let pack_bytes = sizes.pack_bytes.min(self.space.file_limit_bytes());
-            let pass = Pass { kind, free_bytes, pack_bytes, is_tight, must_rewrite };
-            let is_complete = self.run_pass(compactor, pass)?;
-            let backlog_bytes = self.live.read()?.projections.backlog.size_bytes;
-            self.space.measure(backlog_bytes)?;
-            // What the pass has freed is needed for the next, before another program takes it.
-            self.space.refill();
-            if is_complete || kind != CompactionKind::Purge {
+            let is_complete = self.run_pass(compactor, kind, is_tight, on_progress);
+            self.measure_space()?;
+            if is_complete? || !kind.must_be_complete() {
                 return Ok(());
             }
-            must_rewrite = true;
         }
     }
 
-    /// Returns whether the disk had room for every pack that should be rewritten.
-    fn run_pass(&self, compactor: &mut Compactor, pass: Pass) -> Result<bool> {
+    fn measure_space(&self) -> Result<()> {
+        let backlog_bytes = self.live.read()?.projections.backlog().size_bytes;
+        self.space.measure(backlog_bytes)?;
+        // What a step has freed is needed for the next, before another program takes it.
+        self.space.refill();
+        Ok(())
+    }
+
+    fn next_step(&self, kind: CompactionKind, is_tight: bool) -> Result<Pass> {
+        let pack_bytes =
+            self.live.read()?.projections.sizes.pack_bytes.min(self.space.file_limit_bytes());
+        Ok(Pass { kind, free_bytes: self.space.bytes_for_rewriting(), pack_bytes, is_tight })
+    }
+
+    /// Returns whether the disk had room for all that should move.
+    fn run_pass(
+        &self,
+        compactor: &mut Compactor,
+        kind: CompactionKind,
+        is_tight: bool,
+        on_progress: &dyn Fn(u64),
+    ) -> Result<bool> {
+        let began = self.clock.now();
+        self.checkpoint(compactor, self.next_step(kind, is_tight)?, on_progress)?;
+        // The log that the checkpoint has saved makes room for the sweep.
+        self.remove_unneeded_files(compactor, kind)?;
+        self.measure_space()?;
+        let pace = Pace::new(&self.signal, false, on_progress);
+        let swept = self.sweep_if_due(compactor, self.next_step(kind, is_tight)?, &pace)?;
+        if swept.as_ref().is_some_and(|swept| swept.files.is_some()) {
+            self.remove_unneeded_files(compactor, kind)?;
+        }
+        self.finished_count.fetch_add(1, Relaxed);
+        let Some(Swept { unused, is_complete, .. }) = swept else { return Ok(true) };
+        if kind == CompactionKind::Purge {
+            if !unused.is_empty() {
+                self.live.backup_leases.end_all();
+            }
+            compactor.erase(&unused, &pace, || self.live.leases.end_all())?;
+            let store_meta = compactor.snapshots.newest().store_meta;
+            if is_complete && store_meta.unpurged_since.is_some() {
+                self.record_purge(store_meta.removal_count, began)?;
+            }
+        }
+        Ok(is_complete)
+    }
+
+    fn checkpoint(
+        &self,
+        compactor: &mut Compactor,
+        pass: Pass,
+        on_progress: &dyn Fn(u64),
+    ) -> Result<()> {
         let removes_older_files = !pass.kind.keeps_older_files();
         if removes_older_files {
             // The next segment must not be a recycled file, which holds old records.
             self.spares.clear()?;
         }
-        let began = self.clock.now();
-
-        // Writes wait only while the log is sealed and the image is taken.
+        // Writes wait only while the log is sealed.
+        let turn = self.image_turn.lock();
         let mut paused = self.writer.pause();
         let committer = paused.open_committer()?;
         if removes_older_files {
             self.spares.remove_strays()?;
         }
         let first_segment = committer.seal()?;
-        let backlog = self.live.change(|live| Ok(live.projections.restart_backlog()))?;
-        let (mut image, files) =
-            self.live.read().map(|live| (live.projections.image(), live.files.clone()))?;
-        drop(paused);
+        let frozen = self.live.change(|live| Ok(live.projections.freeze(live.files.clone())))?;
+        drop((paused, turn));
 
-        image.sort();
-        let is_behind = self.schedule.is_behind(compactor, backlog.size_bytes);
-        let note_copied = |size_bytes| self.writer.bound.note_copied(size_bytes);
-        let pace = Pace::new(&self.signal, is_behind, &note_copied);
-        let compacted = compactor.compact(&image, &files, first_segment, pass, pace);
-        drop(files);
-        let compacted = compacted.inspect_err(|_| {
+        let backlog = frozen.backlog;
+        let (image, files) = frozen.into_image();
+        let note_copied = |size_bytes| {
+            self.writer.bound.note_copied(size_bytes);
+            on_progress(size_bytes);
+        };
+        let pace = Pace::new(&self.signal, self.schedule.is_behind(backlog), &note_copied);
+        let checkpointed = compactor.checkpoint(&image, &files, first_segment, pass, &pace);
+        let checkpointed = checkpointed.inspect_err(|_| {
             // If this fails too, the store is closed and has no use for the backlog.
             let _ = self.live.change(|live| {
                 live.projections.restore_backlog(backlog);
                 Ok(())
             });
         })?;
-        self.writer.bound.note_published(backlog.size_bytes);
-        let store_meta = image.store_meta;
-        // The first snapshot has been published, so it must be installed even if the second fails.
-        let published_again = if removes_older_files {
-            compactor.publish_again(&image, &compacted, pass)
-        } else {
-            Ok(())
-        };
-        self.install(compactor, image, &compacted)?;
-        published_again?;
-        if removes_older_files {
-            self.live.leases.end_all();
-        }
-        compactor.snapshots.remove_unneeded_files(&self.spares, pass.kind)?;
-        if removes_older_files {
-            self.spares.clear()?;
-        }
-        self.finished_count.fetch_add(1, Relaxed);
-        let has_purged = pass.kind == CompactionKind::Purge && compacted.is_complete;
-        if has_purged && store_meta.unpurged_since.is_some() {
-            self.record_purge(store_meta.removal_count, began)?;
-        }
-        Ok(compacted.is_complete)
+        self.installer.checkpoint(compactor, &image, checkpointed)?;
+        self.writer.bound.note_published(backlog);
+        Ok(())
     }
 
-    /// Points the projections at the new packs, a few sessions at a time so that writes go on.
-    fn install(
+    fn sweep_if_due(
         &self,
         compactor: &mut Compactor,
-        image: Image,
-        compacted: &Compacted,
-    ) -> Result<()> {
-        let &Compacted { ref histories, ref packs, first_segment, .. } = compacted;
-        let packs_by_number = || packs.iter().map(|pack| (pack.reference.number, pack.clone()));
-        self.live.change(|live| {
-            Arc::make_mut(&mut live.files).packs.extend(packs_by_number());
-            Ok(())
-        })?;
-        // The image is dropped first, since changing a session that it still held would copy it.
-        let sessions = image.sessions.into_iter();
-        let moved = sessions.filter(|stored| histories.contains_key(&stored.incarnation()));
-        let moved: Vec<_> =
-            moved.map(|stored| (stored.key.clone(), stored.incarnation())).collect();
-        let batches = moved.chunks(image.sizes.sessions_relocated_at_once);
-        #[cfg(feature = "testing")]
-        self.later_relocation_batches.fetch_add(batches.len().saturating_sub(1) as u64, Relaxed);
-        for some in batches {
-            self.live.change(|live| {
-                for (key, incarnation) in some {
-                    live.projections.relocate(
-                        key,
-                        *incarnation,
-                        &histories[incarnation],
-                        first_segment,
-                    );
-                }
-                Ok(())
-            })?;
+        pass: Pass,
+        pace: &Pace<'_>,
+    ) -> Result<Option<Swept>> {
+        let (sizes, files) =
+            self.live.read().map(|live| (live.projections.sizes, live.files.clone()))?;
+        if !compactor.is_sweep_due(pass, &sizes) {
+            return Ok(None);
         }
-        // Unmapping is slow, so the old files are dropped outside the lock.
-        let old_files = self.live.change(|live| {
-            live.projections.relocate_forks(histories, first_segment);
-            let old_files = live.files.clone();
-            let files = Arc::make_mut(&mut live.files);
-            files.packs = packs_by_number().collect();
-            files.segments = files.segments.split_off(&first_segment);
-            Ok(old_files)
-        })?;
-        let released = old_files.segments.range(..first_segment).map(|(_, segment)| segment);
-        compactor.snapshots.note_released(released);
-        Ok(())
+        let swept = match compactor.sweep(&files, sizes, pass, pace) {
+            // The checkpoint has done what writers need, and only space is left unused.
+            Err(error) if error.is_damage() && !pass.kind.must_be_complete() => {
+                tracing::warn!(%error, "unused space cannot be given back until the store is repaired");
+                return Ok(None);
+            }
+            swept => swept?,
+        };
+        if let Some(files) = swept.files.clone() {
+            self.installer.sweep(compactor, files, &swept.moves)?;
+        }
+        Ok(Some(swept))
+    }
+
+    /// Call it after the live state has been pointed at a new snapshot.
+    fn remove_unneeded_files(&self, compactor: &mut Compactor, kind: CompactionKind) -> Result<()> {
+        if kind.keeps_older_files() {
+            return compactor.snapshots.remove_unneeded_files(&self.spares, kind);
+        }
+        compactor.publish_again()?;
+        self.live.leases.end_all();
+        compactor.snapshots.remove_unneeded_files(&self.spares, kind)?;
+        self.spares.clear()
     }
 
     /// Records that no file holds what the first `removal_count` removals removed.
     fn record_purge(&self, removal_count: u64, began: Timestamp) -> Result<()> {
-        let purged =
-            OwnStep { key: SessionKey::empty(), step: Step::Purged { removal_count, began } };
+        let purged = OwnStep(Step::Purged { removal_count, began });
         let command = Command::new(purged, Stamp::default(), self.clock.now(), Reply::Purge)?;
         self.writer.pause().open_committer()?.commit(vec![command])
     }

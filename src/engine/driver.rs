@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use super::{Embedded, Options, parts::Engine};
+use super::{
+    Embedded, Options,
+    parts::{Engine, warn_on_failure},
+};
 use crate::{Result, files::Dir};
 
 /// Does the work of the threads of a store that has none. See [`Options::open_driven`].
@@ -12,6 +15,7 @@ pub struct Driver(Arc<Engine>);
 impl Driver {
     pub(crate) fn open(dir: Dir, options: Options) -> Result<(Embedded, Self)> {
         let engine = Engine::open(dir, Options { is_driven: true, ..options })?;
+        warn_on_failure("the migration to format 2", engine.migrate());
         Ok((Embedded(engine.clone()), Self(engine)))
     }
 
@@ -47,7 +51,7 @@ impl Driver {
 
     /// How many batches of relocations have followed another in the same compaction.
     pub fn later_relocation_batches(&self) -> u64 {
-        self.0.compactions.later_relocation_batches.load(Relaxed)
+        self.0.compactions.installer.later_batches.load(Relaxed)
     }
 
     /// If a failure has stopped the log, recovers from the files and takes writes again.
@@ -58,8 +62,7 @@ impl Driver {
     /// Panics if the engine's memory breaks one of the invariants in `docs/design.md`.
     pub fn assert_invariants(&self) {
         if let Ok(live) = self.0.live.read() {
-            live.projections.assert_invariants();
-            live.projections.sessions().for_each(|stored| live.files.assert_holds(&stored.history));
+            live.projections.assert_invariants(&live.files);
         }
     }
 }

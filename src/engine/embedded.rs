@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use super::{
     Options,
     background::{self, on_another_thread},
-    long_replies,
+    large_puts, long_replies,
     parts::{Engine, warn_on_failure},
     routes::{self, Route},
 };
@@ -25,6 +25,7 @@ impl Embedded {
         if !engine.options.read_only {
             // None of these may keep a store on a full disk from being read.
             warn_on_failure("starting the log", engine.resume());
+            warn_on_failure("the migration to format 2", engine.migrate());
             // What expired while the store was closed is gone before anybody can read it.
             warn_on_failure("expiry", engine.expiry.delete_all());
             warn_on_failure("compaction", engine.compactions.run_after_opening());
@@ -34,6 +35,17 @@ impl Embedded {
     }
 
     async fn serve(&self, request: Request, stamp: Stamp) -> Result<Reply> {
+        let request = match large_puts::recognize(&self.0, request, stamp) {
+            // A driven store has no threads, so an async put takes one turn there.
+            Ok(put) if self.0.options.is_driven => put.into(),
+            Ok(put) => {
+                return on_another_thread(&self.0, move |engine| {
+                    large_puts::store(engine, put, stamp)
+                })
+                .await;
+            }
+            Err(request) => request,
+        };
         match routes::route(&self.0, request, stamp)? {
             Route::Done(reply) => Ok(reply),
             Route::Commit(command) => self.0.writer.submit(command).await,
@@ -53,6 +65,10 @@ impl Embedded {
 }
 
 fn serve_blocking(engine: &Engine, request: Request, stamp: Stamp) -> Result<Reply> {
+    let request = match large_puts::recognize(engine, request, stamp) {
+        Ok(put) => return large_puts::store(engine, put, stamp),
+        Err(request) => request,
+    };
     match routes::route(engine, request, stamp)? {
         Route::Done(reply) => Ok(reply),
         Route::Commit(command) => engine.writer.submit_blocking(command),

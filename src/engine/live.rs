@@ -5,8 +5,12 @@ use std::sync::Arc;
 use super::leases::Leases;
 use crate::{
     Error, Result,
+    files::tree::Reach,
     primitives::{RwLock, RwLockReadGuard},
-    storage::{history::FileSet, projection::Projections},
+    storage::{
+        history::FileSet,
+        projection::{Lookup, Moment, Projections},
+    },
 };
 
 pub(super) struct Live {
@@ -20,16 +24,33 @@ pub(super) struct Live {
     is_readable: bool,
 }
 
+impl Live {
+    /// Reading from the disk would hold the lock too long, so take a [`Live::moment`] for that.
+    pub fn lookup(&self, reach: Reach) -> Lookup<'_> {
+        self.projections.lookup(&self.files, reach)
+    }
+
+    pub fn moment(&self) -> Moment {
+        self.projections.moment(self.files.clone())
+    }
+}
+
 pub(super) struct LiveState {
     live: RwLock<Live>,
     /// Older views of it, which long replies are still reading.
     pub leases: Leases,
+    /// The files that backups are still reading.
+    pub backup_leases: Leases,
 }
 
 impl LiveState {
     pub fn new(projections: Projections, files: Arc<FileSet>) -> Self {
         let live = Live { projections, files, write_failure: None, is_readable: true };
-        Self { live: RwLock::new(live), leases: Leases::default() }
+        Self {
+            live: RwLock::new(live),
+            leases: Leases::default(),
+            backup_leases: Leases::default(),
+        }
     }
 
     pub fn read(&self) -> Result<RwLockReadGuard<'_, Live>> {
@@ -38,6 +59,11 @@ impl LiveState {
             return Err(live.write_failure.clone().unwrap_or(Error::Closed));
         }
         Ok(live)
+    }
+
+    /// The store as it is now, to be read without a lock.
+    pub fn moment(&self) -> Result<Moment> {
+        Ok(self.read()?.moment())
     }
 
     /// Changes the live state. If `change` fails or panics, the store serves nothing more.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::{
     background::on_another_thread,
     parts::Engine,
-    reads::{self, FoundSession},
+    reads::{self, FoundSession, QuickGet},
 };
 use crate::{
     Page, Result, Session,
+    files::tree::Reach,
     operations::{
         PART_BYTES, Part, Reply, ReplyInParts, UnreadPart,
         reads::{Get, List},
@@ -16,21 +17,24 @@ use crate::{
     primitives::split_by_size,
     storage::{
         history::{SelectedEvent, Selection},
-        projection::SessionView,
+        stored::SessionView,
     },
 };
 
 pub(super) async fn get(engine: &Arc<Engine>, get: Get) -> Result<ReplyInParts> {
-    let Some(found) = FoundSession::find(&engine.live, &get.key)? else {
+    let known = match reads::quick_get(&engine.live, &get)? {
+        QuickGet::Done(session) => return Ok(Reply::Get(session).into()),
+        QuickGet::Slow(known) => known,
+    };
+    on_another_thread(engine, move |engine| get_now(engine, &get, known)).await
+}
+
+fn get_now(engine: &Arc<Engine>, get: &Get, known: Option<FoundSession>) -> Result<ReplyInParts> {
+    let Some(found) = FoundSession::find(&engine.live, &get.key, known)? else {
         return Ok(Reply::Get(None).into());
     };
-    if found.is_quick(&get) {
-        return Ok(Reply::Get(Some(found.read(&get)?)).into());
-    }
     let lease = engine.live.leases.add(found);
-    let selecting = lease.get()?;
-    let (session, selection) =
-        on_another_thread(engine, move |_| selecting.select(&get, PART_BYTES)).await?;
+    let (session, selection) = lease.get()?.select(get, PART_BYTES)?;
     let selected = match selection {
         Selection::Loaded(events) => {
             return Ok(Reply::Get(Some(Session { events, ..session })).into());
@@ -48,31 +52,41 @@ pub(super) async fn get(engine: &Arc<Engine>, get: Get) -> Result<ReplyInParts> 
 }
 
 pub(super) async fn list(engine: &Arc<Engine>, list: List) -> Result<ReplyInParts> {
-    if reads::is_quick_list(&engine.live, &list)? {
-        return list_now(engine, &list);
+    if reads::is_short(&engine.live, &list)?
+        && let Ok(reply) = list_now(engine, &list, Reach::Memory)
+    {
+        return Ok(reply);
     }
-    on_another_thread(engine, move |engine| list_now(engine, &list)).await
+    on_another_thread(engine, move |engine| list_now(engine, &list, Reach::Disk)).await
 }
 
-fn list_now(engine: &Arc<Engine>, list: &List) -> Result<ReplyInParts> {
-    let found = reads::FoundPage::find(&engine.live, list)?;
-    let sizes: Vec<usize> = found.views.iter().map(SessionView::size_bytes).collect();
-    if sizes.iter().sum::<usize>() <= PART_BYTES {
-        return Ok(Reply::List(found.read()).into());
+/// Of a long list it keeps only the keys, and each part reads its sessions again.
+fn list_now(engine: &Arc<Engine>, list: &List, reach: Reach) -> Result<ReplyInParts> {
+    let lease = engine.live.leases.add(engine.live.moment()?);
+    let (mut listed, mut first_views, mut total_bytes) = (Vec::new(), Vec::new(), 0);
+    let next = reads::visit_page(lease.get()?.lookup(reach), list, |view| {
+        let size_bytes = view.size_bytes();
+        total_bytes += size_bytes;
+        listed.push((view.stored.key.clone(), size_bytes));
+        first_views.extend((total_bytes <= PART_BYTES).then_some(view));
+    })?;
+    if total_bytes <= PART_BYTES {
+        let sessions = first_views.iter().map(SessionView::without_events).collect();
+        return Ok(Reply::List(Page { sessions, next }).into());
     }
-    let start = Reply::List(Page { sessions: Vec::new(), next: found.next });
-    let lease = engine.live.leases.add(found.views);
-    let mut end = 0;
-    let parts = split_by_size(&sizes, PART_BYTES, |size_bytes| *size_bytes).map(|run| {
-        let (lease, indexes) = (lease.clone(), end..end + run.len());
-        end = indexes.end;
-        unread_part(engine, run.iter().sum(), move || {
-            Ok(Part::Sessions(
-                lease.get()?[indexes].iter().map(SessionView::without_events).collect(),
-            ))
+    let parts = split_by_size(&listed, PART_BYTES, |(_, size_bytes)| *size_bytes).map(|run| {
+        let (lease, keys) =
+            (lease.clone(), run.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>());
+        unread_part(engine, run.iter().map(|(_, size_bytes)| size_bytes).sum(), move || {
+            let moment = lease.get()?;
+            let views = moment.lookup(Reach::Disk).views(keys.into_iter().map(Ok));
+            views.map(|view| Ok(view?.without_events())).collect::<Result<_>>().map(Part::Sessions)
         })
     });
-    Ok(ReplyInParts { start, parts: parts.collect() })
+    Ok(ReplyInParts {
+        start: Reply::List(Page { sessions: Vec::new(), next }),
+        parts: parts.collect(),
+    })
 }
 
 fn unread_part(

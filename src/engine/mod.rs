@@ -12,7 +12,7 @@
 //!
 //! [`parts::Engine`] opens, joins and closes these, and [`routes`] sends each request to one.
 //!
-//! Locks are taken in this order: compactor, committer, queue or live state, watchers.
+//! Locks are taken in this order: large put, compactor, image, committer, queue or live state, watchers.
 
 mod background;
 mod backups;
@@ -24,9 +24,12 @@ mod compactions;
 mod driver;
 mod embedded;
 mod expiry;
+mod install;
+mod large_puts;
 mod leases;
 mod live;
 mod long_replies;
+mod migration;
 mod options;
 mod parts;
 mod reads;

@@ -9,6 +9,9 @@ pub const REPLICA_FILE: &str = "replica.sdb";
 /// No segment is larger than this, unless one frame is.
 const LARGEST_SEGMENT_BYTES: u64 = 32 << 20;
 
+/// With less, nearly every write would wait for a compaction.
+const LEAST_PROJECTIONS_BYTES: u64 = 1 << 20;
+
 /// A test's clock, in place of the store's own.
 pub(super) type ClockOverride = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
@@ -45,7 +48,7 @@ pub struct Options {
     pub(super) compact_after_bytes: u64,
     pub(super) compact_after: Duration,
     pub(super) purge_after: Duration,
-    pub(super) cache_bytes: usize,
+    pub(super) memory_bytes: usize,
     pub(super) clock: Option<ClockOverride>,
     pub(super) sizes: Sizes,
 }
@@ -62,7 +65,7 @@ impl Default for Options {
             compact_after_bytes: 128 << 20,
             compact_after: Duration::from_secs(600),
             purge_after: Duration::from_secs(24 * 3600),
-            cache_bytes: 64 << 20,
+            memory_bytes: 256 << 20,
             clock: None,
             sizes: Sizes::default(),
         }
@@ -106,16 +109,15 @@ impl Options {
         Self { expires_sessions: false, ..self }
     }
 
-    /// Compacts when the log has grown by this much, or by four times the snapshot's size if that
-    /// is more. It bounds the time that opening takes. The default is 128 MiB.
+    /// Compacts when the log has grown by this much. It bounds the time that opening takes. The
+    /// default is 128 MiB.
     ///
     /// Writes that add data are slowed once the log is twice that large, and wait at three times.
     pub fn compact_after_bytes(self, compact_after_bytes: u64) -> Self {
         Self { compact_after_bytes, ..self }
     }
 
-    /// Compacts when a write has waited in the log for this long, for each 4 MiB of snapshot. The
-    /// default is 10 minutes.
+    /// Compacts when a write has waited in the log for this long. The default is 10 minutes.
     pub fn compact_after(self, compact_after: Duration) -> Self {
         Self { compact_after, ..self }
     }
@@ -126,9 +128,13 @@ impl Options {
         Self { purge_after, ..self }
     }
 
-    /// The memory for caches of decompressed blocks and of event ids. The default is 64 MiB.
-    pub fn cache_bytes(self, cache_bytes: usize) -> Self {
-        Self { cache_bytes, ..self }
+    /// About the most memory that the store keeps, however many sessions it has. The default is
+    /// 256 MiB.
+    ///
+    /// Half is for caches. Half is for the sessions that were written to since the last compaction,
+    /// which is due once they fill a third of that. Calls that are under way take more.
+    pub fn memory_bytes(self, memory_bytes: usize) -> Self {
+        Self { memory_bytes, ..self }
     }
 
     /// Replaces the store's clock, which times expiry and upkeep. For tests.
@@ -161,12 +167,18 @@ impl Options {
         self.purge_after
     }
 
-    pub(super) fn block_cache_bytes(&self) -> usize {
-        self.cache_bytes / 2
+    /// The memory for pages, blocks and large values that were read lately.
+    pub(super) fn file_cache_bytes(&self) -> usize {
+        self.memory_bytes / 8 * 3
     }
 
     pub(super) fn id_cache_bytes(&self) -> usize {
-        self.cache_bytes / 2
+        self.memory_bytes / 8
+    }
+
+    /// How much memory the projections may take before a compaction is due.
+    pub(super) fn compact_after_memory_bytes(&self) -> u64 {
+        (self.memory_bytes as u64 / 6).max(LEAST_PROJECTIONS_BYTES)
     }
 
     /// The size at which segments stop growing: four of them make a compaction due. `file_limit_bytes` is

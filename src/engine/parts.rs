@@ -11,6 +11,7 @@ use super::{
     compactions::Compactions,
     expiry::Expiry,
     live::LiveState,
+    migration,
     options::REPLICA_FILE,
     schedule::Schedule,
     watchers::Watchers,
@@ -18,12 +19,12 @@ use super::{
 use crate::{
     Error, Result,
     files::{
-        Dir, DirLock, DiskSpace,
+        Dir, DirLock, DiskSpace, SegmentNumber,
         disk::fork_count,
         log::{Log, LogEnd, Spares},
     },
     primitives::{Mutex, Signal},
-    storage::{compaction::Compactor, recovery::Recovered, snapshot::Snapshot},
+    storage::{compaction::Compactor, recovery::Recovered},
 };
 
 /// Recycling keeps enough spares to last from one compaction to the next.
@@ -43,6 +44,10 @@ pub(super) struct Engine {
     pub spares: Arc<Spares>,
     /// What opening had to cut off or pass over.
     pub recovery_notes: Vec<String>,
+    /// Whether opening has found files of format 1.
+    needs_migration: bool,
+    /// Held while a large put is stored.
+    pub large_puts: Mutex<()>,
     opener: Opener,
     /// `None` once the engine is closed.
     running: Mutex<Option<Running>>,
@@ -87,9 +92,9 @@ impl Engine {
     }
 
     fn recover(dir: Dir, options: Options, lock: DirLock) -> Result<Self> {
-        let recovered = Recovered::read(&dir, options.sizes)?;
+        let recovered = Recovered::read(&dir, options.sizes, options.file_cache_bytes())?;
         let space = Arc::new(DiskSpace::new(dir.clone()));
-        space.measure(recovered.snapshot.projections.backlog.size_bytes)?;
+        space.measure(recovered.projections.backlog().size_bytes)?;
         let segment_bytes = options.segment_bytes(space.file_limit_bytes());
         let spares = Arc::new(Spares::new(dir.clone(), space.clone(), segment_bytes, MOST_SPARES));
         let mut log = None;
@@ -100,9 +105,9 @@ impl Engine {
                 end.trim(&dir)?;
             }
         }
-        let files = recovered.open_files(&dir, options.block_cache_bytes())?;
+        let files = recovered.open_files(&dir)?;
         let recovered_end = recovered.log_end.as_ref().map(LogEnd::address).unwrap_or_default();
-        let Snapshot { manifest, projections, plain_bytes } = recovered.snapshot;
+        let Recovered { manifest, projections, .. } = recovered;
 
         let live = Arc::new(LiveState::new(projections, files));
         let clock = Arc::new(StoreClock::load(dir.clone(), options.clock.clone()));
@@ -125,7 +130,7 @@ impl Engine {
             })?;
         }
         let compactions = Arc::new(Compactions::new(
-            Compactor::new(dir.with_reserve(space.clone()), manifest, plain_bytes),
+            Compactor::new(dir.with_reserve(space.clone()), manifest),
             Schedule::new(live.clone(), space.clone(), clock.clone(), spares.full_bytes, &options),
             compaction_signal,
             live.clone(),
@@ -160,9 +165,20 @@ impl Engine {
             space,
             spares,
             recovery_notes: recovered.notes,
+            needs_migration: recovered.needs_migration,
+            large_puts: Mutex::default(),
             opener: Opener { process_id: std::process::id(), fork_count: fork_count() },
             running: Mutex::new(Some(Running { threads: Vec::new(), _lock: lock })),
         })
+    }
+
+    /// Rewrites the files of format 1, if opening has found any. Until that has worked, they are read
+    /// as they are.
+    pub fn migrate(&self) -> Result<()> {
+        if !self.needs_migration || self.options.read_only {
+            return Ok(());
+        }
+        migration::run(&self.dir, &self.compactions)
     }
 
     /// If a failed write has stopped the log, recovers from the files as opening does, and takes
@@ -180,20 +196,21 @@ impl Engine {
             compaction.compactor.snapshots.remove_older_files(&self.spares)?;
             self.spares.check_disk_takes_writes()?;
         }
-        let recovered = Recovered::read(&self.dir, self.options.sizes)?;
+        let recovered =
+            Recovered::read(&self.dir, self.options.sizes, self.options.file_cache_bytes())?;
         let mut paused = self.writer.pause();
         paused.open_committer()?;
         let log = Log::open(self.dir.clone(), self.spares.clone(), recovered.log_end.as_ref())?;
-        let files = recovered.open_files(&self.dir, self.options.block_cache_bytes())?;
-        let Snapshot { manifest, projections, plain_bytes } = recovered.snapshot;
+        let files = recovered.open_files(&self.dir)?;
+        let Recovered { manifest, projections, .. } = recovered;
         self.live.change(|live| {
-            compaction.compactor.snapshots.note_released(live.files.segments.values());
+            compaction.compactor.note_replaced(&live.files, SegmentNumber(u64::MAX));
             live.projections = projections;
             live.files = files;
             paused.start(log, live);
             Ok(())
         })?;
-        compaction.compactor.restart(manifest, plain_bytes);
+        compaction.compactor.snapshots.restart(manifest);
         compaction.has_failed = false;
         compaction.purge_failed_at = None;
         self.watchers.wake_all();
@@ -205,16 +222,8 @@ impl Engine {
     /// Follows a step of the wall clock that has lasted, and saves the store's clock.
     pub fn review_clock(&self) -> Result<()> {
         if let Some(step) = self.clock.find_lasting_step() {
-            clock_step::follow(&step, &self.clock, &self.writer, || {
-                match self.options.is_replica {
-                    // A replica's deadlines count from the times that come with its commands.
-                    true => Ok(Vec::new()),
-                    false => clock_step::move_deadlines(
-                        &self.live.read()?.projections,
-                        step.size_seconds,
-                    ),
-                }
-            })?;
+            // A replica's deadlines count from the times that come with its commands.
+            clock_step::follow(&step, &self.clock, &self.writer, !self.options.is_replica)?;
         }
         self.clock.save()
     }

@@ -1,14 +1,16 @@
-//! Serves reads. Each takes what it needs under the lock in one go, and reads files after that.
+//! Serves reads. Each sees the store at one moment, and holds no lock while it reads files.
 
 use std::sync::Arc;
 
 use super::live::LiveState;
 use crate::{
     Cursor, Error, Event, Page, Result, Session, SessionKey,
+    files::tree::Reach,
     operations::reads::{Get, List},
     storage::{
         history::{FileSet, SelectedEvent, Selection},
-        projection::SessionView,
+        projection::Lookup,
+        stored::SessionView,
     },
 };
 
@@ -21,15 +23,37 @@ pub(super) struct FoundSession {
     files: Arc<FileSet>,
 }
 
-impl FoundSession {
-    pub fn find(live: &LiveState, key: &SessionKey) -> Result<Option<Self>> {
-        let live = live.read()?;
-        Ok(live.projections.view(key).map(|view| Self { view, files: live.files.clone() }))
-    }
+/// What a get comes to without waiting for the disk.
+pub(super) enum QuickGet {
+    Done(Option<Session>),
+    /// It has more to read. The session is there if that much was in memory.
+    Slow(Option<FoundSession>),
+}
 
-    /// Whether an async caller can be served on its own thread.
-    pub fn is_quick(&self, get: &Get) -> bool {
-        get.at.is_none() && get.filter().is_quick(&self.view.stored)
+/// Serves a get if an async caller can have that done on its own thread.
+pub(super) fn quick_get(live: &LiveState, get: &Get) -> Result<QuickGet> {
+    let live = live.read()?;
+    let Ok(view) = live.lookup(Reach::Memory).view(&get.key) else {
+        return Ok(QuickGet::Slow(None));
+    };
+    let Some(view) = view else { return Ok(QuickGet::Done(None)) };
+    let found = FoundSession { view, files: live.files.clone() };
+    drop(live);
+    Ok(match get.at.is_none() && get.filter().is_quick(&found.view.stored) {
+        true => QuickGet::Done(Some(found.read(get)?)),
+        false => QuickGet::Slow(Some(found)),
+    })
+}
+
+impl FoundSession {
+    /// `known` is what [`QuickGet::Slow`] gave.
+    pub fn find(live: &LiveState, key: &SessionKey, known: Option<Self>) -> Result<Option<Self>> {
+        if known.is_some() {
+            return Ok(known);
+        }
+        let moment = live.moment()?;
+        let view = moment.lookup(Reach::Disk).view(key)?;
+        Ok(view.map(|view| Self { view, files: moment.files }))
     }
 
     pub fn read(&self, get: &Get) -> Result<Session> {
@@ -63,57 +87,40 @@ impl FoundSession {
     }
 }
 
-/// Whether an async caller can be served on its own thread.
-pub(super) fn is_quick_list(live: &LiveState, list: &List) -> Result<bool> {
-    let count = live.read()?.projections.session_count_of(&list.app, list.user.as_deref());
-    let limit = list.limit.map_or(u64::MAX, |limit| limit as u64);
-    Ok(limit.min(count.unwrap_or(0)) <= QUICK_SESSIONS)
+/// Whether a list is short enough to be tried on an async caller's own thread.
+pub(super) fn is_short(live: &LiveState, list: &List) -> Result<bool> {
+    let owner = live.read()?.lookup(Reach::Memory).owner(list.range().owner);
+    let count = owner.map_or(u64::MAX, |owner| owner.counts.sessions);
+    Ok(list.limit.map_or(count, |limit| count.min(limit as u64)) <= QUICK_SESSIONS)
 }
 
-pub(super) fn list(live: &LiveState, list: &List) -> Result<Page> {
-    Ok(FoundPage::find(live, list)?.read())
+pub(super) fn list(lookup: Lookup<'_>, list: &List) -> Result<Page> {
+    let mut sessions = Vec::new();
+    let next = visit_page(lookup, list, |view| sessions.push(view.without_events()))?;
+    Ok(Page { sessions, next })
 }
 
-/// The sessions of a page at one moment. Their states have not been merged yet, so they share memory.
-pub(super) struct FoundPage {
-    pub views: Vec<SessionView>,
-    pub next: Option<Cursor>,
-}
-
-impl FoundPage {
-    pub fn find(live: &LiveState, list: &List) -> Result<Self> {
-        let limit = list.limit.unwrap_or(usize::MAX);
-        if limit == 0 {
-            return Err(Error::invalid("a page must have room for at least one session"));
-        }
-        // One more than the limit tells whether there is a next page.
-        let mut views: Vec<_> =
-            live.read()?.projections.list(list.range()).take(limit.saturating_add(1)).collect();
-        let has_more = views.len() > limit;
-        views.truncate(limit);
-        let next =
-            views.last().filter(|_| has_more).map(|last| Cursor::past(&last.without_events()));
-        Ok(Self { views, next })
+/// Calls `visit` on each session of a page. Returns where the next page starts, if there is one.
+pub(super) fn visit_page(
+    lookup: Lookup<'_>,
+    list: &List,
+    mut visit: impl FnMut(SessionView),
+) -> Result<Option<Cursor>> {
+    let limit = list.limit.unwrap_or(usize::MAX);
+    if limit == 0 {
+        return Err(Error::invalid("a page must have room for at least one session"));
     }
-
-    pub fn read(&self) -> Page {
-        let sessions = self.views.iter().map(SessionView::without_events).collect();
-        Page { sessions, next: self.next.clone() }
+    let (mut keys, mut last) = (lookup.list(list.range()).fuse(), None);
+    for view in lookup.views(keys.by_ref().take(limit)) {
+        let view = view?;
+        last = Some((view.stored.meta.updated, view.stored.key.clone()));
+        visit(view);
     }
-}
-
-pub(super) fn find(live: &LiveState, id: &str) -> Result<Vec<SessionKey>> {
-    Ok(live.read()?.projections.find(id))
-}
-
-pub(super) fn apps(live: &LiveState) -> Result<Vec<String>> {
-    let mut apps = live.read()?.projections.apps();
-    apps.sort_unstable();
-    Ok(apps)
-}
-
-pub(super) fn users(live: &LiveState, app: &str) -> Result<Vec<String>> {
-    let mut users = live.read()?.projections.users(app);
-    users.sort_unstable();
-    Ok(users)
+    let has_more = keys.next().transpose()?.is_some();
+    let past = |(updated, key): (_, SessionKey)| Cursor {
+        updated,
+        user: key.user().into(),
+        id: key.id().into(),
+    };
+    Ok(last.filter(|_| has_more).map(past))
 }

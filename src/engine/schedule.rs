@@ -6,15 +6,14 @@ use super::{Options, clock::StoreClock, live::LiveState};
 use crate::{
     Result, Timestamp,
     files::DiskSpace,
-    storage::compaction::{CompactionKind, Compactor},
+    storage::{
+        compaction::{CompactionKind, Compactor},
+        projection::Backlog,
+    },
 };
 
 /// Each open starts a segment, so this many make a compaction due whatever their size.
 const MOST_SEGMENTS: u64 = 32;
-/// The log may grow to this many times the snapshot, so that snapshots cost a fixed share.
-const LOG_PER_SNAPSHOT: u64 = 4;
-/// A few writes wait one `compact_after` for each so much of snapshot, since all of it is rewritten.
-const SNAPSHOT_BYTES_PER_WAIT: u64 = 4 << 20;
 /// On a full disk, this much log is worth compacting.
 const WORTHWHILE_LOG_BYTES: u64 = 64 << 10;
 /// A stored time that is further ahead than this was taken from a wrong clock.
@@ -30,6 +29,7 @@ pub(super) struct Schedule {
     opened: Timestamp,
     segment_bytes: u32,
     compact_after_bytes: u64,
+    compact_after_memory_bytes: u64,
     compact_after: Duration,
     purge_after: Duration,
 }
@@ -51,6 +51,7 @@ impl Schedule {
             opened,
             segment_bytes,
             compact_after_bytes,
+            compact_after_memory_bytes: options.compact_after_memory_bytes(),
             compact_after,
             purge_after,
         }
@@ -63,7 +64,7 @@ impl Schedule {
         purge_failed_at: Option<Timestamp>,
     ) -> Result<Option<CompactionKind>> {
         let live = self.live.read()?;
-        let backlog = live.projections.backlog;
+        let backlog = live.projections.backlog();
         let unpurged_since = live.projections.store_meta.unpurged_since;
         let segment_count = live.files.segments.len() as u64;
         drop(live);
@@ -79,25 +80,24 @@ impl Schedule {
         let may_free_space = compactor.snapshots.may_have_older_files()
             || backlog.size_bytes >= WORTHWHILE_LOG_BYTES
             || (unpurged_since.is_some() && backlog.size_bytes > 0);
-        let wait_count = (compactor.snapshot_bytes / SNAPSHOT_BYTES_PER_WAIT).max(1) as u32;
-        let longest_wait = self.compact_after.saturating_mul(wait_count);
         let is_due = (is_full && may_free_space)
-            || backlog.size_bytes >= self.due_bytes(compactor)
-            || backlog.since.is_some_and(|since| self.has_passed(longest_wait, since))
-            || segment_count > self.due_segment_count(compactor);
+            || backlog.size_bytes >= self.due_bytes()
+            || backlog.memory_bytes >= self.compact_after_memory_bytes
+            || backlog.since.is_some_and(|since| self.has_passed(self.compact_after, since))
+            || segment_count > self.due_segment_count();
         Ok(is_due.then_some(CompactionKind::Routine))
     }
 
-    /// Whether a log of this size is half as much again as what makes a compaction due.
-    pub fn is_behind(&self, compactor: &Compactor, backlog_bytes: u64) -> bool {
-        let due_bytes = self.due_bytes(compactor);
-        backlog_bytes >= due_bytes.saturating_add(due_bytes / 2)
+    /// Whether a backlog is half as much again as what makes a compaction due.
+    pub fn is_behind(&self, backlog: Backlog) -> bool {
+        backlog.size_bytes / 3 >= self.due_bytes() / 2
+            || backlog.memory_bytes / 3 >= self.compact_after_memory_bytes / 2
     }
 
     /// Whether many runs have ended without finishing the compaction that was due.
-    pub fn is_overdue(&self, compactor: &Compactor) -> Result<bool> {
+    pub fn is_overdue(&self) -> Result<bool> {
         let segment_count = self.live.read()?.files.segments.len() as u64;
-        Ok(segment_count > self.due_segment_count(compactor) + MOST_SEGMENTS)
+        Ok(segment_count > self.due_segment_count() + MOST_SEGMENTS)
     }
 
     /// Whether the store was opened only a moment ago.
@@ -106,14 +106,14 @@ impl Schedule {
     }
 
     /// How much log makes a compaction due.
-    pub fn due_bytes(&self, compactor: &Compactor) -> u64 {
-        let due_bytes = self.compact_after_bytes.max(compactor.snapshot_bytes * LOG_PER_SNAPSHOT);
+    pub fn due_bytes(&self) -> u64 {
+        let due_bytes = self.compact_after_bytes;
         if self.space.is_roomy() { due_bytes } else { due_bytes.min(self.space.file_limit_bytes()) }
     }
 
     /// How many segments make a compaction due.
-    fn due_segment_count(&self, compactor: &Compactor) -> u64 {
-        MOST_SEGMENTS + self.due_bytes(compactor) / u64::from(self.segment_bytes)
+    fn due_segment_count(&self) -> u64 {
+        MOST_SEGMENTS + self.due_bytes() / u64::from(self.segment_bytes)
     }
 
     /// Whether `wait` has passed since a stored time. When in doubt it has, since an early

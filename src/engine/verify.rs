@@ -5,9 +5,14 @@ use hashbrown::HashSet;
 use super::{commit::Writer, compactions::Compactions, live::LiveState};
 use crate::{
     Result, Verified,
-    files::{Dir, FileKind, PackNumber, SegmentNumber, SnapshotNumber, log, pack::Pack},
+    files::{Dir, FileKind, PackNumber, SegmentNumber, SnapshotNumber, log, tree::Reach},
     model::Sizes,
-    storage::snapshot::{self, Manifest, Snapshot},
+    storage::{
+        catalog::Catalog,
+        history::FileSet,
+        manifest::Manifest,
+        snapshot::{self, Snapshot},
+    },
 };
 
 pub(super) fn verify(
@@ -17,28 +22,31 @@ pub(super) fn verify(
     compactions: &Compactions,
 ) -> Result<Verified> {
     let _no_compaction = compactions.pause();
-    let (mut image, files) =
-        live.read().map(|live| (live.projections.image(), live.files.for_scan()))?;
-    image.sort();
+    let moment = live.moment()?.for_scan();
     let mut verified = Verified::default();
 
     // The older snapshot is the way back from a damaged newest one, so it must work as well.
     let mut snapshots = dir.numbers::<SnapshotNumber>()?;
-    if Manifest::EMPTY.is_followed_by(&dir.numbers::<SegmentNumber>()?) {
+    if Manifest::empty().is_followed_by(&dir.numbers::<SegmentNumber>()?) {
         snapshots.insert(0, SnapshotNumber::EMPTY_STORE);
     }
-    let mut checked_packs = HashSet::new();
+    let mut checked_blocks = HashSet::new();
     for number in snapshots.into_iter().rev().take(2) {
-        if let Err(problem) = check_recovery_from(dir, writer, number, &mut checked_packs) {
+        if let Err(problem) = check_recovery_from(dir, writer, number, &mut checked_blocks) {
             verified.problems.push(problem.to_string());
         }
     }
-
-    for stored in &image.sessions {
+    for stored in moment.lookup(Reach::Disk).sessions() {
+        let Ok(stored) = stored.inspect_err(|error| verified.problems.push(error.to_string()))
+        else {
+            continue;
+        };
         verified.sessions += 1;
-        verified.events += stored.meta.event_count;
-        let problem =
-            files.find_contradiction(stored).unwrap_or_else(|error| Some(error.to_string()));
+        verified.events = verified.events.saturating_add(stored.meta.event_count);
+        let problem = moment
+            .files
+            .find_contradiction(&stored)
+            .unwrap_or_else(|error| Some(error.to_string()));
         verified.problems.extend(problem.map(|problem| format!("{}: {problem}", stored.key)));
     }
     verified.problems.dedup();
@@ -46,15 +54,16 @@ pub(super) fn verify(
     Ok(verified)
 }
 
-/// Checks a snapshot, the log after it, and those of its packs that are not yet in `checked_packs`.
+/// Checks a snapshot, all that it refers to, and the log after it.
 fn check_recovery_from(
     dir: &Dir,
     writer: &Writer,
     number: SnapshotNumber,
-    checked_packs: &mut HashSet<PackNumber>,
+    checked_blocks: &mut HashSet<(PackNumber, u32)>,
 ) -> Result<()> {
     let Snapshot { manifest, mut projections, .. } = snapshot::read(dir, number, Sizes::default())?;
-    let apply = |record: &[u8], address| projections.apply(record, address);
+    let files = FileSet::new(0).of_snapshot(dir, &manifest)?.for_scan();
+    let apply = |record: &[u8], address| projections.replay(record, address, &files);
     // The segment that is being written cannot be read to its end, so it is sealed first. If the
     // disk has no room for the next one, writes wait instead.
     let mut paused = writer.pause();
@@ -65,12 +74,32 @@ fn check_recovery_from(
         log::replay(dir, manifest.first_segment, apply)?;
         drop(paused);
     }
-    for reference in manifest.packs.into_iter().filter(|pack| checked_packs.insert(pack.number)) {
-        let pack = Pack::open(dir, reference)?;
-        for block in pack.blocks()? {
-            pack.summaries(block)?;
-            pack.entries(block)?;
+    drop(projections);
+    check_pages(&manifest, &files)?;
+    check_blocks(&files, checked_blocks)
+}
+
+fn check_pages(manifest: &Manifest, files: &FileSet) -> Result<()> {
+    for number in manifest.catalog_numbers() {
+        files.pages.file(number)?.check_preamble(FileKind::Catalog)?;
+    }
+    let of_receipts = manifest.receipt_runs.iter().map(|run| files.tree_of_run(run));
+    for tree in of_receipts.chain([files.tree(Reach::Disk)]) {
+        tree.for_each_page(|page| files.pages.check(page))?;
+    }
+    manifest.receipt_runs.iter().try_for_each(|run| files.read_filter(run).map(drop))?;
+    Catalog::new(files, Reach::Disk).check(manifest.store_meta.totals)
+}
+
+/// Reads the blocks that the catalog refers to, but for those that are in `checked_blocks`.
+fn check_blocks(files: &FileSet, checked_blocks: &mut HashSet<(PackNumber, u32)>) -> Result<()> {
+    let marks = Catalog::new(files, Reach::Disk).marks(&|_| Ok(()))?;
+    for pack in marks.packs.keys().map(|number| &files.packs[number]) {
+        for (block, used_count) in marks.blocks(pack)? {
+            if used_count > 0 && checked_blocks.insert((pack.reference.number, block.first_slot)) {
+                pack.read_block(block)?;
+            }
         }
     }
-    Ok(())
+    marks.damage.map_or(Ok(()), Err)
 }

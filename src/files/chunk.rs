@@ -11,14 +11,25 @@ use crate::{
     },
 };
 
-const FORMAT_VERSION: u32 = 1;
 pub(crate) const PREAMBLE_BYTES: u64 = 20;
+/// The unit in which a disk loses data.
+pub(crate) const SECTOR_BYTES: u64 = 4096;
 const CHUNK_HEADER_BYTES: usize = 12;
+const FAILS_CHECKSUM: Malformed = Malformed("a chunk fails its checksum");
 const ZSTD_LEVEL: i32 = 1;
 /// No compressed chunk is larger than this when decompressed.
 const PLAIN_LIMIT_BYTES: u64 = 2 * crate::limits::APPEND_BYTES as u64;
 /// A writer syncs this often, so that the log's syncs never queue behind much of its data.
 const SYNC_EVERY_BYTES: usize = 256 << 10;
+
+/// The formats that this release can read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+pub(crate) enum Format {
+    /// Opening a store migrates such files.
+    One,
+    /// The one that it writes.
+    Two,
+}
 
 thread_local! {
     static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
@@ -26,7 +37,7 @@ thread_local! {
 
 pub(crate) fn preamble(kind: FileKind) -> Vec<u8> {
     let mut bytes = format!("sdb-{:8}", kind.label()).into_bytes();
-    bytes.extend(FORMAT_VERSION.to_le_bytes());
+    bytes.extend(2_u32.to_le_bytes());
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes
 }
@@ -46,7 +57,7 @@ fn word(bytes: &[u8], index: usize) -> u32 {
 }
 
 impl OpenFile {
-    pub fn check_preamble(&self, kind: FileKind) -> Result<()> {
+    pub fn check_preamble(&self, kind: FileKind) -> Result<Format> {
         let found = self.read(0, PREAMBLE_BYTES as usize)?;
         if found[..12] != preamble(kind)[..12] {
             return Err(Malformed("the file does not start as its kind should").at(&self.path, 0));
@@ -57,32 +68,32 @@ impl OpenFile {
                 let reason = format!("format version {version} fails its checksum");
                 Err(Error::Corrupt { file: file(), offset: 0, reason })
             }
-            FORMAT_VERSION => Ok(()),
+            1 => Ok(Format::One),
+            2 => Ok(Format::Two),
             version => Err(Error::UnknownFormat { file: file(), version }),
         }
     }
 
-    /// The body of the chunk at `offset`, and the offset after it.
-    fn read_chunk(&self, offset: u64) -> Result<(Vec<u8>, u64)> {
-        let damaged = || Malformed("a chunk fails its checksum").at(&self.path, offset);
+    /// The whole chunk at `offset`, whose body has not been checked yet.
+    fn read_chunk(&self, offset: u64) -> Result<Vec<u8>> {
         let mut header = [0; CHUNK_HEADER_BYTES];
         self.read_at(offset, &mut header)?;
-        if crc32fast::hash(&header[..8]) != word(&header, 2) {
-            return Err(damaged());
+        if !is_header(&header) {
+            return Err(FAILS_CHECKSUM.at(&self.path, offset));
         }
-        let body_offset = offset + CHUNK_HEADER_BYTES as u64;
-        let body = self.read(body_offset, word(&header, 0) as usize)?;
-        if crc32fast::hash(&body) != word(&header, 1) {
-            return Err(damaged());
+        self.read_chunk_of_size(offset, CHUNK_HEADER_BYTES + word(&header, 0) as usize)
+    }
+
+    fn read_chunk_of_size(&self, offset: u64, size_bytes: usize) -> Result<Vec<u8>> {
+        if size_bytes as u64 > 2 * PLAIN_LIMIT_BYTES {
+            return Err(Malformed("a chunk is larger than any can be").at(&self.path, offset));
         }
-        let end = body_offset + body.len() as u64;
-        Ok((body, end))
+        self.read(offset, size_bytes)
     }
 
     /// The first offset after `offset` at which a chunk's header passes its checksum.
     pub fn next_chunk(&self, offset: u64) -> Result<Option<u64>> {
         let rest = self.read(offset, self.size_bytes()?.saturating_sub(offset) as usize)?;
-        let is_header = |header: &[u8]| crc32fast::hash(&header[..8]) == word(header, 2);
         Ok(rest
             .windows(CHUNK_HEADER_BYTES)
             .skip(1)
@@ -95,20 +106,42 @@ impl OpenFile {
     where
         T: Decode<()> + for<'a> codec::BorrowDecode<'a, ()>,
     {
-        let (body, end) = self.read_chunk(offset)?;
-        Ok((codec::decode(&body).map_err(|why| why.at(&self.path, offset))?, end))
+        let chunk = self.read_chunk(offset)?;
+        let value = checked_body(&chunk).and_then(codec::decode);
+        Ok((value.map_err(|why| why.at(&self.path, offset))?, offset + chunk.len() as u64))
     }
 
     /// The plain bytes of the compressed chunk at `offset`, and the offset after it.
     pub fn read_compressed(&self, offset: u64) -> Result<(Vec<u8>, u64)> {
-        let (body, end) = self.read_chunk(offset)?;
-        let size = zstd::zstd_safe::get_frame_content_size(&body).ok().flatten();
-        let plain = size.filter(|size| *size <= PLAIN_LIMIT_BYTES).and_then(|size| {
-            DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&body, size as usize)).ok()
-        });
-        let plain = plain.ok_or(Malformed("a chunk cannot be decompressed"));
-        Ok((plain.map_err(|why| why.at(&self.path, offset))?, end))
+        let chunk = self.read_chunk(offset)?;
+        let plain = decompress(&chunk).map_err(|why| why.at(&self.path, offset))?;
+        Ok((plain, offset + chunk.len() as u64))
     }
+
+    /// As [`OpenFile::read_compressed`], in one read, for a chunk whose size is known.
+    pub fn read_compressed_of_size(&self, offset: u64, size_bytes: u32) -> Result<Vec<u8>> {
+        let chunk = self.read_chunk_of_size(offset, size_bytes as usize)?;
+        decompress(&chunk).map_err(|why| why.at(&self.path, offset))
+    }
+}
+
+fn is_header(header: &[u8]) -> bool {
+    crc32fast::hash(&header[..8]) == word(header, 2)
+}
+
+fn checked_body(chunk: &[u8]) -> Result<&[u8], Malformed> {
+    let (header, body) = chunk.split_at_checked(CHUNK_HEADER_BYTES).ok_or(FAILS_CHECKSUM)?;
+    let is_intact = is_header(header) && crc32fast::hash(body) == word(header, 1);
+    is_intact.then_some(body).ok_or(FAILS_CHECKSUM)
+}
+
+fn decompress(chunk: &[u8]) -> Result<Vec<u8>, Malformed> {
+    let body = checked_body(chunk)?;
+    let size = zstd::zstd_safe::get_frame_content_size(body).ok().flatten();
+    let plain = size.filter(|size| *size <= PLAIN_LIMIT_BYTES).and_then(|size| {
+        DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(body, size as usize)).ok()
+    });
+    plain.ok_or(Malformed("a chunk cannot be decompressed"))
 }
 
 /// Writes a new file from start to end.
@@ -138,11 +171,19 @@ impl ChunkWriter {
         self.push_scratch()
     }
 
-    pub fn write_compressed(&mut self, plain: &[u8]) -> Result<()> {
+    /// Returns the size of the chunk.
+    pub fn write_compressed(&mut self, plain: &[u8]) -> Result<u32> {
         self.scratch.clear();
         self.scratch.reserve(zstd::compress_bound(plain.len()));
         let compressed = self.zstd.compress_to_buffer(plain, &mut self.scratch);
         compressed.map_err(Error::io("compress", &self.file.path))?;
+        self.push_scratch()?;
+        Ok((CHUNK_HEADER_BYTES + self.scratch.len()) as u32)
+    }
+
+    /// Writes the last chunk once more, after zeros up to `offset`.
+    pub fn repeat_last_chunk_at(&mut self, offset: u64) -> Result<()> {
+        self.buffer.resize((offset - self.written_bytes) as usize, 0);
         self.push_scratch()
     }
 

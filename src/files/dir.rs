@@ -186,9 +186,13 @@ impl Dir {
         }
     }
 
-    /// The size of a file. One that has gone since it was listed takes no room.
+    /// The room that a file takes. One that has gone since it was listed takes none.
     pub fn size_bytes(&self, name: FileName) -> u64 {
-        self.open(name).and_then(|file| file.size_bytes()).unwrap_or(0)
+        let measure = |open: OpenFile| match name.kind {
+            FileKind::Pack | FileKind::Catalog => open.file.used_bytes().ok(),
+            _ => open.file.size_bytes().ok(),
+        };
+        self.open(name).ok().and_then(measure).unwrap_or(0)
     }
 
     pub fn missing(&self, name: impl Into<FileName>) -> Error {
@@ -254,6 +258,10 @@ impl OpenFile {
             Some(reserve) => reserve.write_with(bytes.len() as u64, &write),
             None => write(),
         }
+    }
+
+    pub fn erase(&self, offset: u64, size_bytes: usize) -> Result<()> {
+        self.file.erase(offset, size_bytes).map_err(Error::io("erase a part of", &self.path))
     }
 
     pub fn sync(&self) -> Result<()> {

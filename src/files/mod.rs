@@ -1,4 +1,4 @@
-//! A store's files: the disk, their names and common layout, the log and the packs.
+//! A store's files: the disk, their names and common layout, the log, packs and trees.
 //!
 //! Nothing here knows what a session is. `docs/format.md` gives the bytes.
 
@@ -11,10 +11,13 @@ mod new_store;
 pub(crate) mod pack;
 mod space;
 mod steady_clock;
+pub(crate) mod tree;
 
-pub(crate) use chunk::{ChunkWriter, PREAMBLE_BYTES, preamble, push_chunk};
+pub(crate) use chunk::{ChunkWriter, Format, PREAMBLE_BYTES, SECTOR_BYTES, preamble, push_chunk};
 pub(crate) use dir::{Dir, DirLock, OpenFile};
-pub(crate) use name::{FileKind, FileName, PackNumber, SegmentNumber, SnapshotNumber};
+pub(crate) use name::{
+    CatalogNumber, FileKind, FileName, PackNumber, SegmentNumber, SnapshotNumber,
+};
 pub(crate) use new_store::NewStore;
 pub(crate) use space::{DiskSpace, WhenFull};
 pub use steady_clock::SteadyClock;

@@ -8,6 +8,8 @@ use crate::model::codec::{Decode, Encode};
 pub(crate) enum FileKind {
     Segment,
     Pack,
+    /// Pages of the catalog, or of receipts.
+    Catalog,
     Snapshot,
     /// A snapshot that is still being written.
     Draft,
@@ -16,7 +18,8 @@ pub(crate) enum FileKind {
 }
 
 impl FileKind {
-    const ALL: [Self; 5] = [Self::Segment, Self::Pack, Self::Snapshot, Self::Draft, Self::Spare];
+    const ALL: [Self; 6] =
+        [Self::Segment, Self::Pack, Self::Catalog, Self::Snapshot, Self::Draft, Self::Spare];
 
     pub fn numbered(self, number: u64) -> FileName {
         FileName { kind: self, number }
@@ -26,6 +29,7 @@ impl FileKind {
         match self {
             Self::Segment => "segment",
             Self::Pack => "pack",
+            Self::Catalog => "catalog",
             Self::Snapshot => "snapshot",
             Self::Draft => "draft",
             Self::Spare => "spare",
@@ -65,8 +69,6 @@ macro_rules! file_numbers {
         pub(crate) struct $name(pub u64);
 
         impl $name {
-            pub const FIRST: Self = Self(1);
-
             pub fn next(self) -> Self {
                 Self(self.0 + 1)
             }
@@ -95,11 +97,15 @@ file_numbers! {
     SegmentNumber names Segment;
     /// Each new pack has a higher number than any before it.
     PackNumber names Pack;
+    /// Each new file of pages has a higher number than any before it.
+    CatalogNumber names Catalog;
     /// The newest snapshot has the highest number.
     SnapshotNumber names Snapshot;
 }
 
 impl SegmentNumber {
+    pub const FIRST: Self = Self(1);
+
     /// The numbers from this one up to `end`, without `end`.
     pub fn up_to(self, end: Self) -> impl Iterator<Item = Self> {
         (self.0..end.0).map(Self)

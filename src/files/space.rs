@@ -26,6 +26,8 @@ const REMOVALS_BYTES: u64 = 256 << 10;
 const LEAST_RESERVE_BYTES: u64 = 2 * REMOVALS_BYTES;
 /// What a write may take beyond its own size, in partly used blocks and in metadata.
 const OVERHEAD_BYTES: u64 = 16 << 10;
+/// The smallest record changes a few whole pages of the catalog.
+const PAGE_BYTES_PER_LOG_BYTE: u64 = 128;
 const ROOMY_BYTES: u64 = 1 << 30;
 /// A full store grows again once it has this much more than it has to keep.
 const RECOVERY_BYTES: u64 = 256 << 10;
@@ -48,7 +50,7 @@ pub(crate) enum WhenFull {
 struct CompactedSizes {
     total_bytes: u64,
     largest_pack_bytes: u64,
-    snapshot_bytes: u64,
+    catalog_bytes: u64,
 }
 
 pub(crate) struct DiskSpace {
@@ -75,15 +77,18 @@ impl DiskSpace {
     pub fn measure(&self, backlog_bytes: u64) -> Result<()> {
         let mut compacted = CompactedSizes::default();
         for name in self.dir.list()? {
-            let largest_bytes = match name.kind {
-                FileKind::Pack => &mut compacted.largest_pack_bytes,
-                FileKind::Snapshot => &mut compacted.snapshot_bytes,
-                FileKind::Segment | FileKind::Draft | FileKind::Spare => continue,
-            };
-            let size_bytes = self.dir.size_bytes(name);
-            *largest_bytes = size_bytes.max(*largest_bytes);
-            compacted.total_bytes += size_bytes;
+            let size_bytes = || self.dir.size_bytes(name);
+            match name.kind {
+                FileKind::Pack => {
+                    let size_bytes = size_bytes();
+                    compacted.largest_pack_bytes = compacted.largest_pack_bytes.max(size_bytes);
+                    compacted.total_bytes += size_bytes;
+                }
+                FileKind::Catalog | FileKind::Snapshot => compacted.catalog_bytes += size_bytes(),
+                FileKind::Segment | FileKind::Draft | FileKind::Spare => {}
+            }
         }
+        compacted.total_bytes += compacted.catalog_bytes;
         *self.compacted.lock() = compacted;
         self.backlog_bytes.store(backlog_bytes, Relaxed);
         Ok(())
@@ -110,17 +115,25 @@ impl DiskSpace {
             .clamp(SMALLEST_FILE_LIMIT_BYTES, LARGEST_FILE_LIMIT_BYTES)
     }
 
-    /// What a purge needs: to compact the log, and then to rewrite one pack at a time, each with a new
-    /// snapshot. State in the log goes both into a pack and into the snapshot, so it counts twice.
+    /// What a purge needs: to compact the log, and then to rewrite one pack at a time, each with the
+    /// pages that refer to it. State in the log goes both into a pack and into the catalog, so it
+    /// counts twice.
     fn needed_bytes(&self) -> u64 {
-        let CompactedSizes { largest_pack_bytes, snapshot_bytes, .. } = *self.compacted.lock();
         let log_bytes = 2 * self.backlog_bytes.load(Relaxed);
-        log_bytes + largest_pack_bytes + snapshot_bytes + LEAST_RESERVE_BYTES
+        let largest_pack_bytes = self.compacted.lock().largest_pack_bytes;
+        log_bytes + largest_pack_bytes + self.changed_pages_bytes() + LEAST_RESERVE_BYTES
     }
 
-    /// How much a compaction may write into packs.
-    pub fn bytes_for_packs(&self) -> u64 {
-        self.available_bytes().saturating_sub(self.compacted.lock().snapshot_bytes + REMOVALS_BYTES)
+    /// About the most that a compaction writes of the pages that the catalog already has.
+    fn changed_pages_bytes(&self) -> u64 {
+        let catalog_bytes = self.compacted.lock().catalog_bytes;
+        let log_bytes = self.backlog_bytes.load(Relaxed);
+        catalog_bytes.min(catalog_bytes / 8 + log_bytes.saturating_mul(PAGE_BYTES_PER_LOG_BYTE))
+    }
+
+    /// How much a compaction may write in order to empty older files.
+    pub fn bytes_for_rewriting(&self) -> u64 {
+        self.available_bytes().saturating_sub(self.changed_pages_bytes() + REMOVALS_BYTES)
     }
 
     /// Whether a purge could still run if this much more were used.
@@ -130,7 +143,7 @@ impl DiskSpace {
 
     /// Whether a purge could still run with a new segment of this size, once that is full of records.
     pub fn admits_segment(&self, size_bytes: u64) -> bool {
-        // The segment itself, and its records once more in a pack and once in the snapshot.
+        // The segment itself, and its records once more in a pack and once in the catalog.
         self.admits(3 * size_bytes)
     }
 

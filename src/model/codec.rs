@@ -18,6 +18,12 @@ pub(crate) fn encode(value: &impl Encode, out: &mut Vec<u8>) {
     bincode::encode_into_std_write(value, out, CONFIG).expect("writing to a Vec cannot fail");
 }
 
+pub(crate) fn to_vec(value: &impl Encode) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(64);
+    encode(value, &mut bytes);
+    bytes
+}
+
 /// Decodes the value at the start of `bytes`, and returns it with the bytes after it.
 pub(crate) fn decode_prefix<'a, T: BorrowDecode<'a, ()>>(
     bytes: &'a [u8],

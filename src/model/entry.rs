@@ -4,7 +4,8 @@
 use bytes::Bytes;
 
 use super::{
-    Change, IdHash, InvocationHash, KeyBits, Malformed, Position, Scope, State, Timestamp,
+    Change, IdHash, InvocationHash, KeyBits, Malformed, Position, Scope, Sequence, State,
+    Timestamp,
     codec::{self, BorrowDecode, Decode, Encode},
 };
 
@@ -74,7 +75,12 @@ impl<'a> Envelope<'a> {
         state.apply(self.own_changes());
     }
 
-    pub fn summary(&self, position: Position, size_bytes: usize) -> EntrySummary {
+    pub fn summary(
+        &self,
+        position: Position,
+        size_bytes: usize,
+        written: WriteMark,
+    ) -> EntrySummary {
         EntrySummary {
             kind: self.kind,
             own_keys: KeyBits::of(self.own_changes().map(|change| change.key)),
@@ -83,6 +89,7 @@ impl<'a> Envelope<'a> {
             id_hash: IdHash::of(self.id),
             invocation_hash: InvocationHash::of(self.invocation_id),
             size_bytes: size_bytes as u32,
+            written,
         }
     }
 }
@@ -98,6 +105,19 @@ pub(crate) struct EntrySummary {
     pub id_hash: IdHash,
     pub invocation_hash: InvocationHash,
     pub size_bytes: u32,
+    pub written: WriteMark,
+}
+
+/// Which write stored an entry, and when that was by the store's clock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct WriteMark {
+    pub sequence: Sequence,
+    pub time_millis: i64,
+}
+
+impl WriteMark {
+    /// For an entry that no write of this format has stored.
+    pub const UNKNOWN: Self = Self { sequence: Sequence(0), time_millis: 0 };
 }
 
 /// An encoded entry, whose envelope is known to decode.
@@ -149,6 +169,11 @@ impl Entry {
 
     pub fn payload(&self) -> &[u8] {
         &self.bytes[self.payload_start..]
+    }
+
+    #[cfg(feature = "transport")]
+    pub fn into_bytes(self) -> Bytes {
+        self.bytes
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -141,6 +141,11 @@ impl Error {
         matches!(self, Self::Io { cause, .. } if cause.raw_os_error() == Some(libc::EIO))
     }
 
+    /// Whether stored data cannot be read, and trying again will not help.
+    pub(crate) fn is_damage(&self) -> bool {
+        matches!(self, Self::Corrupt { .. })
+    }
+
     pub(crate) fn no_store(dir: &Path) -> Self {
         Self::NotFound(format!("a store in {dir:?}"))
     }

@@ -1,8 +1,11 @@
 //! Events: what happened in a session.
 
-use std::fmt;
+use std::{borrow::Cow, fmt, sync::Arc};
 
-use super::{Change, Entry, EntryKind, Envelope, Json, Position, State, Timestamp, json};
+use super::{
+    Change, Entry, EntryKind, Envelope, Json, Position, SharedValues, State, Timestamp, ValueParts,
+    json,
+};
 
 /// One step of a session: an id, an invocation id, a timestamp, a state delta and a payload.
 ///
@@ -18,7 +21,9 @@ use super::{Change, Entry, EntryKind, Envelope, Json, Position, State, Timestamp
 /// ```
 #[derive(Clone)]
 pub struct Event {
-    pub(crate) entry: Entry,
+    /// It lacks the `shared_values`.
+    entry: Entry,
+    shared_values: Option<Arc<SharedValues>>,
     pub(crate) position: Position,
     pub(crate) partial: bool,
 }
@@ -36,25 +41,43 @@ impl Event {
     }
 
     pub(crate) fn stored(entry: Entry, position: Position) -> Self {
-        Self { entry, position, partial: false }
+        Self { entry, shared_values: None, position, partial: false }
+    }
+
+    /// A stored event whose large state values share memory with others of the same read.
+    pub(crate) fn sharing(entry: Entry, position: Position, parts: &mut ValueParts) -> Self {
+        match parts.take_values(&entry) {
+            Some((rest, values)) => {
+                Self { shared_values: Some(values.into()), ..Self::stored(rest, position) }
+            }
+            None => Self::stored(entry, position),
+        }
+    }
+
+    /// The whole entry.
+    pub(crate) fn entry(&self) -> Cow<'_, Entry> {
+        match &self.shared_values {
+            Some(values) => Cow::Owned(values.put_back(&self.entry)),
+            None => Cow::Borrowed(&self.entry),
+        }
     }
 
     /// This event with another id. Appending one event twice stores it once.
     #[must_use]
     pub fn with_id(&self, id: &str) -> Self {
-        self.rebuilt(Envelope { id, ..self.entry.envelope() })
+        self.rebuilt(Envelope { id, ..self.entry().envelope() })
     }
 
     /// This event as part of an invocation: one run of an agent, from question to answer.
     #[must_use]
     pub fn with_invocation_id(&self, invocation_id: &str) -> Self {
-        self.rebuilt(Envelope { invocation_id, ..self.entry.envelope() })
+        self.rebuilt(Envelope { invocation_id, ..self.entry().envelope() })
     }
 
     /// This event with another timestamp.
     #[must_use]
     pub fn with_timestamp(&self, timestamp: Timestamp) -> Self {
-        self.rebuilt(Envelope { timestamp, ..self.entry.envelope() })
+        self.rebuilt(Envelope { timestamp, ..self.entry().envelope() })
     }
 
     /// This event with one more key in its state delta. A `temp:` key is left out.
@@ -66,7 +89,7 @@ impl Event {
     /// This event with another state delta. `temp:` keys are left out.
     #[must_use]
     pub fn with_state_delta(&self, delta: &State) -> Self {
-        self.rebuilt(Envelope { delta: delta.changes().collect(), ..self.entry.envelope() })
+        self.rebuilt(Envelope { delta: delta.changes().collect(), ..self.entry().envelope() })
     }
 
     /// This event as a binary one, with this payload.
@@ -74,15 +97,16 @@ impl Event {
     pub fn with_binary_payload(&self, payload: &[u8]) -> Self {
         Self {
             entry: Entry::new(
-                Envelope { kind: EntryKind::BinaryEvent, ..self.entry.envelope() },
+                Envelope { kind: EntryKind::BinaryEvent, ..self.entry().envelope() },
                 payload,
             ),
+            shared_values: None,
             ..*self
         }
     }
 
     fn rebuilt(&self, envelope: Envelope<'_>) -> Self {
-        Self { entry: Entry::new(envelope, self.payload()), ..*self }
+        Self { entry: Entry::new(envelope, self.payload()), shared_values: None, ..*self }
     }
 
     /// The id, which is unique within the session.
@@ -103,7 +127,7 @@ impl Event {
     /// The keys that the event sets.
     pub fn state_delta(&self) -> State {
         let mut state = State::new();
-        state.apply(self.entry.envelope().delta);
+        state.apply(self.entry().envelope().delta);
         state
     }
 
@@ -131,8 +155,8 @@ impl Event {
 
     /// The event as the store's files hold it.
     #[cfg(feature = "transport")]
-    pub fn stored_bytes(&self) -> &[u8] {
-        self.entry.bytes()
+    pub fn stored_bytes(&self) -> bytes::Bytes {
+        self.entry().into_owned().into_bytes()
     }
 
     /// The reverse of [`Event::stored_bytes`]. It trusts the JSON in them, as reading a file does.
@@ -144,14 +168,15 @@ impl Event {
 
     /// The space that the event takes before compression.
     pub fn size_bytes(&self) -> usize {
-        self.entry.bytes().len()
+        self.shared_values.as_ref().map_or(self.entry.bytes().len(), |values| values.entry_bytes)
     }
 }
 
 /// Equal events have the same content, however their JSON is spelled. Positions do not count.
 impl PartialEq for Event {
     fn eq(&self, other: &Self) -> bool {
-        if self.entry == other.entry {
+        let (own_entry, other_entry) = (self.entry(), other.entry());
+        if own_entry == other_entry {
             return true;
         }
         let same_payload =
@@ -164,7 +189,7 @@ impl PartialEq for Event {
             delta.sort_by_key(|change: &Change<'_>| change.key);
             delta
         };
-        let (a, b) = (sorted_delta(&self.entry), sorted_delta(&other.entry));
+        let (a, b) = (sorted_delta(&*own_entry), sorted_delta(&*other_entry));
         let same_change = |(a, b): (&Change<'_>, &Change<'_>)| {
             a.key == b.key && json::same_value(a.value.unwrap_or(""), b.value.unwrap_or(""))
         };

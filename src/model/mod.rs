@@ -14,23 +14,25 @@ mod paging;
 pub(crate) mod schema;
 pub(crate) mod serialize;
 mod session;
+mod shared_values;
 mod sizes;
 mod state;
 mod timestamp;
 mod version;
 
 pub(crate) use codec::Malformed;
-pub(crate) use entry::{Entry, EntryHeader, EntryKind, EntrySummary, Envelope};
+pub(crate) use entry::{Entry, EntryHeader, EntryKind, EntrySummary, Envelope, WriteMark};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use json::Json;
 pub use key::SessionKey;
 pub(crate) use key::{KeyRef, new_id};
 pub(crate) use numbers::{
-    IdHash, Incarnation, InvocationHash, KeyBits, Position, ReplicaOrder, RequestId,
+    IdHash, Incarnation, InvocationHash, KeyBits, Position, ReplicaOrder, RequestId, Sequence,
 };
 pub use paging::{Cursor, Limit, Page};
 pub use session::{Point, Session, Ttl};
+pub(crate) use shared_values::{SharedValues, ValueParts};
 pub use sizes::Sizes;
 pub(crate) use state::{Change, write_object};
 pub use state::{Scope, State};

@@ -35,6 +35,11 @@ impl fmt::Display for Position {
     }
 }
 
+/// A write's place in the one order of all writes, which is the same on every replica. It rises, with
+/// gaps, from 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub(crate) struct Sequence(pub u64);
+
 /// The random number that every attempt at one write shares.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Encode, Decode)]
 pub(crate) struct RequestId(pub u128);

@@ -64,6 +64,9 @@ impl Change<'_> {
     }
 }
 
+/// What the map and the allocator take for each key.
+const KEY_MEMORY_BYTES: usize = 80;
+
 type Values = IndexMap<Arc<str>, Json, foldhash::fast::RandomState>;
 
 /// JSON values under string keys, in the order in which the keys were first set.
@@ -182,6 +185,39 @@ impl State {
     /// About how large it is as JSON, or as a copy.
     pub(crate) fn size_bytes(&self) -> usize {
         self.changes().map(|change| change.size_bytes()).sum()
+    }
+
+    /// About how much memory it holds.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.size_bytes() + self.len() * KEY_MEMORY_BYTES
+    }
+
+    /// About how much more memory it will hold after a change.
+    pub(crate) fn growth_bytes(&self, change: &Change<'_>) -> usize {
+        match (self.get(change.key), change.value) {
+            (_, None) => 0,
+            (Some(old), Some(new)) => new.len().saturating_sub(old.as_str().len()),
+            (None, Some(_)) => change.size_bytes() + KEY_MEMORY_BYTES,
+        }
+    }
+
+    /// A number that its clones share, and that no other state has while one of them is unchanged.
+    pub(crate) fn identity(&self) -> usize {
+        self.0.as_ref().map_or(0, |values| Arc::as_ptr(values).addr())
+    }
+
+    pub(crate) fn try_collect<'a>(
+        pairs: impl ExactSizeIterator<Item = Result<(&'a str, Json)>>,
+    ) -> Result<Self> {
+        if pairs.len() == 0 {
+            return Ok(Self::new());
+        }
+        let mut values = Values::with_capacity_and_hasher(pairs.len(), Default::default());
+        for pair in pairs {
+            let (key, value) = pair?;
+            values.insert(key.into(), value);
+        }
+        Ok(Self(Some(Arc::new(values))))
     }
 
     /// The changes that build this state from nothing.

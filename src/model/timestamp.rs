@@ -11,6 +11,7 @@ use crate::{
     model::codec::{Decode, Encode},
 };
 
+const SIGN_BIT: u64 = 1 << 63;
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// The years 0 to 9999, in seconds. Go's zero time is in the year 1.
 const CALENDAR_SECONDS: Range<f64> = -62_167_219_200.0..253_402_300_801.0;
@@ -56,6 +57,29 @@ impl Timestamp {
     /// Seconds since the epoch.
     pub fn seconds(self) -> f64 {
         self.seconds
+    }
+
+    pub(crate) fn millis(self) -> i64 {
+        (self.seconds * 1e3) as i64
+    }
+
+    /// Bytes that sort as the instants do.
+    pub(crate) fn to_sorting_bytes(self) -> [u8; 12] {
+        let bits = self.seconds.to_bits();
+        let seconds = if self.seconds.is_sign_negative() { !bits } else { bits | SIGN_BIT };
+        let correction = self.correction_nanos.wrapping_sub(i32::MIN) as u32;
+        let mut bytes = [0; 12];
+        bytes[..8].copy_from_slice(&seconds.to_be_bytes());
+        bytes[8..].copy_from_slice(&correction.to_be_bytes());
+        bytes
+    }
+
+    /// The reverse of [`Timestamp::to_sorting_bytes`].
+    pub(crate) fn from_sorting_bytes(bytes: [u8; 12]) -> Self {
+        let seconds = u64::from_be_bytes(bytes.as_chunks().0[0]);
+        let bits = if seconds & SIGN_BIT == 0 { !seconds } else { seconds ^ SIGN_BIT };
+        let correction_nanos = i32::from_be_bytes(bytes.as_chunks().0[2]).wrapping_add(i32::MIN);
+        Self { seconds: f64::from_bits(bits), correction_nanos }
     }
 
     /// Whether the year is one that dates can have. A count of milliseconds taken for seconds is not.

@@ -10,7 +10,10 @@ use crate::{
     Result, SessionKey, Timestamp,
     files::WhenFull,
     model::{KeyRef, limits},
-    storage::projection::{Projections, Record, Step},
+    storage::{
+        history::FileSet,
+        projection::{Projections, Record, Step},
+    },
 };
 
 /// About how much memory a command holds, apart from its events and state.
@@ -59,8 +62,8 @@ impl<R: 'static> Command<R> {
     }
 
     /// The reply to a command that was applied before. `None` if it is to be decided.
-    pub fn earlier_reply(&self, projections: &Projections) -> Result<Option<R>> {
-        let first = retry::first_attempt(&self.key, self.now, self.stamp, projections)?;
+    pub fn earlier_reply(&self, projections: &Projections, files: &FileSet) -> Result<Option<R>> {
+        let first = retry::first_attempt(&self.key, self.now, self.stamp, projections, files)?;
         first.map(|first| self.write.answer_retry(&first)).transpose()
     }
 

@@ -5,7 +5,10 @@
 
 use crate::{
     model::{EntryHeader, Incarnation, Position},
-    storage::projection::{Record, SessionHead, Step},
+    storage::{
+        projection::{Record, Step},
+        stored::{SessionHead, StoreMeta},
+    },
 };
 
 /// A session's head after some records.
@@ -33,28 +36,33 @@ pub(crate) struct Forecast {
 }
 
 impl Forecast {
-    pub(super) fn of(head: Option<SessionHead>, records: &[Record<'_>]) -> Self {
+    pub(super) fn of(
+        head: Option<SessionHead>,
+        records: &[Record<'_>],
+        store_meta: &StoreMeta,
+    ) -> Self {
         let mut forecast = Self {
             head_before: head,
             head_after: head.into(),
             new_incarnation: None,
             changes_other_sessions: false,
         };
-        records.iter().for_each(|record| forecast.add(record));
+        records.iter().for_each(|record| forecast.add(record, store_meta));
         forecast
     }
 
-    fn add(&mut self, record: &Record<'_>) {
+    fn add(&mut self, record: &Record<'_>, store_meta: &StoreMeta) {
+        let touched = store_meta.unshifted(record.time);
         for step in &record.steps {
             match *step {
                 Step::Start { incarnation, ttl } => {
                     self.new_incarnation = Some(incarnation);
-                    let head = SessionHead::new(incarnation, Position::START, record.time, ttl);
+                    let head = SessionHead::new(incarnation, Position::START, touched, ttl);
                     self.head_after = HeadAfter::Known(head);
                 }
                 Step::Push { ref entries } => {
                     if let HeadAfter::Known(head) = &mut self.head_after {
-                        head.touched = record.time;
+                        head.touched = touched;
                         entries
                             .iter()
                             .for_each(|entry| head.push(EntryHeader::of(entry.bytes).kind));
@@ -62,19 +70,24 @@ impl Forecast {
                 }
                 Step::SetTtl { ttl } => {
                     if let HeadAfter::Known(head) = &mut self.head_after {
-                        head.touched = record.time;
+                        head.touched = touched;
                         head.ttl = ttl;
                     }
                 }
                 Step::Delete => self.head_after = HeadAfter::Missing,
-                Step::Stage { incarnation, .. } | Step::Fork { incarnation, .. } => {
+                Step::Stage { incarnation, .. }
+                | Step::Adopt { incarnation, .. }
+                | Step::Fork { incarnation, .. } => {
                     self.new_incarnation = Some(incarnation);
                     self.head_after = HeadAfter::Unknown;
                 }
-                Step::PushStaged { .. } | Step::Publish { .. } | Step::Cut { .. } => {
+                Step::StageEarly { .. }
+                | Step::PushStaged { .. }
+                | Step::Publish { .. }
+                | Step::Cut { .. } => {
                     self.head_after = HeadAfter::Unknown;
                 }
-                Step::SetDefaultTtl { .. } | Step::EraseUser => {
+                Step::SetDefaultTtl { .. } | Step::ShiftClock { .. } | Step::EraseUser => {
                     self.changes_other_sessions = true;
                     self.head_after = HeadAfter::Unknown;
                 }

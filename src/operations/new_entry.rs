@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use crate::{
     Error, Event, Result, Scope, SessionKey, Timestamp,
-    model::{Change, Entry, EntryHeader, EntryKind, IdHash, Position, limits},
+    model::{Change, Entry, EntryKind, IdHash, Position, limits},
     primitives::split_by_size,
     storage::projection::RecordedEntry,
 };
@@ -29,7 +29,7 @@ impl NewEntry {
         let mut entries = Vec::with_capacity(events.len());
         let mut seen = HashMap::<&str, &Event>::new();
         for event in events.iter().filter(|event| !event.is_partial()) {
-            let EntryHeader { id, invocation_id, .. } = event.entry.header();
+            let (id, invocation_id) = (event.id(), event.invocation_id());
             limits::check_id("event id", id)?;
             limits::check_id("invocation id", invocation_id)?;
             limits::check_size("event", event.size_bytes())?;
@@ -39,7 +39,7 @@ impl NewEntry {
             // Most appends have one event, and then the map is never allocated.
             let earlier = if events.len() > 1 { seen.insert(id, event) } else { None };
             match earlier {
-                None => entries.push(Self::new(event.entry.clone())),
+                None => entries.push(Self::new(event.entry().into_owned())),
                 Some(earlier) if earlier == event => {}
                 Some(_) => return Err(Error::EventIdReused { key: key.clone(), id: id.into() }),
             }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Cursor, Point, SessionKey, Timestamp, Version,
     model::{Limit, Position},
-    storage::{history::EventFilter, projection::ListRange},
+    storage::{history::EventFilter, projection::ListRange, stored::OwnerRef},
 };
 
 /// A request that changes nothing.
@@ -101,8 +101,7 @@ impl List {
 
     pub(crate) fn range(&self) -> ListRange<'_> {
         ListRange {
-            app: &self.app,
-            user: self.user.as_deref(),
+            owner: OwnerRef { app: &self.app, user: self.user.as_deref() },
             newest_first: self.newest_first,
             after: self.after.as_ref(),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Stamp;
 use crate::{
     Error, Event, Result, Session, SessionKey, State, Timestamp, Version,
-    storage::projection::{Projections, Receipt},
+    storage::{history::FileSet, projection::Projections, stored::Receipt},
 };
 
 /// Allows for the time that a retry spends on its way here.
@@ -24,8 +24,10 @@ pub(super) fn first_attempt<'a>(
     now: Timestamp,
     stamp: Stamp,
     projections: &'a Projections,
+    files: &FileSet,
 ) -> Result<Option<FirstAttempt<'a>>> {
-    let Some(receipt) = stamp.request_id().and_then(|id| projections.receipts.get(id)) else {
+    let receipt = stamp.request_id().map_or(Ok(None), |id| projections.receipt(id, files))?;
+    let Some(receipt) = receipt else {
         return match stamp.first_sent_ago {
             Some(age) if may_be_forgotten(age, now, projections) => {
                 Err(Error::OutcomeUnknown("the first attempt is too old to be remembered".into()))
@@ -43,9 +45,8 @@ pub(super) fn first_attempt<'a>(
 
 /// Whether a receipt that was made `age` ago could have been dropped since.
 fn may_be_forgotten(age: Duration, now: Timestamp, projections: &Projections) -> bool {
-    projections.store_meta.receipts_forgotten.is_some_and(|forgotten| {
-        projections.receipts.time_since(forgotten, now) <= age.saturating_add(TRANSIT)
-    })
+    let (clock, window) = (projections.store_meta.receipt_clock, projections.sizes.retry_window);
+    clock.may_have_forgotten(age.saturating_add(TRANSIT), now, window)
 }
 
 impl FirstAttempt<'_> {
@@ -72,6 +73,6 @@ impl FirstAttempt<'_> {
 
     /// The event that the write popped, unless that has been dropped from memory.
     pub fn popped_event(&self) -> Option<Event> {
-        self.projections.receipts.popped(self.receipt.request_id).cloned()
+        self.projections.popped_event(self.receipt.request_id).cloned()
     }
 }

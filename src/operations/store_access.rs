@@ -6,10 +6,11 @@ use super::{Forecast, NewEntry};
 use crate::{
     Event, Result, SessionKey,
     files::WhenFull,
-    model::{Incarnation, Sizes},
+    model::{Incarnation, Position, Sizes},
     storage::{
         history::FileSet,
-        projection::{Record, SessionHead, StoreMeta, StoredSession},
+        projection::Record,
+        stored::{SessionHead, StoreMeta, StoredSession},
     },
 };
 
@@ -42,6 +43,8 @@ pub(crate) trait StoreAccess {
     /// `None` if the user has neither sessions nor state.
     fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>>;
 
+    /// How far a put has got: the position that its entries follow, and how many it has staged.
+    fn staged(&mut self, key: &SessionKey) -> Result<Option<(Position, u64)>>;
     /// Makes every earlier command durable.
     fn sync(&mut self) -> Result<()>;
 

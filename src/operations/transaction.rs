@@ -4,10 +4,11 @@ use super::{Forecast, HeadAfter, NewEntry, SessionHistory, Stamp, StoreAccess, r
 use crate::{
     Error, Event, Point, Result, SessionKey, Timestamp, Version,
     files::WhenFull,
-    model::{Incarnation, Sizes},
+    model::{Incarnation, Position, Sizes},
     storage::{
         history::PastState,
-        projection::{PoppedEvent, Record, SessionHead, Step, StoreMeta},
+        projection::{PoppedEvent, Record, Step},
+        stored::{SessionHead, StoreMeta},
     },
 };
 
@@ -16,7 +17,7 @@ use crate::{
 pub(crate) struct Remembered<'a> {
     /// Any number that the reply is made from: a count, or 1 for true.
     pub reply_number: u64,
-    pub popped: Option<&'a Event>,
+    pub popped: Option<PoppedEvent<'a>>,
 }
 
 /// One command's turn. It may look at the store, and may then call one `record` method, once.
@@ -138,6 +139,12 @@ impl<'a> Transaction<'a> {
         self.store.session_count_of_user(self.key.app(), self.key.user())
     }
 
+    /// How far a put of the command's session has got: the position that its entries follow, and how
+    /// many it has staged.
+    pub fn staged(&mut self) -> Result<Option<(Position, u64)>> {
+        self.store.staged(self.key)
+    }
+
     /// Makes every earlier command durable.
     pub fn sync(&mut self) -> Result<()> {
         self.store.sync()
@@ -177,16 +184,12 @@ impl<'a> Transaction<'a> {
         remembered: Remembered<'r>,
     ) -> Result<HeadAfter> {
         assert!(!std::mem::replace(&mut self.has_recorded, true), "a write records only once");
-        let forecast = Forecast::of(self.head, records);
+        let forecast = Forecast::of(self.head, records, &self.store_meta());
         let last = records.last_mut().expect("a write has at least one record");
         let basis = if forecast.new_incarnation.is_some() { self.source } else { self.head };
         last.basis = basis.map(|head| head.basis());
         if let Some(request_id) = self.stamp.request_id() {
             let Remembered { reply_number, popped } = remembered;
-            let popped = popped.map(|event| PoppedEvent {
-                entry_bytes: event.entry.bytes(),
-                position: event.position,
-            });
             last.steps.push(Step::Receipt { request_id, reply_number, popped });
         }
         last.steps.extend(self.stamp.order().map(|order| Step::Ordered { order }));

@@ -89,7 +89,7 @@ pub struct Stats {
     pub log_bytes: u64,
     /// The size of the packs.
     pub pack_bytes: u64,
-    /// The size of the snapshots.
+    /// The size of the snapshots and their catalog.
     pub snapshot_bytes: u64,
     /// The records that the next open would replay.
     pub replay_bytes: u64,

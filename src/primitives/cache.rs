@@ -49,11 +49,13 @@ impl<K: Hash + Eq + Copy, V: Weigh> Cache<K, V> {
         self.young_bytes -= self.young.remove(&key).map_or(0, |value| value.weight_bytes());
     }
 
-    pub fn trim(&mut self) {
-        if self.young_bytes > self.budget_bytes / 2 {
-            self.old = std::mem::take(&mut self.young);
-            self.young_bytes = 0;
+    /// Returns what it has evicted, so that the caller chooses when that is freed.
+    pub fn trim(&mut self) -> HashMap<K, V> {
+        if self.young_bytes <= self.budget_bytes / 2 {
+            return HashMap::new();
         }
+        self.young_bytes = 0;
+        std::mem::replace(&mut self.old, std::mem::take(&mut self.young))
     }
 }
 

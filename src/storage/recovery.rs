@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::{
     history::FileSet,
+    manifest::Manifest,
+    projection::Projections,
     snapshot::{self, Snapshot},
 };
 use crate::{
     Result,
     files::{
-        Dir,
+        Dir, FileKind, Format,
         log::{self, LogEnd},
     },
     model::Sizes,
@@ -17,22 +19,31 @@ use crate::{
 
 /// What a directory's files add up to.
 pub(crate) struct Recovered {
-    /// Its projections also have every record of the log applied.
-    pub snapshot: Snapshot,
+    pub manifest: Manifest,
+    /// They have every record of the log applied.
+    pub projections: Projections,
+    /// It lacks the segments.
+    files: FileSet,
     /// `None` for a new store.
     pub log_end: Option<LogEnd>,
+    /// Whether any of its files has format 1.
+    pub needs_migration: bool,
     /// What had to be cut off or passed over.
     pub notes: Vec<String>,
 }
 
 impl Recovered {
-    pub fn read(dir: &Dir, sizes: Sizes) -> Result<Self> {
+    pub fn read(dir: &Dir, sizes: Sizes, cache_bytes: usize) -> Result<Self> {
         let mut notes = Vec::new();
-        let mut snapshot = snapshot::newest_good(dir, sizes, &mut notes)?;
+        let Snapshot { manifest, mut projections, format } =
+            snapshot::newest_good(dir, sizes, &mut notes)?;
+        let files = FileSet::new(cache_bytes).of_snapshot(dir, &manifest)?;
+        let mut formats: Vec<_> =
+            manifest.packs.iter().map(|pack| pack.format).chain([format]).collect();
         let mut log_end = None;
         if dir.has_store()? {
-            let apply = |record: &[u8], address| snapshot.projections.apply(record, address);
-            let end = log::replay(dir, snapshot.manifest.first_segment, apply)?;
+            let apply = |record: &[u8], address| projections.replay(record, address, &files);
+            let end = log::replay(dir, manifest.first_segment, apply)?;
             if let Some(torn) = &end.torn_tail {
                 notes.push(format!(
                     "cut a torn tail from {:?} at offset {}",
@@ -40,16 +51,18 @@ impl Recovered {
                 ));
             }
             log_end = Some(end);
+            formats.push(dir.open(manifest.first_segment)?.check_preamble(FileKind::Segment)?);
         }
         notes.iter().for_each(|note| tracing::warn!("{note}"));
-        Ok(Self { snapshot, log_end, notes })
+        let needs_migration = formats.contains(&Format::One);
+        Ok(Self { manifest, projections, files, log_end, needs_migration, notes })
     }
 
-    /// Opens the packs and segments that the projections refer to.
-    pub fn open_files(&self, dir: &Dir, cache_bytes: usize) -> Result<Arc<FileSet>> {
-        let manifest = &self.snapshot.manifest;
-        let end = self.log_end.as_ref().map_or(manifest.first_segment, |end| end.segment.next());
-        let segments = manifest.first_segment.up_to(end);
-        Ok(Arc::new(FileSet::open(dir, &manifest.packs, segments, cache_bytes)?))
+    /// Opens the segments, and returns all files that the projections refer to.
+    pub fn open_files(&self, dir: &Dir) -> Result<Arc<FileSet>> {
+        let (first, mut files) = (self.manifest.first_segment, self.files.clone());
+        let end = self.log_end.as_ref().map_or(first, |end| end.segment.next());
+        files.open_segments(dir, first.up_to(end))?;
+        Ok(files.into())
     }
 }

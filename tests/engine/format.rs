@@ -104,11 +104,11 @@ fn an_unknown_format_is_refused_by_name() {
     let dir = copy_of_golden();
     let path = dir.path().join("snapshot-0000000002.sdb");
     let mut bytes = fs::read(&path).unwrap();
-    bytes[12] = 2;
+    bytes[12] = 3;
     let crc = crc32fast::hash(&bytes[..16]);
     bytes[16..20].copy_from_slice(&crc.to_le_bytes());
     fs::write(&path, bytes).unwrap();
     assert!(
-        matches!(Store::open(dir.path()), Err(Error::UnknownFormat { file, version: 2 }) if file == path)
+        matches!(Store::open(dir.path()), Err(Error::UnknownFormat { file, version: 3 }) if file == path)
     );
 }

@@ -14,7 +14,7 @@ fn a_compaction_fills_several_packs_which_the_usual_sizes_can_read() {
     let sizes = Sizes {
         pack_bytes: 1,
         block_bytes: 1,
-        snapshot_chunk_bytes: 1,
+        page_bytes: 1,
         sessions_relocated_at_once: 2,
         ..Sizes::default()
     };
@@ -58,7 +58,7 @@ fn a_retry_is_not_applied_again_when_opening_has_evicted_its_receipt() {
     store.compact().wait().unwrap();
     drop(store);
 
-    let sizes = Sizes { kept_receipts: 2, ..Sizes::default() };
+    let sizes = Sizes { retry_window: Duration::ZERO, ..Sizes::default() };
     let store = Options::new().sizes(sizes).open_on(disk).unwrap();
     let retry = store.create(&key("a")).request_id(1).first_sent_ago(Duration::from_secs(300));
     assert!(matches!(retry.wait(), Err(Error::OutcomeUnknown(_))));

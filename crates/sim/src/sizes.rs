@@ -1,5 +1,7 @@
 //! Shrinks the engine's sizes, so that a store of a few sessions reaches them.
 
+use std::time::Duration;
+
 use sessiondb::testing::Sizes;
 
 use crate::Dice;
@@ -12,11 +14,14 @@ pub(crate) fn draw(dice: &mut Dice) -> Sizes {
         put_record_bytes: dice.pick(&[1, 1_000, usual.put_record_bytes]),
         history_batch_entries: dice.pick(&[1, 3, usual.history_batch_entries]),
         long_history_entries: dice.pick(&[1, usual.long_history_entries]),
-        kept_receipts: dice.pick(&[2, 6, usual.kept_receipts]),
+        retry_window: dice.pick(&[Duration::from_secs(20), usual.retry_window]),
+        large_run_receipts: dice.pick(&[3, usual.large_run_receipts]),
         pack_bytes: dice.pick(&[8_000, 40_000, usual.pack_bytes]),
         block_bytes: dice.pick(&[300, 4_000, usual.block_bytes]),
         large_extent_bytes: dice.pick(&[2_000, usual.large_extent_bytes]),
-        snapshot_chunk_bytes: dice.pick(&[100, usual.snapshot_chunk_bytes]),
+        page_bytes: dice.pick(&[1, 300, usual.page_bytes]),
+        large_value_bytes: dice.pick(&[40, 600, usual.large_value_bytes]),
+        small_file_bytes: dice.pick(&[1, 2_000, usual.small_file_bytes]),
         sessions_relocated_at_once: dice.pick(&[1, 2, usual.sessions_relocated_at_once]),
         // The simulator expires sessions by requests, one at a time.
         sessions_expired_at_once: usual.sessions_expired_at_once,

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Error, Result, SessionKey, Timestamp,
     files::{SegmentNumber, log::LogAddress},
-    operations::Command,
+    operations::{Command, Reply},
 };
 
 pub(in crate::engine) struct Committer {
@@ -56,6 +56,14 @@ impl Committer {
         jobs.into_iter().for_each(|job| self.decide(job, Reading::Here));
         self.end_group();
         receivers.into_iter().try_for_each(|receiver| receiver.sent_reply().map(drop))
+    }
+
+    /// As [`Committer::commit`], for one command whose reply is wanted.
+    pub fn commit_one(&mut self, command: Command) -> Result<Reply> {
+        let (job, receiver) = Job::new(command);
+        self.decide(job, Reading::Here);
+        self.end_group();
+        receiver.sent_reply()
     }
 
     /// Commits the slowed writes that the log has room for, `own` and the queued commands. If more

@@ -58,12 +58,14 @@ impl EventIds {
                     }
                 }
                 // If a new session takes the key, its hashes are loaded when they are needed.
-                Step::Delete | Step::Stage { .. } | Step::Fork { .. } => {
+                Step::Delete | Step::Stage { .. } | Step::Adopt { .. } | Step::Fork { .. } => {
                     if let Some(ended) = session.take() {
                         self.0.remove(ended);
                     }
                 }
                 Step::Share { .. }
+                | Step::StageEarly { .. }
+                | Step::ShiftClock { .. }
                 | Step::PushStaged { .. }
                 | Step::Publish { .. }
                 | Step::Cut { .. }
@@ -97,7 +99,8 @@ pub(super) fn find(history: &SessionHistory, ids: &[String], has_hashes: bool) -
     let mut ids: Vec<&str> = ids.iter().map(String::as_str).collect();
     let mut hashes = None;
     if !has_hashes {
-        let entries = files.entries(&stored.history, 0..stored.history.len());
+        let entry_count = if stored.meta.event_count == 0 { 0 } else { stored.history.len() };
+        let entries = files.entries(&stored.history, 0..entry_count);
         let all: IdHashes =
             entries.map(|entry| Ok(entry?.summary.id_hash)).collect::<Result<_>>()?;
         ids.retain(|id| all.contains(&IdHash::of(id)));

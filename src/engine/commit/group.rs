@@ -8,7 +8,7 @@ use crate::{
     files::{Dir, log::FrameBatch},
     model::RequestId,
     operations::{Forecast, HeadAfter},
-    storage::projection::{Projections, StoreMeta},
+    storage::{projection::Projections, stored::StoreMeta},
 };
 
 pub(super) struct Group {

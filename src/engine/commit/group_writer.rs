@@ -20,11 +20,15 @@ use crate::{
         Dir, DiskSpace, SegmentNumber, WhenFull,
         disk::ClaimLost,
         log::{Log, LogAddress},
+        tree::Reach,
     },
     model::Sizes,
     operations::{HeadAfter, SessionHistory},
     primitives::Signal,
-    storage::projection::{Record, SessionHead},
+    storage::{
+        projection::{Backlog, Record},
+        stored::SessionHead,
+    },
 };
 
 /// The other parts of the engine that a commit has to reach.
@@ -76,7 +80,7 @@ impl GroupWriter {
     ) -> Self {
         show_new_segments(&mut log, live);
         live.write_failure = log.check().err();
-        bound.restart(live.projections.backlog.size_bytes);
+        bound.restart(live.projections.backlog());
         Self {
             log,
             neighbours,
@@ -129,7 +133,33 @@ impl GroupWriter {
             Some(HeadAfter::Unknown) => self.apply_open_group()?,
             None => {}
         }
-        Ok(self.live().read()?.projections.session(key).map(|stored| stored.meta.head))
+        self.load(key)
+    }
+
+    /// Brings a session and its owners into the projections, so that applying the group reads no file.
+    /// Returns the head that the session has there.
+    pub fn load(&self, key: &SessionKey) -> Result<Option<SessionHead>> {
+        let live = self.live().read()?;
+        if let Some(stored) = live.projections.loaded_session(key.parts()) {
+            return Ok(stored.map(|stored| stored.meta.head));
+        }
+        let moment = live.moment();
+        drop(live);
+        let loaded = moment.lookup(Reach::Disk).load(key)?;
+        // A change to the projections would have to copy what this still shares with them.
+        drop(moment);
+        self.live().change(|Live { projections, .. }| {
+            let before = projections.backlog();
+            projections.add_loaded(key, loaded);
+            self.note_growth(before, projections.backlog());
+            Ok(projections.session(key).map(|stored| stored.meta.head))
+        })
+    }
+
+    fn note_growth(&self, before: Backlog, after: Backlog) {
+        if self.bound.note_growth(before, after) {
+            self.neighbours.compaction_signal.raise();
+        }
     }
 
     /// A session's history after every command so far.
@@ -137,6 +167,7 @@ impl GroupWriter {
         if self.open.forecast(key).is_some() {
             self.apply_open_group()?;
         }
+        self.load(key)?;
         let live = self.live().read()?;
         let stored = live.projections.session(key).cloned();
         Ok(stored.map(|stored| SessionHistory { stored, files: live.files.clone() }))
@@ -222,18 +253,19 @@ impl GroupWriter {
             self.is_buffered || self.log.is_synced(),
             "nothing shows before it is durable"
         );
-        self.neighbours.live.change(|live| {
+        let (before, after) = self.neighbours.live.change(|live| {
             if !self.log.started.is_empty() {
                 show_new_segments(&mut self.log, live);
                 self.neighbours.compaction_signal.raise();
             }
             self.counters.records.fetch_add(self.open.frames.frame_count() as u64, Relaxed);
             self.counters.groups.fetch_add(1, Relaxed);
-            let earlier_bytes = live.projections.backlog.size_bytes;
+            let before = live.projections.backlog();
             self.open.apply_and_answer(&mut live.projections, &self.neighbours.dir)?;
-            self.bound.note_logged(live.projections.backlog.size_bytes - earlier_bytes);
-            Ok(())
-        })
+            Ok((before, live.projections.backlog()))
+        })?;
+        self.note_growth(before, after);
+        Ok(())
     }
 
     /// Syncs buffered writes. If nothing was written since the last tick, writes a sync marker.

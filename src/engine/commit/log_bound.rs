@@ -1,4 +1,5 @@
-//! Bounds the log that compaction has still to publish. It says when writes have to wait.
+//! Bounds the log that compaction has still to publish, and the memory that it holds. It says when
+//! writes have to wait.
 //!
 //! The bound follows from the *threshold*, which is how much log makes a compaction due. So whenever
 //! a write waits, a compaction is running or due.
@@ -9,7 +10,7 @@ use std::sync::{
 };
 
 use super::queue::Queue;
-use crate::primitives::Mutex;
+use crate::{primitives::Mutex, storage::projection::Backlog};
 
 /// Up to this many times the threshold, no write waits.
 const FREE_THRESHOLDS: u64 = 2;
@@ -18,10 +19,15 @@ const FREE_THRESHOLDS: u64 = 2;
 const COPIED_PER_WRITTEN: u64 = 2;
 /// Beyond this many times the threshold, writes wait until a compaction has been published.
 const MOST_THRESHOLDS: u64 = 3;
+const NO_LIMIT: u64 = u64::MAX;
 
 pub(in crate::engine) struct LogBound {
     /// The backlog, and the records that a running compaction has taken from it.
     log_bytes: AtomicU64,
+    /// The memory that those hold.
+    memory_bytes: AtomicU64,
+    /// How much of it makes a compaction due.
+    memory_threshold_bytes: u64,
     /// What [`Progress::limit_bytes`] gives, for reading without a lock.
     limit_bytes: AtomicU64,
     progress: Mutex<Progress>,
@@ -45,7 +51,7 @@ struct Progress {
 impl Progress {
     fn limit_bytes(&self) -> u64 {
         let Some(threshold_bytes) = self.threshold_bytes.filter(|_| !self.has_failed) else {
-            return u64::MAX;
+            return NO_LIMIT;
         };
         let free_bytes = threshold_bytes.saturating_mul(FREE_THRESHOLDS);
         let most_bytes = threshold_bytes.saturating_mul(MOST_THRESHOLDS);
@@ -54,10 +60,12 @@ impl Progress {
 }
 
 impl LogBound {
-    pub(super) fn new(queue: Arc<Queue>) -> Self {
+    pub(super) fn new(queue: Arc<Queue>, memory_threshold_bytes: u64) -> Self {
         Self {
             log_bytes: AtomicU64::new(0),
-            limit_bytes: AtomicU64::new(u64::MAX),
+            memory_bytes: AtomicU64::new(0),
+            memory_threshold_bytes,
+            limit_bytes: AtomicU64::new(NO_LIMIT),
             progress: Mutex::default(),
             has_waiting_writes: AtomicBool::new(false),
             slowed_count: AtomicU64::new(0),
@@ -67,17 +75,26 @@ impl LogBound {
 
     /// Whether a write of any size may follow the `group_bytes` of the open group.
     pub(super) fn has_room(&self, group_bytes: u64) -> bool {
-        self.log_bytes.load(Relaxed) + group_bytes <= self.limit_bytes.load(Relaxed)
+        let limit_bytes = self.limit_bytes.load(Relaxed);
+        let memory_limit_bytes = self.memory_threshold_bytes.saturating_mul(MOST_THRESHOLDS);
+        limit_bytes == NO_LIMIT
+            || (self.log_bytes.load(Relaxed) + group_bytes <= limit_bytes
+                && self.memory_bytes.load(Relaxed) <= memory_limit_bytes)
     }
 
     /// Starts again from the backlog that a recovery has just replayed.
-    pub(super) fn restart(&self, backlog_bytes: u64) {
-        self.log_bytes.store(backlog_bytes, Relaxed);
+    pub(super) fn restart(&self, backlog: Backlog) {
+        self.log_bytes.store(backlog.size_bytes, Relaxed);
+        self.memory_bytes.store(backlog.memory_bytes, Relaxed);
         self.change(|progress| progress.has_failed = false);
     }
 
-    pub(super) fn note_logged(&self, size_bytes: u64) {
-        self.log_bytes.fetch_add(size_bytes, Relaxed);
+    /// Returns whether the backlog's memory has just made a compaction due.
+    pub(super) fn note_growth(&self, before: Backlog, after: Backlog) -> bool {
+        self.log_bytes.fetch_add(after.size_bytes - before.size_bytes, Relaxed);
+        self.memory_bytes.fetch_add(after.memory_bytes - before.memory_bytes, Relaxed);
+        before.memory_bytes < self.memory_threshold_bytes
+            && after.memory_bytes >= self.memory_threshold_bytes
     }
 
     pub fn has_waiting_writes(&self) -> bool {
@@ -106,10 +123,11 @@ impl LogBound {
         self.change(|progress| progress.copied_bytes += size_bytes);
     }
 
-    /// A snapshot that covers this much of the log has been published.
-    pub fn note_published(&self, size_bytes: u64) {
+    /// A snapshot that covers this backlog has been published.
+    pub fn note_published(&self, backlog: Backlog) {
         self.change(|progress| progress.copied_bytes = 0);
-        self.log_bytes.fetch_sub(size_bytes, Relaxed);
+        self.log_bytes.fetch_sub(backlog.size_bytes, Relaxed);
+        self.memory_bytes.fetch_sub(backlog.memory_bytes, Relaxed);
         self.wake_waiting_writes();
     }
 

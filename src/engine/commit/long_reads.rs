@@ -15,7 +15,7 @@ use super::queue::{Job, Queue};
 use crate::{
     Result, SessionKey,
     operations::{AnyRead, AnyResult, SessionHistory},
-    storage::projection::{Basis, StoredSession},
+    storage::stored::{Basis, StoredSession},
 };
 
 /// The most threads that read at once. Further reads wait their turn.

@@ -7,13 +7,16 @@ use super::{
 };
 use crate::{
     Error, Event, Result, SessionKey,
-    files::WhenFull,
-    model::{Incarnation, Sizes},
+    files::{WhenFull, tree::Reach},
+    model::{Incarnation, Position, Sizes},
     operations::{
         Answer, AnyRead, AnyResult, Command, Forecast, NewEntry, Reply, SessionHistory,
         StoreAccess, read_history,
     },
-    storage::projection::{Record, SessionHead, StoreMeta},
+    storage::{
+        projection::Record,
+        stored::{OwnerRef, SessionHead, StoreMeta},
+    },
 };
 
 /// What a command does when it has to read a history.
@@ -70,14 +73,21 @@ impl<'a> Turn<'a> {
         let Some(request_id) = command.stamp.request_id() else { return Ok(None) };
         let may_be_known = self.groups.open.has_request(request_id)
             || command.stamp.first_sent_ago.is_some()
-            || self.groups.live().read()?.projections.receipts.get(request_id).is_some();
+            || self
+                .groups
+                .live()
+                .read()
+                .and_then(|live| live.projections.receipt(request_id, &live.files))?
+                .is_some();
         if !may_be_known {
             return Ok(None);
         }
         // The open group may add this receipt or push it out, and the answer must not depend on
         // where groups happen to end.
         self.groups.finish();
-        command.earlier_reply(&self.groups.live().read()?.projections)
+        self.groups.load(&command.key)?;
+        let live = self.groups.live().read()?;
+        command.earlier_reply(&live.projections, &live.files)
     }
 
     /// Makes sure that no other attempt at the command can contradict its answer.
@@ -155,7 +165,14 @@ impl StoreAccess for Turn<'_> {
 
     fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>> {
         self.groups.apply_open_group()?;
-        Ok(self.groups.live().read()?.projections.session_count_of(app, Some(user)))
+        let moment = self.groups.live().moment()?;
+        let user = moment.lookup(Reach::Disk).owner(OwnerRef { app, user: Some(user) })?;
+        Ok(user.exists().then_some(user.counts.sessions))
+    }
+
+    fn staged(&mut self, key: &SessionKey) -> Result<Option<(Position, u64)>> {
+        self.groups.apply_open_group()?;
+        Ok(self.groups.live().read()?.projections.staged(key))
     }
 
     fn sync(&mut self) -> Result<()> {

@@ -44,7 +44,7 @@ impl Writer {
     pub fn new(neighbours: Neighbours, options: &Options) -> Self {
         let queue = Arc::<Queue>::default();
         Self {
-            bound: Arc::new(LogBound::new(queue.clone())),
+            bound: Arc::new(LogBound::new(queue.clone(), options.compact_after_memory_bytes())),
             queue,
             committer: FairMutex::new(None),
             counters: Arc::default(),

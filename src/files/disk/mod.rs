@@ -130,6 +130,14 @@ pub trait File: Send + Sync {
     /// Writes all of `bytes` at `offset`.
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
 
+    /// Replaces some bytes with zeros, and frees their blocks if the disk can.
+    fn erase(&self, offset: u64, size_bytes: usize) -> io::Result<()> {
+        self.write_at(offset, &vec![0; size_bytes])
+    }
+    /// The file's length, less the blocks that [`File::erase`] has freed.
+    fn used_bytes(&self) -> io::Result<u64> {
+        self.size_bytes()
+    }
     /// Makes the content and the length durable.
     fn sync(&self) -> io::Result<()>;
 

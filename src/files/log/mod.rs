@@ -13,6 +13,7 @@ mod writer;
 pub(crate) use batch::FrameBatch;
 pub(crate) use replay::{LogEnd, replay, replay_sealed, sealed_bytes};
 pub(crate) use salvage::salvage;
+pub(crate) use scan::RecordError;
 pub(crate) use segment::{LogAddress, Segment};
 pub(crate) use spares::Spares;
 pub(crate) use writer::Log;

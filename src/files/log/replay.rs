@@ -14,12 +14,11 @@ use std::{ops::Range, path::PathBuf};
 use super::{
     LogAddress,
     frame::{FrameKind, HEADER_BYTES},
-    scan::FrameScan,
+    scan::{FrameScan, RecordError},
 };
 use crate::{
     Result,
     files::{Dir, SegmentNumber},
-    model::Malformed,
 };
 
 /// Frames at the end of the log that a crash left incomplete, and that recovery cut off.
@@ -60,7 +59,7 @@ impl LogEnd {
 pub(crate) fn replay(
     dir: &Dir,
     first: SegmentNumber,
-    mut visit: impl FnMut(&[u8], LogAddress) -> Result<(), Malformed>,
+    mut visit: impl FnMut(&[u8], LogAddress) -> Result<(), RecordError>,
 ) -> Result<LogEnd> {
     let last = dir.numbers::<SegmentNumber>()?.pop().unwrap_or_default().max(first);
     replay_sealed(dir, first..last, &mut visit)?;
@@ -87,7 +86,7 @@ pub(crate) fn replay(
 pub(crate) fn replay_sealed(
     dir: &Dir,
     numbers: Range<SegmentNumber>,
-    mut visit: impl FnMut(&[u8], LogAddress) -> Result<(), Malformed>,
+    mut visit: impl FnMut(&[u8], LogAddress) -> Result<(), RecordError>,
 ) -> Result<()> {
     for number in numbers.start.up_to(numbers.end) {
         let (mut scan, next) =

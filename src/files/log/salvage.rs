@@ -1,17 +1,20 @@
 //! Reads every intact frame of a damaged log, and says what lies between them.
 
-use super::{LogAddress, frame::FrameKind, scan::FrameScan};
+use super::{
+    LogAddress,
+    frame::FrameKind,
+    scan::{FrameScan, RecordError},
+};
 use crate::{
     Error, Result,
     files::{Dir, SegmentNumber},
-    model::Malformed,
 };
 
 /// Passes each intact record from segment `first` onwards to `visit`. Returns the losses.
 pub(crate) fn salvage(
     dir: &Dir,
     first: SegmentNumber,
-    mut visit: impl FnMut(&[u8], LogAddress) -> Result<(), Malformed>,
+    mut visit: impl FnMut(&[u8], LogAddress) -> Result<(), RecordError>,
 ) -> Result<Vec<String>> {
     let mut numbers = dir.numbers::<SegmentNumber>()?;
     numbers.retain(|number| *number >= first);
@@ -40,7 +43,7 @@ fn salvage_segment(
     dir: &Dir,
     mut scan: FrameScan,
     last_segment: SegmentNumber,
-    visit: &mut impl FnMut(&[u8], LogAddress) -> Result<(), Malformed>,
+    visit: &mut impl FnMut(&[u8], LogAddress) -> Result<(), RecordError>,
     losses: &mut Vec<String>,
 ) -> Result<()> {
     let (number, path) = (scan.head.number, scan.file.path.clone());

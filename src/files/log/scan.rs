@@ -13,6 +13,25 @@ use crate::{
 
 const READ_AHEAD_BYTES: u32 = 256 << 10;
 
+/// Why a record that was read from the log could not be used.
+pub(crate) enum RecordError {
+    /// The record itself is to blame, so the log says where it lies.
+    Malformed(Malformed),
+    Other(Error),
+}
+
+impl From<Malformed> for RecordError {
+    fn from(why: Malformed) -> Self {
+        Self::Malformed(why)
+    }
+}
+
+impl From<Error> for RecordError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
 pub(super) struct FrameScan {
     pub file: OpenFile,
     pub head: SegmentHead,
@@ -83,7 +102,7 @@ impl FrameScan {
     pub fn read_frames(
         &mut self,
         end: u32,
-        visit: &mut impl FnMut(&[u8], LogAddress) -> Result<(), Malformed>,
+        visit: &mut impl FnMut(&[u8], LogAddress) -> Result<(), RecordError>,
     ) -> Result<()> {
         while self.offset < end
             && let Some(header) = self.header_at(self.offset)?
@@ -97,7 +116,10 @@ impl FrameScan {
                 break;
             }
             if header.kind == FrameKind::Record {
-                visit(body, address).map_err(|Malformed(reason)| self.corrupt(reason))?;
+                visit(body, address).map_err(|error| match error {
+                    RecordError::Malformed(Malformed(reason)) => self.corrupt(reason),
+                    RecordError::Other(error) => error,
+                })?;
             }
             self.confirmed_offset = header.synced_offset.min(self.offset);
             self.offset = address.offset + header.body_bytes;

@@ -6,11 +6,11 @@ use std::{ops::Range, sync::OnceLock};
 
 use bytes::Bytes;
 
-use super::{Block, PackRef, layout::Table};
+use super::{Block, Content, PackRef, Slot, format1, layout::Table};
 use crate::{
     Error, Result,
-    files::{Dir, FileKind, OpenFile},
-    model::{EntrySummary, Malformed},
+    files::{Dir, FileKind, Format, OpenFile},
+    model::{Malformed, codec},
 };
 
 pub(crate) struct Pack {
@@ -41,9 +41,12 @@ impl Pack {
         if let Some(blocks) = self.blocks.get() {
             return Ok(blocks);
         }
-        let PackRef { number, table_offset } = self.reference;
-        self.file()?.check_preamble(FileKind::Pack)?;
-        let (table, _): (Table, _) = self.file()?.read_value(table_offset)?;
+        let (PackRef { number, table_offset, format }, file) = (self.reference, self.file()?);
+        file.check_preamble(FileKind::Pack)?;
+        let table: Table = match format {
+            Format::One => format1::read_table(file, table_offset)?,
+            Format::Two => file.read_value(table_offset)?.0,
+        };
         let follows = |slot: u32, block: &Block| {
             (block.first_slot == slot).then(|| slot.checked_add(block.slot_count))?
         };
@@ -57,7 +60,7 @@ impl Pack {
     pub fn blocks_of(&self, slots: Range<u32>) -> Result<&[Block]> {
         let blocks = self.blocks()?;
         if slots.end > blocks.last().map_or(0, |last| last.slots().end) {
-            let why = Malformed("the snapshot refers to entries that the pack lacks");
+            let why = Malformed("the catalog refers to entries that the pack lacks");
             return Err(self.corrupt(why, self.reference.table_offset));
         }
         let from = &blocks[blocks.partition_point(|block| block.slots().end <= slots.start)..];
@@ -75,50 +78,51 @@ impl Pack {
 
     /// Has the disk fetch the blocks of `slots` in one go, and not a chunk at a time.
     pub fn read_ahead(&self, slots: Range<u32>) {
-        if let (Ok(file), Ok([first, .., last]), Ok(all)) =
-            (self.file(), self.blocks_of(slots), self.blocks())
-        {
-            let next = all.get(all.partition_point(|block| block.first_slot <= last.first_slot));
-            let end = next.map_or(self.reference.table_offset, |next| next.summaries_offset);
-            file.read_ahead(first.summaries_offset, end.saturating_sub(first.summaries_offset));
+        if let (Ok(file), Ok([first, .., last])) = (self.file(), self.blocks_of(slots)) {
+            file.read_ahead(first.offset, last.range().end.saturating_sub(first.offset));
         }
     }
 
-    pub fn slot_count(&self) -> Result<u32> {
-        Ok(self.blocks()?.last().map_or(0, |last| last.slots().end))
-    }
-
-    pub fn summaries(&self, block: &Block) -> Result<Vec<EntrySummary>> {
-        let (summaries, _): (Vec<EntrySummary>, _) =
-            self.file()?.read_value(block.summaries_offset)?;
-        let plain_bytes: u64 = summaries.iter().map(|summary| u64::from(summary.size_bytes)).sum();
-        if summaries.len() != block.slot_count as usize
+    pub fn slots(&self, block: &Block) -> Result<Vec<Slot>> {
+        let file = self.file()?;
+        let slots: Vec<Slot> = match self.reference.format {
+            Format::One => format1::read_slots(file, block)?,
+            Format::Two => {
+                let plain = file.read_compressed_of_size(block.offset, block.slots_chunk_bytes)?;
+                codec::decode(&plain).map_err(|why| self.corrupt(why, block.offset))?
+            }
+        };
+        let plain_bytes: u64 = slots.iter().map(|slot| u64::from(slot.stored_bytes)).sum();
+        let is_possible = |slot: &Slot| match slot.content {
+            Content::Entry(summary) => summary.size_bytes == slot.stored_bytes,
+            Content::LargeEntry(_) => block.has_large_entries,
+            Content::Piece => true,
+        };
+        if slots.len() != block.slot_count as usize
             || plain_bytes != u64::from(block.plain_bytes)
+            || !slots.iter().all(is_possible)
         {
-            return Err(self
-                .corrupt(Malformed("the summaries contradict the table"), block.summaries_offset));
+            return Err(self.corrupt(Malformed("the slots contradict the table"), block.offset));
         }
-        Ok(summaries)
+        Ok(slots)
     }
 
-    /// The block's entries, one after another.
-    pub fn entries(&self, block: &Block) -> Result<Bytes> {
-        let (plain, _) = self.file()?.read_compressed(block.entries_offset)?;
+    /// The contents of the block's slots, one after another.
+    pub fn contents(&self, block: &Block) -> Result<Bytes> {
+        let offset = block.contents_offset();
+        let plain = self.file()?.read_compressed_of_size(offset, block.contents_chunk_bytes)?;
         if plain.len() != block.plain_bytes as usize {
-            let why = Malformed("the entries contradict the table");
-            return Err(self.corrupt(why, block.entries_offset));
+            return Err(self.corrupt(Malformed("the contents contradict the table"), offset));
         }
         Ok(plain.into())
     }
-}
 
-impl Block {
-    pub fn slots(&self) -> Range<u32> {
-        self.first_slot..self.first_slot + self.slot_count
-    }
-
-    /// Those of `slots` that are in this block.
-    pub fn part(&self, slots: &Range<u32>) -> Range<u32> {
-        slots.start.max(self.first_slot)..slots.end.min(self.slots().end)
+    /// Each of the block's slots: its number, what it holds, and its bytes.
+    pub fn read_block(&self, block: &Block) -> Result<Vec<(u32, Content, Bytes)>> {
+        let (slots, mut rest) = (self.slots(block)?, self.contents(block)?);
+        let read = |(number, slot): (u32, Slot)| {
+            (number, slot.content, rest.split_to(slot.stored_bytes as usize))
+        };
+        Ok(block.slots().zip(slots).map(read).collect())
     }
 }

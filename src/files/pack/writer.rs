@@ -1,11 +1,14 @@
 //! Writes a pack.
 
-use super::{Block, Extent, PackRef, layout::Table};
+use super::{Block, Content, Extent, PackRef, Slot, layout::Table};
 use crate::{
     Result, Timestamp,
-    files::{ChunkWriter, Dir, FileKind, PackNumber},
-    model::EntrySummary,
+    files::{ChunkWriter, Dir, FileKind, Format, PackNumber},
+    model::codec,
 };
+
+/// A block that is at least this share of a full one is ended between two sessions.
+const SMALL_BLOCK_DIVISOR: usize = 8;
 
 pub(crate) struct PackWriter {
     file: ChunkWriter,
@@ -13,64 +16,60 @@ pub(crate) struct PackWriter {
     /// A block holds this much before compression, or else one larger entry.
     block_bytes: usize,
     slot_count: u32,
-    summaries: Vec<EntrySummary>,
-    entries: Vec<u8>,
+    /// These two are of the block that is not written yet.
+    slots: Vec<Slot>,
+    contents: Vec<u8>,
 }
 
 impl PackWriter {
     pub fn create(dir: &Dir, number: PackNumber, block_bytes: usize) -> Result<Self> {
         let file = ChunkWriter::new(dir.create(number)?, FileKind::Pack)?;
         let table = Table { number, blocks: Vec::new() };
-        Ok(Self {
-            file,
-            table,
-            block_bytes,
-            slot_count: 0,
-            summaries: Vec::new(),
-            entries: Vec::new(),
-        })
+        let (slot_count, slots, contents) = Default::default();
+        Ok(Self { file, table, block_bytes, slot_count, slots, contents })
     }
 
     pub fn size_bytes(&self) -> u64 {
         self.file.offset()
     }
 
-    /// Adds an entry, and returns its slot.
-    pub fn push(&mut self, summary: EntrySummary, entry: &[u8]) -> Result<Extent> {
-        if self.entries.len() + entry.len() > self.block_bytes {
+    /// Fills the next slot, and returns it.
+    pub fn push(&mut self, content: Content, bytes: &[u8]) -> Result<Extent> {
+        if self.contents.len() + bytes.len() > self.block_bytes {
             self.end_block()?;
         }
-        self.summaries.push(summary);
-        self.entries.extend_from_slice(entry);
+        self.slots.push(Slot { stored_bytes: bytes.len() as u32, content });
+        self.contents.extend_from_slice(bytes);
         self.slot_count += 1;
         Ok(Extent { pack: self.table.number, first_slot: self.slot_count - 1, slot_count: 1 })
     }
 
-    /// Ends the block if a session has at least half of one, so that reading it decompresses no other.
-    pub fn end_session(&mut self, size_bytes: usize) -> Result<()> {
-        if size_bytes >= self.block_bytes / 2 { self.end_block() } else { Ok(()) }
+    /// Says that the next slot is not read together with the last. The block is ended there unless it
+    /// is tiny, so that reading one session decompresses little of others.
+    pub fn end_run(&mut self) -> Result<()> {
+        let is_tiny = self.contents.len() < self.block_bytes / SMALL_BLOCK_DIVISOR;
+        if is_tiny { Ok(()) } else { self.end_block() }
     }
 
     fn end_block(&mut self) -> Result<()> {
-        let Some(latest) =
-            self.summaries.iter().map(|summary| summary.timestamp).reduce(Timestamp::max)
-        else {
+        if self.slots.is_empty() {
             return Ok(());
-        };
-        let summaries_offset = self.file.offset();
-        self.file.write_value(&self.summaries)?;
-        let slot_count = self.summaries.len() as u32;
+        }
+        let summaries = self.slots.iter().filter_map(|slot| slot.content.summary());
+        let slot_count = self.slots.len() as u32;
         self.table.blocks.push(Block {
             first_slot: self.slot_count - slot_count,
             slot_count,
-            summaries_offset,
-            entries_offset: self.file.offset(),
-            plain_bytes: self.entries.len() as u32,
-            latest,
+            offset: self.file.offset(),
+            slots_chunk_bytes: self.file.write_compressed(&codec::to_vec(&self.slots))?,
+            contents_chunk_bytes: self.file.write_compressed(&self.contents)?,
+            plain_bytes: self.contents.len() as u32,
+            latest: summaries.map(|summary| summary.timestamp).fold(Timestamp::MIN, Ord::max),
+            has_large_entries: (self.slots.iter())
+                .any(|slot| matches!(slot.content, Content::LargeEntry(_))),
         });
-        self.file.write_compressed(&self.entries)?;
-        self.summaries.clear();
-        self.entries.clear();
+        self.slots.clear();
+        self.contents.clear();
         Ok(())
     }
 
@@ -80,6 +79,6 @@ impl PackWriter {
         let table_offset = self.file.offset();
         self.file.write_value(&self.table)?;
         self.file.sync()?;
-        Ok(PackRef { number: self.table.number, table_offset })
+        Ok(PackRef { number: self.table.number, table_offset, format: Format::Two })
     }
 }

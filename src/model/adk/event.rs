@@ -145,10 +145,9 @@ fn from_members(
         invocation_id: invocation_id.as_deref().unwrap_or(defaults.invocation_id),
         delta: delta.iter().map(|(key, value)| Change { key, value: Some(value.get()) }).collect(),
     };
-    Ok(Event {
-        partial,
-        ..Event::stored(Entry::new(envelope, &payload), Position(position.unwrap_or(0)))
-    })
+    let mut event = Event::stored(Entry::new(envelope, &payload), Position(position.unwrap_or(0)));
+    event.partial = partial;
+    Ok(event)
 }
 
 /// The time that an event's `timestamp` and [`NANOS_FIELD`] give.
@@ -230,7 +229,8 @@ pub fn write_envelope(event: &Event, case: Case, out: &mut Vec<u8>) {
 
 /// Leaves the event and its `actions` open.
 fn open_envelope(event: &Event, case: Case, reader: Reader, out: &mut Vec<u8>) {
-    let Envelope { timestamp, id, invocation_id, delta, .. } = event.entry.envelope();
+    let entry = event.entry();
+    let Envelope { timestamp, id, invocation_id, delta, .. } = entry.envelope();
     out.extend_from_slice(br#"{"id":"#);
     json::write_value(id, out);
     out.extend_from_slice(case.pick(r#","invocation_id":"#, r#","invocationId":"#).as_bytes());

@@ -10,12 +10,8 @@ use crate::{
     storage::projection::Step,
 };
 
-/// Records one step that the engine has worked out. If the step is about a session, the engine must
-/// hold the committer from then until this is decided, so that the session still exists.
-pub(crate) struct OwnStep {
-    pub key: SessionKey,
-    pub step: Step<'static>,
-}
+/// Records one step that the engine has worked out, which is about the store as a whole.
+pub(crate) struct OwnStep(pub Step<'static>);
 
 impl Write for OwnStep {
     type Reply = ();
@@ -26,7 +22,7 @@ impl Write for OwnStep {
     }
 
     fn check(self, _now: Timestamp) -> Result<Checked<Step<'static>>> {
-        Ok(Checked::adding_nothing(self.key, self.step))
+        Ok(Checked::adding_nothing(SessionKey::empty(), self.0))
     }
 
     fn decide(step: &Step<'static>, transaction: &mut Transaction<'_>) -> Result<Answer<()>> {

@@ -10,6 +10,7 @@ use crate::{
         transaction::{Remembered, Transaction},
         write::{Answer, Checked, Write},
     },
+    storage::projection::PoppedEvent,
 };
 
 /// Rewinds a session to just before its last event, and returns that event if there was one.
@@ -48,7 +49,9 @@ impl Write for Pop {
         let Some((event, before)) = transaction.last_event()? else {
             return Ok(Answer::Ready(None));
         };
-        let remembered = Remembered { popped: Some(&event), ..Default::default() };
+        let entry = event.entry();
+        let popped = PoppedEvent { entry_bytes: entry.bytes(), position: event.position };
+        let remembered = Remembered { popped: Some(popped), ..Default::default() };
         transaction.record_and_remember(vec![cut_step(&before, before.updated)?], remembered)?;
         Ok(Answer::Ready(Some(event)))
     }

@@ -37,11 +37,15 @@ impl Put {
     pub fn new(session: Session) -> Self {
         Self { session, expected: None, only_if_missing: false }
     }
+
+    pub(crate) fn event_bytes(&self) -> usize {
+        self.session.events.iter().map(crate::Event::size_bytes).sum()
+    }
 }
 
 pub(crate) struct Details {
-    entries: Vec<NewEntry>,
-    updated: Timestamp,
+    pub(super) entries: Vec<NewEntry>,
+    pub(super) updated: Timestamp,
     expected: Option<Version>,
     only_if_missing: bool,
 }
@@ -73,10 +77,7 @@ impl Write for Put {
 
     /// Nobody sees the session until the last record, so a crash before that changes nothing.
     fn decide(put: &Details, transaction: &mut Transaction<'_>) -> Result<Answer<Session>> {
-        transaction.check_version(put.expected)?;
-        if put.only_if_missing {
-            transaction.check_is_missing()?;
-        }
+        check_allowed(put, transaction)?;
         let old = transaction.head();
         let mut parts = Vec::new();
         let mut steps = vec![Step::Stage {
@@ -101,6 +102,12 @@ impl Write for Put {
     fn answer_retry(first: &FirstAttempt<'_>) -> Result<Session> {
         Ok(first.session())
     }
+}
+
+/// Fails unless the session in the store is as the put expects.
+pub(super) fn check_allowed(put: &Details, transaction: &Transaction<'_>) -> Result<()> {
+    transaction.check_version(put.expected)?;
+    if put.only_if_missing { transaction.check_is_missing() } else { Ok(()) }
 }
 
 /// A history that has these events and ends in `state`. The keys that no event sets become the

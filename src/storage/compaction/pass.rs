@@ -6,24 +6,30 @@ pub(crate) enum CompactionKind {
     Routine,
     /// Publishes its snapshot twice, so that nothing older has to be kept.
     Full,
-    /// As `Full`, and rewrites every pack that has a removed entry.
+    /// As `Full`, and leaves no removed entry, value or key in any file.
     Purge,
+    /// As `Full`, and rewrites every file of format 1.
+    Migration,
 }
 
 impl CompactionKind {
     pub fn keeps_older_files(self) -> bool {
         self == Self::Routine
     }
+
+    /// Whether it takes more passes if the disk has no room to do all in one.
+    pub fn must_be_complete(self) -> bool {
+        matches!(self, Self::Purge | Self::Migration)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Pass {
     pub kind: CompactionKind,
+    /// How much it may write in order to empty older files.
     pub free_bytes: u64,
     /// A pack is ended at this size, which also keeps its slot numbers within 32 bits.
     pub pack_bytes: u64,
     /// Whether the disk is so short of space that only what frees some is worth copying.
     pub is_tight: bool,
-    /// Whether to rewrite one pack even if it seems not to fit, since nothing else is left to do.
-    pub must_rewrite: bool,
 }

@@ -9,7 +9,7 @@ use crate::{
         Dir, FileKind, FileName, SegmentNumber,
         log::{Segment, Spares},
     },
-    storage::snapshot::{self, Manifest},
+    storage::{manifest::Manifest, snapshot},
 };
 
 pub(crate) struct KeptSnapshots {
@@ -29,7 +29,8 @@ impl KeptSnapshots {
         Self { dir, newest, older: None, may_have_older_files: true, released_segments: Vec::new() }
     }
 
-    pub(super) fn restart(&mut self, newest: Manifest) {
+    /// Starts again from the snapshot that a recovery has just read.
+    pub fn restart(&mut self, newest: Manifest) {
         self.newest = newest;
         self.older = None;
         self.may_have_older_files = true;
@@ -44,7 +45,7 @@ impl KeptSnapshots {
     }
 
     /// Notes segments that have left the live file set, so that none is recycled under a reader.
-    pub fn note_released<'a>(&mut self, segments: impl Iterator<Item = &'a Arc<Segment>>) {
+    pub(super) fn note_released<'a>(&mut self, segments: impl Iterator<Item = &'a Arc<Segment>>) {
         self.released_segments.extend(segments.map(Arc::downgrade));
     }
 
@@ -53,6 +54,16 @@ impl KeptSnapshots {
         snapshot::publish(&self.dir, manifest.number)?;
         self.may_have_older_files = true;
         self.older = Some(std::mem::replace(&mut self.newest, manifest));
+        Ok(())
+    }
+
+    /// Takes the result of a sweep in place of the newest snapshot, and publishes it if it is a draft.
+    pub(super) fn replace_newest(&mut self, manifest: Manifest) -> Result<()> {
+        if manifest.number != self.newest.number {
+            snapshot::publish(&self.dir, manifest.number)?;
+            self.may_have_older_files = true;
+        }
+        self.newest = manifest;
         Ok(())
     }
 
@@ -85,12 +96,6 @@ impl KeptSnapshots {
         self.remove_unneeded_files(spares, CompactionKind::Full)
     }
 
-    /// Removes the older snapshot, but not its files, which the projections may still refer to.
-    pub(super) fn remove_older_snapshot(&mut self) -> Result<()> {
-        self.older = None;
-        self.remove_unneeded_snapshots()
-    }
-
     /// Snapshots go first, and durably, so that none is left without the files that it needs. The
     /// log's first segment goes next, since it stands for the snapshot of the empty store.
     fn remove_unneeded_snapshots(&self) -> Result<()> {
@@ -109,8 +114,9 @@ impl KeptSnapshots {
     fn needs(&self, name: FileName) -> bool {
         [&self.newest].into_iter().chain(&self.older).any(|manifest| match name.kind {
             FileKind::Segment => SegmentNumber(name.number) >= manifest.first_segment,
-            FileKind::Pack => manifest.packs.iter().any(|pack| name == pack.number.into()),
-            FileKind::Snapshot => name == manifest.number.into(),
+            FileKind::Pack | FileKind::Catalog | FileKind::Snapshot => {
+                manifest.files().any(|own| own == name)
+            }
             FileKind::Draft => false,
             FileKind::Spare => true,
         })

@@ -3,7 +3,7 @@
 use hashbrown::HashSet;
 
 use super::FileSet;
-use crate::{Result, State, model::Position, storage::projection::StoredSession};
+use crate::{Result, State, model::Position, storage::stored::StoredSession};
 
 impl FileSet {
     /// Reads all of a session's entries, and says how the session contradicts them, if it does.
@@ -17,7 +17,9 @@ impl FileSet {
             let entry = self.load(&found)?;
             let envelope = entry.envelope();
             envelope.apply_own(&mut state);
-            if envelope.summary(position, entry.bytes().len()) != found.summary {
+            if envelope.summary(position, entry.bytes().len(), found.summary.written)
+                != found.summary
+            {
                 return Ok(Some(format!(
                     "the entry at position {position} contradicts its summary"
                 )));

@@ -1,13 +1,9 @@
 //! An entry that has been found, and not yet read.
 
 use crate::{
-    files::{
-        PackNumber,
-        log::LogAddress,
-        pack::{Block, Pack},
-    },
+    files::pack::{Block, Content, Pack},
     model::EntrySummary,
-    storage::projection::LoggedEntry,
+    storage::stored::LoggedEntry,
 };
 
 #[derive(Clone, Copy)]
@@ -23,26 +19,20 @@ pub(super) enum Source<'a> {
     Pack {
         pack: &'a Pack,
         block: &'a Block,
-        slot: u32,
         /// Where the entry starts in the decompressed block.
         offset: u32,
+        stored_bytes: u32,
+        /// Whether its large values are stored apart.
+        is_large: bool,
     },
 }
 
-/// Where an entry lies. Forks that share an entry see the same address.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum EntryAddress {
-    Log(LogAddress),
-    Pack { pack: PackNumber, slot: u32 },
-}
-
 impl EntryRef<'_> {
-    pub fn address(&self) -> EntryAddress {
+    /// What a slot says of it, if that holds the bytes of `FileSet::load_stored`.
+    pub fn content(&self) -> Content {
         match self.source {
-            Source::Log(logged) => EntryAddress::Log(logged.address),
-            Source::Pack { pack, slot, .. } => {
-                EntryAddress::Pack { pack: pack.reference.number, slot }
-            }
+            Source::Pack { is_large: true, .. } => Content::LargeEntry(self.summary),
+            Source::Pack { .. } | Source::Log(_) => Content::Entry(self.summary),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{EntryRef, FileSet};
 use crate::{
     Error, Event, Point, Result, State, Timestamp,
     model::{Change, EntryKind, InvocationHash, KeyBits, Position},
-    storage::projection::{History, StoredSession},
+    storage::stored::{History, StoredSession},
 };
 
 /// A session as it was after its first `entry_count` entries.

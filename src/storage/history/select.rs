@@ -6,7 +6,7 @@ use super::{EntryRef, FileSet};
 use crate::{
     Event, Result, Timestamp,
     model::{EntrySummary, IdHash, InvocationHash, Limit, Position},
-    storage::projection::{History, StoredSession},
+    storage::stored::{History, StoredSession},
 };
 
 /// A read counts as quick up to this many entries and bytes.
@@ -66,7 +66,7 @@ impl EventFilter<'_> {
     pub fn is_quick(&self, stored: &StoredSession) -> bool {
         let history = &stored.history;
         // A selection of the newest entries looks at no more than this many.
-        let mut count = history.len();
+        let mut count = if stored.meta.event_count == 0 { 0 } else { history.len() };
         if let Some(after) = self.after {
             count = count.min(stored.meta.head.position.0.saturating_sub(after.0));
         }
@@ -112,6 +112,7 @@ impl FileSet {
     ) -> Result<Selection> {
         let history = &stored.history;
         let start = match filter.after {
+            _ if stored.meta.event_count == 0 => return Ok(Selection::Loaded(Vec::new())),
             Some(after) if after >= stored.meta.head.revision => {
                 return Ok(Selection::Loaded(Vec::new()));
             }

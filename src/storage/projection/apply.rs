@@ -1,24 +1,35 @@
 //! Applies records to the projections. Live writes and replay both come through here.
 
-use std::sync::Arc;
-
 use super::{
-    DefaultTtl, LoggedEntry, Projections, Receipt, Record, RecordedEntry, SessionHead, Step,
-    StoredSession, index::Index, projections::NewFork,
+    Backlog, Projections, Record, RecordedEntry, Step,
+    projections::{NewFork, Staged},
 };
 use crate::{
-    Event, SessionKey, Timestamp, Version,
-    files::log::LogAddress,
-    model::{Entry, Envelope, Incarnation, KeyRef, Malformed, Position, Sizes, codec},
+    Event, Result, SessionKey, Timestamp, Ttl, Version,
+    files::{
+        log::{LogAddress, RecordError},
+        tree::Reach,
+    },
+    model::{
+        Change, Entry, Envelope, Incarnation, KeyRef, Malformed, Position, RequestId, Sequence,
+        Sizes, WriteMark, codec,
+    },
+    storage::{
+        history::FileSet,
+        stored::{DefaultTtl, LoggedEntry, Receipt, SessionHead, StoredSession},
+    },
 };
 
 const NO_SESSION: Malformed = Malformed("a record refers to a session that does not exist");
 
-/// A record's bytes and their address, from which the address of each entry in it follows.
+/// What all steps of a record share.
 #[derive(Clone, Copy)]
 struct LoggedRecord<'a> {
     bytes: &'a [u8],
     address: LogAddress,
+    key: KeyRef<'a>,
+    time: Timestamp,
+    sequence: Sequence,
 }
 
 impl LoggedRecord<'_> {
@@ -31,9 +42,39 @@ impl LoggedRecord<'_> {
 }
 
 impl Projections {
-    /// Applies the record that lies at `address`.
+    /// Applies the record that lies at `address`. The sessions that it needs must have been loaded.
     pub fn apply(&mut self, bytes: &[u8], address: LogAddress) -> Result<(), Malformed> {
         self.apply_decoded(codec::decode(bytes)?, bytes, address)
+    }
+
+    /// As [`Projections::apply`], loading what the record needs from `files`.
+    pub fn replay(
+        &mut self,
+        bytes: &[u8],
+        address: LogAddress,
+        files: &FileSet,
+    ) -> Result<(), RecordError> {
+        let record = codec::decode(bytes)?;
+        self.load_for(&record, files)?;
+        Ok(self.apply_decoded(record, bytes, address)?)
+    }
+
+    /// Loads the sessions that a record needs.
+    pub fn load_for(&mut self, record: &Record<'_>, files: &FileSet) -> Result<()> {
+        let is_new = matches!(record.steps.first(), Some(Step::Start { .. } | Step::Fork { .. }));
+        let sources = record.steps.iter().filter_map(|step| match *step {
+            Step::Fork { source_id, .. } => Some((KeyRef { id: source_id, ..record.key }, false)),
+            _ => None,
+        });
+        for (key, is_new) in sources.chain([(record.key, is_new)]) {
+            if self.loaded_session(key).is_none() {
+                let (key, lookup) = (SessionKey::from(key), self.lookup(files, Reach::Disk));
+                let loaded =
+                    if is_new { lookup.load_as_missing(&key)? } else { lookup.load(&key)? };
+                self.add_loaded(&key, loaded);
+            }
+        }
+        Ok(())
     }
 
     /// As [`Projections::apply`], for a record that was decoded from `bytes`.
@@ -44,62 +85,80 @@ impl Projections {
         address: LogAddress,
     ) -> Result<(), Malformed> {
         let Record { time, key, steps, .. } = record;
-        self.backlog.size_bytes += bytes.len() as u64;
-        self.backlog.since.get_or_insert(time);
-        let logged = LoggedRecord { bytes, address };
-        steps.into_iter().try_for_each(|step| self.apply_step(step, key, time, logged))
+        self.overlay.backlog.size_bytes += bytes.len() as u64;
+        self.overlay.backlog.since.get_or_insert(time);
+        // Replicas that have migrated at different moments agree on the order, and so on this.
+        let order = if let Some(Step::Ordered { order }) = steps.last() { order.0 } else { 0 };
+        let sequence = Sequence(self.store_meta.last_sequence.0.saturating_add(1).max(order));
+        if steps.iter().any(Step::shows_in_reads) {
+            self.store_meta.last_sequence = sequence;
+        }
+        let logged = LoggedRecord { bytes, address, key, time, sequence };
+        steps.into_iter().try_for_each(|step| self.apply_step(step, logged))
     }
 
-    fn apply_step(
-        &mut self,
-        step: Step<'_>,
-        key: KeyRef<'_>,
-        time: Timestamp,
-        record: LoggedRecord<'_>,
-    ) -> Result<(), Malformed> {
+    fn apply_step(&mut self, step: Step<'_>, record: LoggedRecord<'_>) -> Result<(), Malformed> {
+        let (LoggedRecord { key, time, .. }, sizes) = (record, self.sizes);
         match step {
             Step::Start { incarnation, ttl } => {
-                let head = SessionHead::new(incarnation, Position::START, time, ttl);
-                self.begin_incarnation(StoredSession::new(key.into(), head));
+                let stored = self.empty_session(record, incarnation, Position::START, ttl);
+                self.begin_incarnation(stored, record);
             }
             Step::Push { entries } => {
-                let sizes = self.sizes;
-                self.edit(key, time, |stored, index| {
-                    push(stored, &entries, record, Some(index), &sizes)
-                })??;
+                let pushed = |stored: &mut _, backlog: &mut _| {
+                    push(stored, &entries, record, backlog, &sizes)
+                };
+                let shared = self.edit(record, pushed)??;
+                if !shared.is_empty() {
+                    self.overlay.apply_shared(key, &shared, &mut self.store_meta.totals);
+                }
             }
             Step::Share { changes } => {
                 if changes.iter().any(|change| change.value.is_none()) {
                     self.note_removal(time);
                 }
-                self.index.apply_shared(key.app, key.user, changes.into_iter());
+                self.overlay.apply_shared(key, &changes, &mut self.store_meta.totals);
             }
             Step::Delete => {
-                self.remove(key).ok_or(NO_SESSION)?;
+                let key = self.overlay.session(key).ok_or(NO_SESSION)?.key.clone();
+                self.overlay.replace(&key, None, &mut self.store_meta.totals);
                 self.note_removal(time);
             }
             Step::Stage { incarnation, ttl, position } => {
-                let head = SessionHead::new(incarnation, position, time, ttl);
-                self.staged = Some(StoredSession::new(key.into(), head));
+                self.stage(record, incarnation, position, ttl)
+            }
+            Step::StageEarly { position } => {
+                self.stage(record, Incarnation::default(), position, Ttl::Default)
             }
             Step::PushStaged { entries } => {
-                let staged = self.staged.as_mut().filter(|staged| staged.key.parts() == key);
-                push(staged.ok_or(NO_SESSION)?, &entries, record, None, &self.sizes)?;
+                let staged = &mut self.staged.get_mut(&key).ok_or(NO_SESSION)?.stored;
+                push(staged, &entries, record, &mut self.overlay.backlog, &sizes)?;
+            }
+            Step::Adopt { incarnation, ttl } => {
+                let meta = &mut self.staged.get_mut(&key).ok_or(NO_SESSION)?.stored.meta;
+                meta.head = SessionHead {
+                    incarnation,
+                    ttl,
+                    touched: self.store_meta.unshifted(time),
+                    ..meta.head
+                };
+                meta.family = incarnation;
             }
             Step::Publish { updated } => {
-                let staged = self.staged.take_if(|staged| staged.key.parts() == key);
-                let mut stored = staged.ok_or(NO_SESSION)?;
+                let mut stored = self.staged.remove(&key).ok_or(NO_SESSION)?.stored;
                 stored.meta.updated = updated;
-                if self.sessions.contains_key(&key) {
+                if self.begin_incarnation(stored, record) {
                     self.note_removal(time);
                 }
-                self.begin_incarnation(stored);
             }
             Step::Cut { entry_count, event_count, updated, changes, .. } => {
-                self.edit(key, time, |StoredSession { meta, state, history, .. }, _| {
+                self.edit(record, |StoredSession { meta, state, history, .. }, backlog| {
                     history.truncate(entry_count);
+                    backlog
+                        .add_memory(changes.iter().map(|change| state.growth_bytes(change)).sum());
                     state.apply(changes);
                     meta.event_count = event_count;
+                    meta.shared_entry_count = meta.shared_entry_count.min(entry_count);
                     meta.updated = updated;
                     // The cut takes a position of its own, so that it changes the version.
                     meta.head.position = meta.head.position.next();
@@ -107,35 +166,33 @@ impl Projections {
                 })?;
                 self.note_removal(time);
             }
-            Step::Fork { incarnation, source_id } => {
-                self.fork(key, source_id, incarnation, time)?
-            }
-            Step::SetTtl { ttl } => self.edit(key, time, |stored, _| stored.meta.head.ttl = ttl)?,
+            Step::Fork { incarnation, source_id } => self.fork(record, source_id, incarnation)?,
+            Step::SetTtl { ttl } => self.edit(record, |stored, _| stored.meta.head.ttl = ttl)?,
             Step::SetDefaultTtl { ttl } => {
-                self.store_meta.default_ttl = ttl.map(|idle| DefaultTtl { idle, set_at: time });
-                let deadline = |stored: &Arc<StoredSession>| {
-                    Some((stored.meta.head.deadline(&self.store_meta)?, stored.key.clone()))
-                };
-                self.index.deadlines = self.sessions.values().filter_map(deadline).collect();
+                let set_at = self.store_meta.unshifted(time);
+                self.store_meta.default_ttl = ttl.map(|idle| DefaultTtl { idle, set_at });
             }
+            Step::ShiftClock { seconds } => self.store_meta.clock_shift_seconds += seconds,
             Step::EraseUser => {
-                for key in self.index.forget_state(key.app, key.user) {
-                    self.remove(key.parts());
-                }
+                self.overlay.erase_user(key, &mut self.store_meta.totals);
                 self.note_removal(time);
             }
             Step::Receipt { request_id, reply_number, popped } => {
-                let head = self.sessions.get(&key).map(|stored| stored.meta.head);
-                let version = head.map(|head| head.version()).unwrap_or_default();
-                self.remember(Receipt { request_id, time, version, reply_number, declined: None });
+                let version = self.overlay.session(key).map(|stored| stored.meta.head.version());
+                let receipt = self.new_receipt(request_id, time);
+                self.insert_receipt(Receipt {
+                    version: version.unwrap_or_default(),
+                    reply_number,
+                    ..receipt
+                });
                 if let Some(popped) = popped {
                     let entry = Entry::decode(popped.entry_bytes.to_vec().into())?;
                     self.receipts.keep_popped(request_id, Event::stored(entry, popped.position));
                 }
             }
             Step::Declined { request_id, age } => {
-                let (version, declined) = (Version::default(), Some(age));
-                self.remember(Receipt { request_id, time, version, reply_number: 0, declined });
+                let receipt = self.new_receipt(request_id, time);
+                self.insert_receipt(Receipt { declined: Some(age), ..receipt });
             }
             Step::Ordered { order } => self.store_meta.order = order,
             Step::Purged { removal_count, began } => {
@@ -146,57 +203,83 @@ impl Projections {
         Ok(())
     }
 
-    /// Keeps a receipt, and notes the time of any that has to go for it.
-    pub fn remember(&mut self, receipt: Receipt) {
-        if let Some(forgotten) = self.receipts.insert(receipt, &self.sizes) {
-            self.store_meta.receipts_forgotten = Some(forgotten);
-        }
+    fn new_receipt(&mut self, request_id: RequestId, time: Timestamp) -> Receipt {
+        let clock_millis = self.store_meta.receipt_clock.advance(time);
+        let version = Version::default();
+        Receipt { request_id, time, clock_millis, version, reply_number: 0, declined: None }
     }
 
-    fn begin_incarnation(&mut self, stored: StoredSession) {
+    fn empty_session(
+        &self,
+        LoggedRecord { key, time, .. }: LoggedRecord<'_>,
+        incarnation: Incarnation,
+        position: Position,
+        ttl: Ttl,
+    ) -> StoredSession {
+        let head = SessionHead::new(incarnation, position, self.store_meta.unshifted(time), ttl);
+        StoredSession::new(self.overlay.shared_key(key), head, time)
+    }
+
+    fn stage(
+        &mut self,
+        record: LoggedRecord<'_>,
+        incarnation: Incarnation,
+        position: Position,
+        ttl: Ttl,
+    ) {
+        let stored = self.empty_session(record, incarnation, position, ttl);
+        self.staged.insert(stored.key.clone(), Staged { stored, start: position });
+    }
+
+    /// Returns whether it has replaced another session.
+    fn begin_incarnation(&mut self, mut stored: StoredSession, record: LoggedRecord<'_>) -> bool {
         self.store_meta.last_incarnation = stored.incarnation();
-        self.insert(stored);
+        stored.meta.last_write = record.sequence;
+        self.overlay.replace(&stored.key.clone(), Some(stored), &mut self.store_meta.totals)
     }
 
     fn fork(
         &mut self,
-        key: KeyRef<'_>,
+        record: LoggedRecord<'_>,
         source_id: &str,
         incarnation: Incarnation,
-        time: Timestamp,
     ) -> Result<(), Malformed> {
-        let source = self.sessions.get(&KeyRef { id: source_id, ..key }).ok_or(NO_SESSION)?;
-        let mut fork = StoredSession { key: SessionKey::from(key), ..StoredSession::clone(source) };
-        let parent = source.incarnation();
-        self.new_forks.push(NewFork { key: fork.key.clone(), incarnation, parent });
+        let LoggedRecord { key, time, .. } = record;
+        let share = |source: &mut StoredSession, _: &mut Backlog| {
+            source.meta.shared_entry_count = source.history.len();
+            source.clone()
+        };
+        let source =
+            self.overlay.edit(KeyRef { id: source_id, ..key }, &mut self.store_meta.totals, share);
+        let mut fork =
+            StoredSession { key: self.overlay.shared_key(key), ..source.ok_or(NO_SESSION)? };
+        self.new_forks.push(NewFork {
+            key: fork.key.clone(),
+            incarnation,
+            parent: fork.incarnation(),
+        });
         fork.meta.head.incarnation = incarnation;
-        fork.meta.head.touched = time;
+        fork.meta.head.touched = self.store_meta.unshifted(time);
         fork.meta.created = time;
         fork.meta.updated = time;
-        self.begin_incarnation(fork);
+        self.begin_incarnation(fork, record);
         Ok(())
     }
 
-    /// Changes a session, restarts its idle time, and keeps the index in step.
+    /// Changes the record's session, and restarts its idle time.
     fn edit<T>(
         &mut self,
-        key: KeyRef<'_>,
-        time: Timestamp,
-        edit: impl FnOnce(&mut StoredSession, &mut Index) -> T,
+        record: LoggedRecord<'_>,
+        edit: impl FnOnce(&mut StoredSession, &mut Backlog) -> T,
     ) -> Result<T, Malformed> {
-        let stored = Arc::make_mut(self.sessions.get_mut(&key).ok_or(NO_SESSION)?);
-        let before = stored.indexed_fields(&self.store_meta);
-        stored.meta.head.touched = time;
-        let result = edit(stored, &mut self.index);
-        let after = stored.indexed_fields(&self.store_meta);
-        self.index.update(&stored.key, Some(before), Some(after));
-        Ok(result)
-    }
-
-    fn remove(&mut self, key: KeyRef<'_>) -> Option<()> {
-        let stored = self.sessions.remove(&key)?;
-        self.index.update(&stored.key, Some(stored.indexed_fields(&self.store_meta)), None);
-        Some(())
+        let touched = self.store_meta.unshifted(record.time);
+        let edited =
+            self.overlay.edit(record.key, &mut self.store_meta.totals, |stored, backlog| {
+                stored.meta.head.touched = touched;
+                stored.meta.last_write = record.sequence;
+                edit(stored, backlog)
+            });
+        edited.ok_or(NO_SESSION)
     }
 
     /// Notes that the files hold something that a purge has to remove.
@@ -206,33 +289,34 @@ impl Projections {
     }
 }
 
-/// Adds entries to a session. Their shared keys are applied only if there is an `index`.
-fn push(
-    stored: &mut StoredSession,
-    entries: &[RecordedEntry<'_>],
+/// Adds entries to a session, and returns their changes of `app:` and `user:` keys.
+fn push<'a>(
+    StoredSession { meta, state, history, .. }: &mut StoredSession,
+    entries: &[RecordedEntry<'a>],
     record: LoggedRecord<'_>,
-    mut index: Option<&mut Index>,
+    backlog: &mut Backlog,
     sizes: &Sizes,
-) -> Result<(), Malformed> {
-    let StoredSession { key, meta, state, history } = stored;
+) -> Result<Vec<Change<'a>>, Malformed> {
+    let written = WriteMark { sequence: record.sequence, time_millis: record.time.millis() };
+    let mut shared = Vec::new();
     for &RecordedEntry { crc, bytes } in entries {
         let (envelope, payload) = Envelope::split(bytes)?;
         meta.head.push(envelope.kind);
         let logged = LoggedEntry {
-            summary: envelope.summary(meta.head.position, bytes.len()),
+            summary: envelope.summary(meta.head.position, bytes.len(), written),
             address: record.address_of(bytes),
             crc,
             payload_start: (bytes.len() - payload.len()) as u32,
         };
         history.push(logged, sizes);
+        let growth_bytes = envelope.own_changes().map(|change| state.growth_bytes(&change));
+        backlog.add_memory(size_of::<LoggedEntry>() + growth_bytes.sum::<usize>());
         envelope.apply_own(state);
-        if let Some(index) = &mut index {
-            index.apply_shared(key.app(), key.user(), envelope.delta.iter().copied());
-        }
+        shared.extend(envelope.delta.iter().filter(|change| change.scope().is_shared()));
         if envelope.kind.is_event() {
             meta.event_count += 1;
             meta.updated = envelope.timestamp;
         }
     }
-    Ok(())
+    Ok(shared)
 }

@@ -1,22 +1,20 @@
-//! The projections' fields, and the questions that they answer.
+//! The projections' fields, and how sessions get from the catalog into them.
 
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::{ListRange, SessionView, StoreMeta, StoredSession, index::Index, receipts::Receipts};
+use super::{Backlog, Lookup, Moment, lookup::Loaded, overlay::Overlay, receipts::Receipts};
 use crate::{
-    Session, SessionKey, State, Timestamp,
-    model::{Incarnation, Sizes},
+    Event, Result, Session, SessionKey, State,
+    files::tree::Reach,
+    model::{Incarnation, KeyRef, Position, RequestId, Sizes},
+    storage::{
+        catalog::Catalog,
+        history::FileSet,
+        stored::{Owner, OwnerRef, Receipt, SessionView, StoreMeta, StoredSession},
+    },
 };
-
-/// The records that no snapshot covers, which the next open would have to replay.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Backlog {
-    pub size_bytes: u64,
-    /// The time of the oldest.
-    pub since: Option<Timestamp>,
-}
 
 /// A fork that was made since the last image, so that a running compaction does not know of it.
 pub(super) struct NewFork {
@@ -25,113 +23,116 @@ pub(super) struct NewFork {
     pub parent: Incarnation,
 }
 
+/// The session that the records of a put are building.
+pub(super) struct Staged {
+    pub stored: StoredSession,
+    /// The position that its entries follow.
+    pub start: Position,
+}
+
 #[derive(Default)]
 pub(crate) struct Projections {
     pub sizes: Sizes,
     pub store_meta: StoreMeta,
-    pub backlog: Backlog,
-    pub receipts: Receipts,
-    /// A reader or a compaction keeps a session by cloning its `Arc`. A writer then copies it.
-    pub(super) sessions: HashMap<SessionKey, Arc<StoredSession>>,
-    pub(super) index: Index,
-    /// The session that the records of a put are building.
-    pub(super) staged: Option<StoredSession>,
+    pub(super) overlay: Overlay,
+    pub(super) receipts: Receipts,
+    pub(super) staged: HashMap<SessionKey, Staged>,
     pub(super) new_forks: Vec<NewFork>,
 }
 
 impl Projections {
-    /// The projections of an empty store.
-    pub fn new(sizes: Sizes) -> Self {
-        Self { sizes, ..Self::default() }
+    /// The projections of a store in which nothing has changed since its snapshot.
+    pub fn new(sizes: Sizes, store_meta: StoreMeta) -> Self {
+        Self { sizes, store_meta, ..Self::default() }
     }
 
+    pub fn backlog(&self) -> Backlog {
+        self.overlay.backlog
+    }
+
+    /// `files` must be those of the snapshot that the projections follow.
+    pub fn lookup<'a>(&'a self, files: &'a FileSet, reach: Reach) -> Lookup<'a> {
+        let Self { overlay, store_meta, .. } = self;
+        Lookup { overlay, store_meta, catalog: Catalog::new(files, reach) }
+    }
+
+    pub fn moment(&self, files: Arc<FileSet>) -> Moment {
+        Moment { overlay: self.overlay.clone(), store_meta: self.store_meta, files }
+    }
+
+    /// `None` if it has not been loaded, and `Some(None)` if it is known not to exist.
+    pub fn loaded_session(&self, key: KeyRef<'_>) -> Option<Option<&Arc<StoredSession>>> {
+        self.overlay.sessions.get(&key).map(|slot| slot.stored.as_ref())
+    }
+
+    /// A session that has been loaded, if it exists.
     pub fn session(&self, key: &SessionKey) -> Option<&Arc<StoredSession>> {
-        self.sessions.get(key)
+        self.overlay.session(key.parts())
     }
 
-    pub fn view(&self, key: &SessionKey) -> Option<SessionView> {
-        self.session(key).map(|stored| self.view_of(stored))
-    }
-
-    fn view_of(&self, stored: &Arc<StoredSession>) -> SessionView {
-        let (app, user) = (stored.key.app(), stored.key.user());
-        SessionView {
-            stored: stored.clone(),
-            app_state: self.shared_state(app, None),
-            user_state: self.shared_state(app, Some(user)),
-            expires: stored.meta.head.deadline(&self.store_meta),
-        }
-    }
-
-    /// The session with its merged state and no events.
+    /// A session that has been loaded, with its merged state and no events.
     pub fn session_without_events(&self, key: &SessionKey) -> Option<Session> {
-        self.view(key).map(|view| view.without_events())
+        let stored = self.session(key)?.clone();
+        let state_of = |owner| self.overlay.owners[&owner].owner.state.clone();
+        let view = SessionView {
+            app_state: state_of(OwnerRef::app_of(key.parts())),
+            user_state: state_of(OwnerRef::user_of(key.parts())),
+            expires: stored.meta.head.deadline(&self.store_meta),
+            stored,
+        };
+        Some(view.without_events())
     }
 
-    pub fn list(&self, range: ListRange<'_>) -> impl Iterator<Item = SessionView> {
-        self.index.list(range).map(|key| self.view_of(&self.sessions[key]))
+    /// How far a put has got: the position that its entries follow, and how many it has staged.
+    pub fn staged(&self, key: &SessionKey) -> Option<(Position, u64)> {
+        self.staged.get(key).map(|Staged { stored, start }| (*start, stored.history.len()))
     }
 
-    /// Whether [`Projections::find`] is quick. Its first use builds an index.
-    pub fn finds_quickly(&self) -> bool {
-        self.index.has_id_index()
+    /// Keeps what [`Lookup::load`] has read, so that records can change it.
+    pub fn add_loaded(&mut self, key: &SessionKey, Loaded { owners, stored }: Loaded) {
+        for (name, owner) in owners {
+            self.overlay.load_owner(name.parts(), owner);
+        }
+        self.overlay.load_session(key, stored);
     }
 
-    /// The sessions with this id, ordered by app and user.
-    pub fn find(&self, id: &str) -> Vec<SessionKey> {
-        self.index.find(id, self.sessions.keys())
-    }
-
-    /// An app's state, or one of its users'.
-    pub fn shared_state(&self, app: &str, user: Option<&str>) -> State {
-        self.index.owner(app, user).map(|owner| owner.state.clone()).unwrap_or_default()
-    }
-
-    /// How many sessions an app or a user has. `None` if it has neither sessions nor state.
-    pub fn session_count_of(&self, app: &str, user: Option<&str>) -> Option<u64> {
-        self.index.owner(app, user).map(|owner| owner.sessions.len() as u64)
-    }
-
-    /// The apps, in no order.
-    pub fn apps(&self) -> Vec<String> {
-        self.index.apps()
-    }
-
-    /// One app's users, in no order.
-    pub fn users(&self, app: &str) -> Vec<String> {
-        self.index.users(app)
-    }
-
-    /// The sessions whose time to live has run out at `now`, the most overdue first.
-    pub fn expired(&self, now: Timestamp) -> impl Iterator<Item = &SessionKey> {
-        let due = self.index.deadlines.iter().take_while(move |(deadline, _)| *deadline <= now);
-        due.map(|(_, key)| key)
-    }
-
-    /// Every session that has a deadline.
-    pub fn expiring(&self) -> impl Iterator<Item = &StoredSession> {
-        self.index.deadlines.iter().map(|(_, key)| &*self.sessions[key])
-    }
-
-    pub fn session_count(&self) -> u64 {
-        self.sessions.len() as u64
-    }
-
-    pub fn event_count(&self) -> u64 {
-        self.index.event_count
-    }
-
-    /// Adds a session, in place of any with its key.
+    /// Adds a session, in place of any with its key. Only for projections that have no catalog.
     pub fn insert(&mut self, stored: StoredSession) {
         let key = stored.key.clone();
-        let after = stored.indexed_fields(&self.store_meta);
-        let before = self.sessions.remove(&key).map(|old| old.indexed_fields(&self.store_meta));
-        self.sessions.insert(key.clone(), Arc::new(stored));
-        self.index.update(&key, before, Some(after));
+        self.add_owners(key.parts());
+        self.overlay.replace(&key, Some(stored), &mut self.store_meta.totals);
     }
 
-    /// Sets the state of an app, or of one of its users.
+    /// Sets the `app:` and `user:` keys of `state`. Only for projections that have no catalog.
     pub fn insert_shared(&mut self, app: &str, user: &str, state: &State) {
-        self.index.apply_shared(app, user, state.changes());
+        let (key, changes) = (KeyRef { app, user, id: "" }, state.changes().collect::<Vec<_>>());
+        self.add_owners(key);
+        self.overlay.apply_shared(key, &changes, &mut self.store_meta.totals);
+    }
+
+    fn add_owners(&mut self, key: KeyRef<'_>) {
+        self.overlay.load_owner(OwnerRef::app_of(key), Owner::default());
+        self.overlay.load_owner(OwnerRef::user_of(key), Owner::default());
+    }
+
+    /// Keeps a receipt that already has its time on the receipt clock.
+    pub fn insert_receipt(&mut self, receipt: Receipt) {
+        self.overlay.backlog.add_memory(2 * size_of::<Receipt>());
+        self.receipts.insert(receipt);
+    }
+
+    /// The receipt of a write, unless there is none or it has been forgotten.
+    pub fn receipt(&self, request_id: RequestId, files: &FileSet) -> Result<Option<Receipt>> {
+        let horizon_millis = self.store_meta.receipt_clock.horizon_millis(self.sizes.retry_window);
+        let receipt = match self.receipts.get(request_id) {
+            Some(receipt) => Some(receipt),
+            None => files.find_receipt(request_id, horizon_millis)?,
+        };
+        Ok(receipt.filter(|receipt| receipt.clock_millis >= horizon_millis))
+    }
+
+    /// The event that a write has popped, unless that has been dropped from memory.
+    pub fn popped_event(&self, request_id: RequestId) -> Option<&Event> {
+        self.receipts.popped(request_id)
     }
 }

@@ -10,6 +10,7 @@ use crate::{
         Change, Incarnation, KeyRef, Position, ReplicaOrder, RequestId,
         codec::{BorrowDecode, Encode},
     },
+    storage::stored::Basis,
 };
 
 /// Steps that apply together to one session, or to its user, its app or the store.
@@ -18,16 +19,10 @@ pub(crate) struct Record<'a> {
     /// The store's clock.
     pub time: Timestamp,
     pub key: KeyRef<'a>,
+    /// How far the session that it changes or forks had got before it. Repair reads this to tell what
+    /// the records that were lost had held.
     pub basis: Option<Basis>,
     pub steps: Vec<Step<'a>>,
-}
-
-/// How far the session that a record changes or forks had got before it. Repair reads it
-/// to tell what the records that were lost had held.
-#[derive(Debug, Clone, Copy, PartialEq, Encode, BorrowDecode)]
-pub(crate) struct Basis {
-    pub incarnation: Incarnation,
-    pub position: Position,
 }
 
 /// An entry's bytes, with the checksum that later reads of it from the log check.
@@ -87,4 +82,37 @@ pub(crate) enum Step<'a> {
     Ordered { order: ReplicaOrder },
     /// Remembers that a retry of this age stored nothing.
     Declined { request_id: RequestId, age: Duration },
+    /// As `Stage`, for a put between whose records other writes come. It has no incarnation yet.
+    StageEarly { position: Position },
+    /// Gives the session of `StageEarly` what it lacks.
+    Adopt { incarnation: Incarnation, ttl: Ttl },
+    /// Says that the store's clock has made a step, which moves every deadline by as much.
+    ShiftClock { seconds: f64 },
+}
+
+impl Step<'_> {
+    /// Whether it is a change that a read can show, and so takes a place in the order of all writes.
+    pub(super) fn shows_in_reads(&self) -> bool {
+        match self {
+            Self::Start { .. }
+            | Self::Push { .. }
+            | Self::Share { .. }
+            | Self::Delete
+            | Self::Publish { .. }
+            | Self::Cut { .. }
+            | Self::Fork { .. }
+            | Self::SetTtl { .. }
+            | Self::SetDefaultTtl { .. }
+            | Self::EraseUser => true,
+            Self::Stage { .. }
+            | Self::StageEarly { .. }
+            | Self::PushStaged { .. }
+            | Self::Adopt { .. }
+            | Self::Purged { .. }
+            | Self::Receipt { .. }
+            | Self::Ordered { .. }
+            | Self::Declined { .. }
+            | Self::ShiftClock { .. } => false,
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Salvages what is intact in a damaged store into a new one.
 
+mod catalog;
 mod rebuild;
 mod report;
 mod salvage;
@@ -37,7 +38,7 @@ pub fn repair_on(from: impl Disk, to: impl Disk) -> Result<Repaired> {
     let (_claim, mut copy) = (from.observe()?, NewStore::claim(Dir::new(to))?);
     let (to, mut repaired) = (&copy.dir, Repaired::default());
     let (projections, files) = salvage::read(&from, &mut repaired.losses)?;
-    rebuild::write(to, projections.image(), &files, &mut repaired)?;
+    rebuild::write(to, projections, files.into(), &mut repaired)?;
     // What a writer has changed meanwhile would pass for damage.
     from.check_claim()?;
     // The log comes last: without it the directory is refused, so half a repair never opens.

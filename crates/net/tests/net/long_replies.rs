@@ -151,7 +151,7 @@ fn stalled_readers_hold_so_little_that_others_are_served() {
 #[test]
 fn damage_in_a_later_part_is_reported_and_never_passes_for_a_short_reply() {
     let disk = FaultyDisk::new(1);
-    let store = Options::new().cache_bytes(0).open_on(disk.clone()).unwrap();
+    let store = Options::new().memory_bytes(0).open_on(disk.clone()).unwrap();
     fill(&store, 60);
     store.compact().wait().unwrap();
     let packs = disk.files().into_iter().filter(|(name, _)| name.starts_with("pack"));

@@ -49,7 +49,7 @@ impl Command {
         request.write_json(&mut bytes);
         bytes.push(b'\n');
         for event in &events {
-            bytes.extend_from_slice(event.stored_bytes());
+            bytes.extend_from_slice(&event.stored_bytes());
         }
         bytes
     }

@@ -1,9 +1,9 @@
 //! Retries a write long after it was applied, maybe in a later life, when its receipt may be gone.
 
-use std::mem::discriminant;
+use std::{mem::discriminant, time::Duration};
 
 use sessiondb::{
-    Error, Store, limits,
+    Error, Store,
     transport::{Reply, Request, Stamp},
 };
 
@@ -33,15 +33,11 @@ impl Life {
         // The last attempt has the reply of the one that was applied.
         let index = ledger.sent.iter().rposition(|sent| sent.request_id == request_id);
         let sent = ledger.sent[index.expect("every applied write was sent")].clone();
-        let first_index = ledger.sent.iter().position(|sent| sent.request_id == request_id);
-        let sent_since = ledger.sent.len() - 1 - first_index.expect("it was just found");
         drop(ledger);
 
-        // Each applied write has left a receipt, and no attempt has left more than one.
         let age = sent.age(self.clock.now());
-        let must_be_forgotten = applied_since >= self.sizes.kept_receipts;
-        let may_be_forgotten = sent_since >= self.sizes.kept_receipts
-            || age >= limits::RETRY_WINDOW
+        // The store allows a second for a retry's way to it.
+        let may_be_forgotten = age + Duration::from_secs(1) >= self.sizes.retry_window
             // No snapshot has the popped event.
             || matches!(sent.request, Request::Pop(_));
 
@@ -49,9 +45,9 @@ impl Life {
             Stamp { request_id: Some(request_id), first_sent_ago: Some(age), ..Stamp::default() };
         match store.backend().call_blocking(sent.request.clone(), stamp) {
             Err(Error::OutcomeUnknown(_)) if may_be_forgotten => {
-                self.ledger.lock().tally.forgotten_retries += u64::from(must_be_forgotten);
+                self.ledger.lock().tally.forgotten_retries += 1;
             }
-            Ok(reply) if !must_be_forgotten => {
+            Ok(reply) => {
                 check_same_reply(&sent, reply)?;
                 self.ledger.lock().tally.remembered_retries += 1;
             }

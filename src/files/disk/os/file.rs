@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, ErrorKind},
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
 };
 
 use crate::files::disk::{File, Mapping};
@@ -41,6 +41,21 @@ impl File for fs::File {
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.write_all_at(bytes, offset)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn erase(&self, offset: u64, size_bytes: usize) -> io::Result<()> {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        match fallocate(self, flags, offset, size_bytes as u64) {
+            Err(rustix::io::Errno::OPNOTSUPP) => self.write_all_at(&vec![0; size_bytes], offset),
+            result => Ok(result?),
+        }
+    }
+
+    fn used_bytes(&self) -> io::Result<u64> {
+        let metadata = self.metadata()?;
+        Ok(metadata.len().min(metadata.blocks() * 512))
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -1,12 +1,12 @@
-//! One session, in memory.
+//! One session.
 
 use std::sync::Arc;
 
-use super::{Basis, History, StoreMeta};
+use super::{History, StoreMeta};
 use crate::{
     Session, SessionKey, State, Timestamp, Ttl, Version,
     model::{
-        EntryKind, Incarnation, Position,
+        EntryKind, Incarnation, Position, Sequence,
         codec::{Decode, Encode},
     },
 };
@@ -20,9 +20,16 @@ pub(crate) struct SessionHead {
     pub revision: Position,
     /// The last position that was given out.
     pub position: Position,
-    /// The store's clock at the last write.
+    /// The [unshifted](StoreMeta::unshifted) time of the last write.
     pub touched: Timestamp,
     pub ttl: Ttl,
+}
+
+/// How far a session had got at some time.
+#[derive(Debug, Clone, Copy, PartialEq, Encode, Decode)]
+pub(crate) struct Basis {
+    pub incarnation: Incarnation,
+    pub position: Position,
 }
 
 impl SessionHead {
@@ -48,13 +55,12 @@ impl SessionHead {
 
     /// When the session expires, if it does.
     pub fn deadline(&self, store_meta: &StoreMeta) -> Option<Timestamp> {
-        match self.ttl {
-            Ttl::Never => None,
-            Ttl::Idle(idle) => Some(self.touched + idle),
-            Ttl::Default => {
-                store_meta.default_ttl.map(|ttl| self.touched.max(ttl.set_at) + ttl.idle)
-            }
-        }
+        let unshifted = match self.ttl {
+            Ttl::Never => return None,
+            Ttl::Idle(idle) => self.touched + idle,
+            Ttl::Default => store_meta.default_ttl?.deadline(self.touched),
+        };
+        Some(store_meta.shifted(unshifted))
     }
 }
 
@@ -68,9 +74,13 @@ pub(crate) struct SessionMeta {
     pub created: Timestamp,
     pub updated: Timestamp,
     pub event_count: u64,
+    /// How many of its first entries a fork may have too. A copy of those would take room twice.
+    pub shared_entry_count: u64,
+    /// The last write that changed it.
+    pub last_write: Sequence,
 }
 
-/// All that memory holds of a session.
+/// All that the store has of a session, but for the entries themselves.
 #[derive(Clone)]
 pub(crate) struct StoredSession {
     pub key: SessionKey,
@@ -80,37 +90,31 @@ pub(crate) struct StoredSession {
     pub history: History,
 }
 
-/// The fields of a session that the index orders or counts it by.
-#[derive(Clone, Copy)]
-pub(super) struct IndexedFields {
-    pub updated: Timestamp,
-    pub deadline: Option<Timestamp>,
-    pub event_count: u64,
-}
-
 impl StoredSession {
-    pub fn new(key: SessionKey, head: SessionHead) -> Self {
-        let (family, now) = (head.incarnation, head.touched);
-        let meta = SessionMeta { head, family, created: now, updated: now, event_count: 0 };
+    pub fn new(key: SessionKey, head: SessionHead, now: Timestamp) -> Self {
+        let meta = SessionMeta {
+            head,
+            family: head.incarnation,
+            created: now,
+            updated: now,
+            event_count: 0,
+            shared_entry_count: 0,
+            last_write: Sequence::default(),
+        };
         Self { key, meta, state: State::new(), history: History::default() }
     }
 
     pub fn incarnation(&self) -> Incarnation {
         self.meta.head.incarnation
     }
-
-    pub(super) fn indexed_fields(&self, store_meta: &StoreMeta) -> IndexedFields {
-        let SessionMeta { head, updated, event_count, .. } = self.meta;
-        IndexedFields { updated, deadline: head.deadline(store_meta), event_count }
-    }
 }
 
 /// A session and the shared state that it sees, at one moment. Later writes do not change it.
 pub(crate) struct SessionView {
     pub stored: Arc<StoredSession>,
-    pub(super) app_state: State,
-    pub(super) user_state: State,
-    pub(super) expires: Option<Timestamp>,
+    pub app_state: State,
+    pub user_state: State,
+    pub expires: Option<Timestamp>,
 }
 
 impl SessionView {

@@ -1,0 +1,46 @@
+//! Stores a large put a record at a time, so that other writes go on between them.
+
+use super::{commit::Writer, parts::Engine};
+use crate::{
+    Result,
+    operations::{
+        Command, Reply, Request, Stamp,
+        writes::{LargePut, Put},
+    },
+};
+
+/// A put of up to this many records takes one turn.
+const MOST_RECORDS_IN_ONE_TURN: usize = 4;
+
+/// The put in a request, if it should be stored in parts. Otherwise the request is given back.
+#[expect(clippy::result_large_err, reason = "the request is only passed on")]
+pub(super) fn recognize(engine: &Engine, request: Request, stamp: Stamp) -> Result<Put, Request> {
+    let least_bytes =
+        engine.options.sizes.put_record_bytes.saturating_mul(MOST_RECORDS_IN_ONE_TURN);
+    match request {
+        // A replica applies all writes in one order, so none may come between.
+        Request::Put(put) if stamp.order.is_none() && put.event_bytes() > least_bytes => Ok(put),
+        request => Err(request),
+    }
+}
+
+pub(super) fn store(engine: &Engine, put: Put, stamp: Stamp) -> Result<Reply> {
+    engine.check_process()?;
+    engine.check_not_read_only()?;
+    let now = || stamp.now.unwrap_or_else(|| engine.clock.now());
+    let put = LargePut::new(put, now())?;
+    // Each may take the log past its bound, so they go one at a time.
+    let _alone = engine.large_puts.lock();
+    engine.writer.submit_blocking(put.stage(0..0, now(), Reply::Flush)?)?;
+    let _no_image = engine.compactions.hold_off_image();
+    let stage = |part| commit(&engine.writer, put.stage(part, now(), Reply::Flush)?);
+    // If a part is refused, the last command decides the whole put, and so gives the reason.
+    let is_staged = put.parts(&engine.options.sizes).all(|part| stage(part).is_ok());
+    commit(&engine.writer, put.finish(is_staged, stamp, now(), Reply::Put)?)
+}
+
+/// Commits past the queue. A command that waited there for a compaction would wait for ever, since
+/// the put holds that off.
+fn commit(writer: &Writer, command: Command) -> Result<Reply> {
+    writer.pause().open_committer()?.commit_one(command)
+}

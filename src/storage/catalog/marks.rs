@@ -1,0 +1,163 @@
+//! Finds out which slots of the packs, and which pieces, the catalog still refers to.
+
+use std::collections::BTreeMap;
+
+use fixedbitset::FixedBitSet;
+use hashbrown::HashSet;
+
+use super::{Catalog, StoredKeys, StoredState, StoredValue};
+use crate::{
+    Error, Result,
+    files::{
+        PackNumber,
+        pack::{Block, Content, Extent, Pack},
+        tree::Direction,
+    },
+    storage::{
+        keys::{self, Subject},
+        piece::{LargeEntry, PieceId},
+    },
+};
+
+pub(crate) struct Marks {
+    /// The slots in use of each pack that has some. `None` if its table cannot be read.
+    pub packs: BTreeMap<PackNumber, Option<FixedBitSet>>,
+    pieces: HashSet<PieceId>,
+    /// The first damage that may hide references to pieces. All of those then count as in use.
+    pub damage: Option<Error>,
+    pub has_unused_pieces: bool,
+}
+
+impl Marks {
+    pub fn is_in_use(&self, piece: &PieceId) -> bool {
+        self.damage.is_some() || self.pieces.contains(piece)
+    }
+
+    /// The blocks of a pack, each with how many of its slots are in use.
+    pub fn blocks<'a>(&self, pack: &'a Pack) -> Result<Vec<(&'a Block, u32)>> {
+        let slots = self.packs.get(&pack.reference.number).and_then(Option::as_ref);
+        let count = |block: &Block| {
+            let range = block.slots().start as usize..block.slots().end as usize;
+            slots.map_or(0, |slots| slots.count_ones(range)) as u32
+        };
+        Ok(pack.blocks()?.iter().map(|block| (block, count(block))).collect())
+    }
+
+    pub fn has_slot(&self, pack: PackNumber, slot: u32) -> bool {
+        self.packs.get(&pack).and_then(Option::as_ref).is_some_and(|slots| slots[slot as usize])
+    }
+}
+
+impl Catalog<'_> {
+    /// Reads every session and owner, and every entry that has large values. `on_read` is told the
+    /// size of each, and can stop the work by failing.
+    pub fn marks(&self, on_read: &dyn Fn(usize) -> Result<()>) -> Result<Marks> {
+        let (packs, pieces) = Default::default();
+        let marks = Marks { packs, pieces, damage: None, has_unused_pieces: false };
+        let mut marker = Marker { catalog: *self, marks };
+        let rows = |keys: keys::Key| self.rows(keys.all(), Direction::Forwards);
+        for row in rows(keys::apps()).chain(rows(keys::users())) {
+            let (subject, row) = row?;
+            on_read(row.key.len() + row.value.len())?;
+            let state = match subject {
+                Subject::Session(_) => {
+                    let session = self.session_row(&row)?;
+                    session.extents.iter().try_for_each(|extent| marker.mark_slots(extent))?;
+                    session.state
+                }
+                Subject::Owner(_) => self.owner_row(&row)?.state,
+                Subject::Mention(..) | Subject::Piece(_) => continue,
+            };
+            marker.despite_damage(|marker| marker.mark_state(state))?;
+        }
+        for pack in self.files.packs.values() {
+            for (block, used_count) in marker.marks.blocks(pack).unwrap_or_default() {
+                if block.has_large_entries && used_count > 0 {
+                    on_read(block.plain_bytes as usize)?;
+                    marker.despite_damage(|marker| marker.mark_large_entries(pack, block))?;
+                }
+            }
+        }
+        for row in rows(keys::pieces()) {
+            match row? {
+                (Subject::Piece(id), row) if marker.marks.is_in_use(&id) => {
+                    marker.mark_slots(&self.files.slot_of_piece(&row)?)?;
+                }
+                _ => marker.marks.has_unused_pieces = true,
+            }
+        }
+        Ok(marker.marks)
+    }
+}
+
+struct Marker<'a> {
+    catalog: Catalog<'a>,
+    marks: Marks,
+}
+
+impl Marker<'_> {
+    /// Damage fails reads of its own sessions. It must not keep the others from being compacted.
+    fn despite_damage(&mut self, mark: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        match mark(self) {
+            Err(damage) if damage.is_damage() => drop(self.marks.damage.get_or_insert(damage)),
+            result => result?,
+        }
+        Ok(())
+    }
+
+    fn mark_slots(&mut self, extent: &Extent) -> Result<()> {
+        let pack = &self.catalog.files.packs[&extent.pack];
+        self.despite_damage(|Self { marks, .. }| {
+            let slots = marks.packs.entry(extent.pack).or_default();
+            let slot_count = pack.blocks()?.last().map_or(0, |last| last.slots().end);
+            let slots =
+                slots.get_or_insert_with(|| FixedBitSet::with_capacity(slot_count as usize));
+            let Extent { first_slot, .. } = *extent;
+            let end = extent.slots().end.min(slot_count);
+            slots.insert_range(first_slot.min(end) as usize..end as usize);
+            pack.blocks_of(extent.slots()).map(drop)
+        })
+    }
+
+    fn mark_state(&mut self, state: StoredState<'_>) -> Result<()> {
+        match state {
+            StoredState::Small(keys) => self.mark_values(keys),
+            // Forks share their state, which is read once. An entry's value is never the same bytes.
+            StoredState::Large(large) if self.marks.pieces.contains(&large.root) => Ok(()),
+            StoredState::Large(large) => {
+                self.mark_piece(large.root)?;
+                self.mark_values(self.catalog.keys_in(&self.catalog.files.read_value(&large)?)?)
+            }
+        }
+    }
+
+    fn mark_values(&mut self, keys: StoredKeys<'_>) -> Result<()> {
+        keys.into_iter().try_for_each(|(_, value)| match value {
+            StoredValue::Small(_) => Ok(()),
+            StoredValue::Large(large) => self.mark_piece(large.root),
+        })
+    }
+
+    fn mark_large_entries(&mut self, pack: &Pack, block: &Block) -> Result<()> {
+        for (slot, content, bytes) in pack.read_block(block)? {
+            if matches!(content, Content::LargeEntry(_))
+                && self.marks.has_slot(pack.reference.number, slot)
+            {
+                let entry = LargeEntry::decode(&bytes);
+                let entry = entry.map_err(|why| pack.corrupt(why, block.contents_offset()))?;
+                entry.values.iter().try_for_each(|(_, value)| self.mark_piece(value.root))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn mark_piece(&mut self, root: PieceId) -> Result<()> {
+        let mut unmarked = vec![root];
+        while let Some(id) = unmarked.pop() {
+            if self.marks.pieces.insert(id) {
+                unmarked.extend(self.catalog.files.parts_of_piece(&id)?);
+            }
+        }
+        Ok(())
+    }
+}

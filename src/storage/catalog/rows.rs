@@ -1,0 +1,39 @@
+//! The values of the catalog's rows. Bytes after the last field are ignored, so one can be added.
+
+use crate::{
+    files::pack::Extent,
+    model::codec::{BorrowDecode, Encode},
+    storage::{
+        piece::LargeValue,
+        stored::{Counts, SessionMeta},
+    },
+};
+
+#[derive(Encode, BorrowDecode)]
+pub(crate) struct SessionRow<'a> {
+    pub meta: SessionMeta,
+    pub extents: Vec<Extent>,
+    pub state: StoredState<'a>,
+}
+
+#[derive(Encode, BorrowDecode)]
+pub(crate) struct OwnerRow<'a> {
+    pub counts: Counts,
+    pub state: StoredState<'a>,
+}
+
+/// The keys of a state with their values, in order.
+pub(crate) type StoredKeys<'a> = Vec<(&'a str, StoredValue<'a>)>;
+
+#[derive(Encode, BorrowDecode)]
+pub(crate) enum StoredState<'a> {
+    Small(StoredKeys<'a>),
+    /// The bytes of the value are [`StoredKeys`].
+    Large(LargeValue),
+}
+
+#[derive(Encode, BorrowDecode)]
+pub(crate) enum StoredValue<'a> {
+    Small(&'a str),
+    Large(LargeValue),
+}

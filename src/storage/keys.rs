@@ -1,0 +1,278 @@
+//! The keys of the catalog's rows. Their bytes sort as what they stand for does.
+//!
+//! | Key | Row |
+//! |---|---|
+//! | `a` app | the app |
+//! | `u` app user `0` | the user |
+//! | `u` app user `1` id | the session |
+//! | `u` app user `2` updated id | none: it lists the user's sessions |
+//! | `o` app updated user id | none: it lists the app's sessions |
+//! | `i` id app user | none: it finds sessions by id |
+//! | `d` deadline app user id | none: it finds expired sessions that have their own time to live |
+//! | `t` touched app user id | none: it finds expired sessions that have the default one |
+//! | `p` piece | the slot that holds the piece |
+//!
+//! A user's rows are neighbours, so that one page often has all that a read or a write needs.
+
+use std::{borrow::Cow, ops::Range};
+
+use bytes::Bytes;
+
+use super::{
+    piece::PieceId,
+    stored::{OwnerKey, OwnerRef, SessionMeta},
+};
+use crate::{
+    SessionKey, Timestamp, Ttl,
+    model::{KeyRef, Malformed, codec},
+};
+
+const APPS: u8 = b'a';
+const DEADLINES: u8 = b'd';
+const IDS: u8 = b'i';
+const APP_LISTS: u8 = b'o';
+const PIECES: u8 = b'p';
+const IDLE_TIMES: u8 = b't';
+const USERS: u8 = b'u';
+
+/// What follows a user's name.
+const USER_ITSELF: u8 = 0;
+const USER_SESSIONS: u8 = 1;
+const USER_LIST: u8 = 2;
+
+/// In a text, a zero byte is followed by one of these: it is the end, or it is a real zero.
+const END_OF_TEXT: u8 = 1;
+const REAL_ZERO: u8 = 2;
+
+/// A key, or the start of many.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Key(Vec<u8>);
+
+impl Key {
+    fn new(section: u8) -> Self {
+        Self(Vec::with_capacity(96)).byte(section)
+    }
+
+    fn byte(mut self, byte: u8) -> Self {
+        self.0.push(byte);
+        self
+    }
+
+    fn text(mut self, text: &str) -> Self {
+        for part in text.split_inclusive('\0') {
+            self.0.extend_from_slice(part.as_bytes());
+            self.0.extend(part.ends_with('\0').then_some(REAL_ZERO));
+        }
+        self.byte(0).byte(END_OF_TEXT)
+    }
+
+    fn time(mut self, time: Timestamp) -> Self {
+        self.0.extend(time.to_sorting_bytes());
+        self
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Every key that starts with this one.
+    pub fn all(self) -> Range<Vec<u8>> {
+        let mut end = self.0.clone();
+        while end.pop_if(|last| *last == u8::MAX).is_some() {}
+        *end.last_mut().expect("a key starts with a letter") += 1;
+        self.0..end
+    }
+}
+
+impl From<Key> for Bytes {
+    fn from(key: Key) -> Self {
+        key.0.into_boxed_slice().into()
+    }
+}
+
+pub(crate) fn everything() -> Range<Vec<u8>> {
+    Vec::new()..vec![u8::MAX]
+}
+
+pub(crate) fn apps() -> Key {
+    Key::new(APPS)
+}
+
+/// The start of the keys of all users and sessions.
+pub(crate) fn users() -> Key {
+    Key::new(USERS)
+}
+
+pub(crate) fn users_of(app: &str) -> Key {
+    users().text(app)
+}
+
+/// The start of all keys that are next to a user's own.
+pub(crate) fn rows_of_user(app: &str, user: &str) -> Key {
+    users_of(app).text(user)
+}
+
+pub(crate) fn owner(OwnerRef { app, user }: OwnerRef<'_>) -> Key {
+    user.map_or_else(|| apps().text(app), |user| rows_of_user(app, user).byte(USER_ITSELF))
+}
+
+pub(crate) fn sessions_of(app: &str, user: &str) -> Key {
+    rows_of_user(app, user).byte(USER_SESSIONS)
+}
+
+pub(crate) fn session(key: KeyRef<'_>) -> Key {
+    sessions_of(key.app, key.user).text(key.id)
+}
+
+/// The start of the keys that list an owner's sessions.
+pub(crate) fn list(OwnerRef { app, user }: OwnerRef<'_>) -> Key {
+    match user {
+        Some(user) => rows_of_user(app, user).byte(USER_LIST),
+        None => Key::new(APP_LISTS).text(app),
+    }
+}
+
+/// A place in an owner's list, which may belong to a session of another user.
+pub(crate) fn place_in_list(owner: OwnerRef<'_>, updated: Timestamp, key: KeyRef<'_>) -> Key {
+    let at_time = list(owner).time(updated);
+    match owner.user.map(|user| key.user.cmp(user)) {
+        None => at_time.text(key.user).text(key.id),
+        Some(std::cmp::Ordering::Less) => at_time.byte(0).byte(0),
+        Some(std::cmp::Ordering::Equal) => at_time.text(key.id),
+        Some(std::cmp::Ordering::Greater) => at_time.byte(u8::MAX),
+    }
+}
+
+pub(crate) fn with_id(id: &str) -> Key {
+    Key::new(IDS).text(id)
+}
+
+pub(crate) fn deadlines() -> Key {
+    Key::new(DEADLINES)
+}
+
+pub(crate) fn idle_times() -> Key {
+    Key::new(IDLE_TIMES)
+}
+
+pub(crate) fn pieces() -> Key {
+    Key::new(PIECES)
+}
+
+pub(crate) fn piece(id: &PieceId) -> Key {
+    let mut key = pieces();
+    codec::encode(id, &mut key.0);
+    key
+}
+
+/// The keys by which a session is listed, found and expired.
+pub(crate) fn mentions(key: KeyRef<'_>, meta: &SessionMeta) -> impl Iterator<Item = Key> + use<> {
+    let expiry = match meta.head.ttl {
+        Ttl::Never => None,
+        Ttl::Idle(idle) => Some(deadlines().time(meta.head.touched + idle)),
+        Ttl::Default => Some(idle_times().time(meta.head.touched)),
+    };
+    let always = [
+        place_in_list(OwnerRef::user_of(key), meta.updated, key),
+        place_in_list(OwnerRef::app_of(key), meta.updated, key),
+        with_id(key.id).text(key.app).text(key.user),
+    ];
+    always.into_iter().chain(expiry.map(|start| start.text(key.app).text(key.user).text(key.id)))
+}
+
+/// What a row is about.
+pub(crate) enum Subject {
+    Owner(OwnerKey),
+    Session(SessionKey),
+    /// A row that only points to a session, with the time that it is sorted by, if any.
+    Mention(Timestamp, SessionKey),
+    Piece(PieceId),
+}
+
+const MALFORMED: Malformed = Malformed("a key of the catalog makes no sense");
+
+impl Subject {
+    pub fn of(key: &[u8]) -> Result<Self, Malformed> {
+        let mut rest = KeyReader(key);
+        let mention = |time, [app, user, id]: [Cow<'_, str>; 3]| {
+            Self::Mention(time, SessionKey::new(&app, &user, &id))
+        };
+        Ok(match rest.byte()? {
+            APPS => Self::Owner(OwnerRef { app: &rest.text()?, user: None }.into()),
+            PIECES => Self::Piece(codec::decode(rest.0)?),
+            DEADLINES | IDLE_TIMES => {
+                mention(rest.time()?, [rest.text()?, rest.text()?, rest.text()?])
+            }
+            IDS => {
+                let id = rest.text()?;
+                mention(Timestamp::MIN, [rest.text()?, rest.text()?, id])
+            }
+            APP_LISTS => {
+                let app = rest.text()?;
+                mention(rest.time()?, [app, rest.text()?, rest.text()?])
+            }
+            USERS => {
+                let (app, user) = (rest.text()?, rest.text()?);
+                match rest.byte()? {
+                    USER_ITSELF => Self::Owner(OwnerRef { app: &app, user: Some(&user) }.into()),
+                    USER_SESSIONS => Self::Session(SessionKey::new(&app, &user, &rest.text()?)),
+                    USER_LIST => mention(rest.time()?, [app, user, rest.text()?]),
+                    _ => return Err(MALFORMED),
+                }
+            }
+            _ => return Err(MALFORMED),
+        })
+    }
+}
+
+/// The part of a key that is still to be read.
+struct KeyReader<'a>(&'a [u8]);
+
+impl<'a> KeyReader<'a> {
+    fn byte(&mut self) -> Result<u8, Malformed> {
+        self.0.split_off_first().copied().ok_or(MALFORMED)
+    }
+
+    fn time(&mut self) -> Result<Timestamp, Malformed> {
+        let bytes;
+        (bytes, self.0) = self.0.split_first_chunk().ok_or(MALFORMED)?;
+        Ok(Timestamp::from_sorting_bytes(*bytes))
+    }
+
+    fn text(&mut self) -> Result<Cow<'a, str>, Malformed> {
+        let mut text = Cow::Borrowed("");
+        loop {
+            let (part, rest) = self.0.split_at(memchr::memchr(0, self.0).ok_or(MALFORMED)?);
+            text += str::from_utf8(part).or(Err(MALFORMED))?;
+            self.0 = &rest[1..];
+            match self.byte()? {
+                END_OF_TEXT => return Ok(text),
+                REAL_ZERO => text += "\0",
+                _ => return Err(MALFORMED),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_sorts_by_time_user_and_id_and_reads_back() {
+        let texts = ["", "\0", "\0\0", "\0a", "\u{1}", "a", "a\0", "ab", "\u{10ffff}"];
+        let times =
+            [-1e300, -1.5, 0.0, 1e-300, 1.8e9].map(|at| Timestamp::from_seconds(at).unwrap());
+        let mut previous = Vec::new();
+        for time in times.into_iter().chain([Timestamp::from_nanos(1_800_000_000_000_000_001)]) {
+            for (user, id) in texts.iter().flat_map(|user| texts.map(|id| (*user, id))) {
+                let key = KeyRef { app: "a\0", user, id };
+                let bytes = place_in_list(OwnerRef::app_of(key), time, key).0;
+                assert!(previous < bytes, "{time:?} {key:?}");
+                let Ok(Subject::Mention(found_time, found)) = Subject::of(&bytes) else { panic!() };
+                assert_eq!((found_time, found.parts()), (time, key));
+                previous = bytes;
+            }
+        }
+    }
+}

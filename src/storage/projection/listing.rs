@@ -1,0 +1,119 @@
+//! Lists sessions by update time and by deadline, from the overlay and the catalog together.
+
+use std::ops::Range;
+
+use super::Lookup;
+use crate::{
+    Cursor, Result, SessionKey, State, Timestamp,
+    files::tree::Direction,
+    model::Malformed,
+    storage::{
+        keys,
+        stored::{OwnerRef, SessionView},
+    },
+};
+
+/// Which sessions to list, and in which direction.
+#[derive(Clone, Copy)]
+pub(crate) struct ListRange<'a> {
+    /// An app for all of its users' sessions, or one user.
+    pub owner: OwnerRef<'a>,
+    pub newest_first: bool,
+    pub after: Option<&'a Cursor>,
+}
+
+impl<'a> Lookup<'a> {
+    /// The sessions that some keys of the catalog point to, but for those that have changed since.
+    pub(super) fn mentions(
+        self,
+        keys: Range<Vec<u8>>,
+        direction: Direction,
+    ) -> impl Iterator<Item = Result<(Timestamp, SessionKey)>> + use<'a> {
+        self.catalog.mentions(keys, direction).filter(move |mention| {
+            !mention.as_ref().is_ok_and(|(_, key)| self.overlay.hides(key.parts()))
+        })
+    }
+
+    /// The keys of an owner's sessions, by update time, user and id.
+    pub fn list(self, range: ListRange<'_>) -> impl Iterator<Item = Result<SessionKey>> + use<'a> {
+        let ListRange { owner, newest_first, after } = range;
+        let place = after.map(|at| (at.updated, SessionKey::new(owner.app, &at.user, &at.id)));
+        let mut keys = keys::list(owner).all();
+        if let Some((updated, key)) = &place {
+            let at_place = keys::place_in_list(owner, *updated, key.parts()).all();
+            keys = if newest_first { keys.start..at_place.start } else { at_place.end..keys.end };
+        }
+        let (direction, mut recent) = match newest_first {
+            true => (Direction::Backwards, self.overlay.list(owner, None, place)),
+            false => (Direction::Forwards, self.overlay.list(owner, place, None)),
+        };
+        let next_recent = move || if newest_first { recent.next_back() } else { recent.next() };
+        let mut recent = std::iter::from_fn(next_recent).peekable();
+        let mut saved = self.mentions(keys, direction).peekable();
+        std::iter::from_fn(move || {
+            let is_saved_first = match (saved.peek(), recent.peek()) {
+                (Some(Ok((time, key))), Some(recent)) => ((*time, key) < *recent) != newest_first,
+                (saved, _) => saved.is_some(),
+            };
+            match is_saved_first {
+                true => Some(saved.next()?.map(|(_, key)| key)),
+                false => Some(Ok(recent.next()?.1.clone())),
+            }
+        })
+    }
+
+    /// The sessions that a list of one app has named. It reads their app's state once.
+    pub fn views(
+        self,
+        keys: impl Iterator<Item = Result<SessionKey>>,
+    ) -> impl Iterator<Item = Result<SessionView>> {
+        let mut previous: Option<(SessionKey, State, State)> = None;
+        keys.map(move |key| {
+            let key = key?;
+            let unknown = Malformed("a list of the catalog names a session that it lacks");
+            let stored =
+                self.session(&key)?.ok_or_else(|| self.catalog.files.corrupt_value(unknown))?;
+            let state_of = |owner| self.owner(owner).map(|owner| owner.state);
+            let (app, user) = (OwnerRef::app_of(key.parts()), OwnerRef::user_of(key.parts()));
+            let (app_state, user_state) = match previous.take() {
+                Some((last, app_state, user_state)) if last.user() == key.user() => {
+                    (app_state, user_state)
+                }
+                Some((_, app_state, _)) => (app_state, state_of(user)?),
+                None => (state_of(app)?, state_of(user)?),
+            };
+            previous = Some((key, app_state.clone(), user_state.clone()));
+            Ok(self.view_of(stored, app_state, user_state))
+        })
+    }
+
+    /// Up to `most` of the sessions whose time to live has run out at `now`, the most overdue first.
+    pub fn expired(self, now: Timestamp, most: usize) -> Result<Vec<SessionKey>> {
+        let store_meta = self.store_meta;
+        let recent = self.overlay.sessions.values().filter_map(|slot| {
+            let stored = slot.stored.as_ref()?;
+            let deadline = stored.meta.head.deadline(store_meta).filter(|due| *due <= now)?;
+            Some((deadline, stored.key.clone()))
+        });
+        let mut due: Vec<_> = recent.collect();
+        let mut add_saved = |keys: keys::Key, deadline_of: &dyn Fn(Timestamp) -> Timestamp| {
+            let mentions = self.catalog.mentions(keys.all(), Direction::Forwards);
+            let end = due.len() + most;
+            for mention in mentions {
+                let (time, key) = mention?;
+                let deadline = store_meta.shifted(deadline_of(time));
+                if deadline > now || due.len() == end {
+                    break;
+                }
+                due.extend((!self.overlay.hides(key.parts())).then_some((deadline, key)));
+            }
+            Result::<()>::Ok(())
+        };
+        add_saved(keys::deadlines(), &|deadline| deadline)?;
+        if let Some(default) = store_meta.default_ttl {
+            add_saved(keys::idle_times(), &|touched| default.deadline(touched))?;
+        }
+        due.sort_unstable();
+        Ok(due.into_iter().take(most).map(|(_, key)| key).collect())
+    }
+}

@@ -1,0 +1,339 @@
+//! The overlay: the sessions and owners that are newer than the catalog's, with their lists.
+//!
+//! Its maps share their memory with their clones. So a clone costs nothing, and can be read for as
+//! long as need be while writes go on.
+//!
+//! Whenever a session is here, its app and its user are too, and are at least as recent.
+
+use std::{ops::Bound, sync::Arc};
+
+use imbl::{GenericHashMap, OrdSet, shared_ptr::DefaultSharedPtr};
+
+use crate::{
+    Scope, SessionKey, State, Timestamp,
+    model::{Change, IdHash, KeyRef},
+    storage::stored::{Counts, Owner, OwnerKey, OwnerRef, StoredSession, Totals},
+};
+
+/// About how much memory a session or an owner takes here, without its name and its state.
+const SLOT_BYTES: usize = 640;
+/// A state counts for no more than this, or each write to a huge one would make a compaction due.
+const MOST_COUNTED_STATE_BYTES: usize = 4 << 20;
+
+type Map<K, V> = GenericHashMap<K, V, foldhash::fast::RandomState, DefaultSharedPtr>;
+
+/// What has happened since the last image, which the next compaction has to save.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Backlog {
+    /// The size of the records, which the next open would have to replay.
+    pub size_bytes: u64,
+    /// About how much memory it holds until then.
+    pub memory_bytes: u64,
+    /// The time of the oldest record.
+    pub since: Option<Timestamp>,
+}
+
+/// Counts the images that have been taken.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Generation(u64);
+
+#[derive(Clone)]
+pub(super) struct SessionSlot {
+    /// `None` for a session that does not exist.
+    pub stored: Option<Arc<StoredSession>>,
+    pub changed_in: Generation,
+}
+
+#[derive(Clone)]
+pub(super) struct OwnerSlot {
+    pub owner: Owner,
+    /// Stands for it in [`Overlay::lists`].
+    pub list_number: u64,
+    pub changed_in: Generation,
+    /// When the user was last erased.
+    erased_in: Option<Generation>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Overlay {
+    pub sessions: Map<SessionKey, SessionSlot>,
+    pub owners: Map<OwnerKey, OwnerSlot>,
+    /// Each session twice: by its app's list number and its update time, and by its user's.
+    pub lists: OrdSet<(u64, Timestamp, SessionKey)>,
+    pub ids: OrdSet<(IdHash, SessionKey)>,
+    pub backlog: Backlog,
+    generation: Generation,
+    /// The catalog has every change of the generations before this one.
+    first_unsaved: Generation,
+    last_list_number: u64,
+}
+
+/// The fields of a session that it is listed and counted by.
+#[derive(Clone, Copy, PartialEq)]
+struct Listed {
+    updated: Timestamp,
+    event_count: u64,
+}
+
+impl Listed {
+    fn of(stored: &StoredSession) -> Self {
+        Self { updated: stored.meta.updated, event_count: stored.meta.event_count }
+    }
+}
+
+impl Backlog {
+    pub(super) fn add_memory(&mut self, size_bytes: usize) {
+        self.memory_bytes += size_bytes as u64;
+    }
+
+    fn add_slot(&mut self, name_bytes: usize, state: Option<&State>) {
+        let state_bytes = state.map_or(0, State::memory_bytes).min(MOST_COUNTED_STATE_BYTES);
+        self.add_memory(SLOT_BYTES + name_bytes + state_bytes);
+    }
+}
+
+impl Overlay {
+    pub fn session(&self, key: KeyRef<'_>) -> Option<&Arc<StoredSession>> {
+        self.sessions.get(&key)?.stored.as_ref()
+    }
+
+    /// The key with these parts. It shares the memory of the one that is here, if there is one.
+    pub fn shared_key(&self, key: KeyRef<'_>) -> SessionKey {
+        self.sessions.get_key_value(&key).map_or_else(|| key.into(), |(key, _)| key.clone())
+    }
+
+    /// Whether the catalog's sessions of this user are gone, though it still has their rows.
+    pub fn is_erased(&self, user: OwnerRef<'_>) -> bool {
+        let erased_in = self.owners.get(&user).and_then(|slot| slot.erased_in);
+        erased_in.is_some_and(|erased_in| erased_in >= self.first_unsaved)
+    }
+
+    /// Whether the catalog's row for this session, if it has one, is out of date.
+    pub fn hides(&self, key: KeyRef<'_>) -> bool {
+        self.sessions.contains_key(&key) || self.is_erased(OwnerRef::user_of(key))
+    }
+
+    /// An owner's sessions by update time: all of them, or those on one side of a place.
+    pub fn list(
+        &self,
+        owner: OwnerRef<'_>,
+        after: Option<(Timestamp, SessionKey)>,
+        before: Option<(Timestamp, SessionKey)>,
+    ) -> impl DoubleEndedIterator<Item = (Timestamp, &SessionKey)> + use<'_> {
+        // No owner has the number 0.
+        let number = self.owners.get(&owner).map_or(0, |slot| slot.list_number);
+        let start_of = |number| (number, Timestamp::MIN, SessionKey::empty());
+        let place = |(updated, key)| Bound::Excluded((number, updated, key));
+        let start = after.map_or_else(|| Bound::Included(start_of(number)), place);
+        let end = before.map_or_else(|| Bound::Excluded(start_of(number + 1)), place);
+        self.lists.range((start, end)).map(|(_, updated, key)| (*updated, key))
+    }
+
+    /// Adds an owner as the catalog has it, unless it is here.
+    pub fn load_owner(&mut self, name: OwnerRef<'_>, owner: Owner) {
+        if !self.owners.contains_key(&name) {
+            self.backlog.add_slot(name.user.unwrap_or(name.app).len(), Some(&owner.state));
+            self.last_list_number += 1;
+            let (list_number, changed_in) = (self.last_list_number, self.generation);
+            let slot = OwnerSlot { owner, list_number, changed_in, erased_in: None };
+            self.owners.insert(name.into(), slot);
+        }
+    }
+
+    /// Adds a session as the catalog has it. Its owners count it already.
+    pub fn load_session(&mut self, key: &SessionKey, stored: Option<Arc<StoredSession>>) {
+        let list_numbers = self.change_owners(key.parts(), &mut Totals::default(), |_, _| {});
+        self.relist(key, list_numbers, None, stored.as_deref().map(Listed::of));
+        self.set_slot(key, stored);
+    }
+
+    fn set_slot(&mut self, key: &SessionKey, stored: Option<Arc<StoredSession>>) {
+        self.backlog.add_slot(key.size_bytes(), stored.as_ref().map(|stored| &stored.state));
+        let changed_in = self.generation;
+        self.sessions.insert(key.clone(), SessionSlot { stored, changed_in });
+    }
+
+    /// Adds, replaces or removes a session. Returns whether there was one.
+    pub fn replace(
+        &mut self,
+        key: &SessionKey,
+        stored: Option<StoredSession>,
+        totals: &mut Totals,
+    ) -> bool {
+        let (stored, generation) = (stored.map(Arc::new), self.generation);
+        let after = stored.as_deref().map(Listed::of);
+        let before = self.session(key.parts()).map(|old| Listed::of(old));
+        match self.sessions.get_mut(key) {
+            Some(slot) if slot.changed_in == generation => slot.stored = stored,
+            Some(_) | None => self.set_slot(key, stored),
+        }
+        self.account(key, before, after, totals);
+        before.is_some()
+    }
+
+    /// Changes a session. `None` if it does not exist.
+    pub fn edit<T>(
+        &mut self,
+        key: KeyRef<'_>,
+        totals: &mut Totals,
+        edit: impl FnOnce(&mut StoredSession, &mut Backlog) -> T,
+    ) -> Option<T> {
+        let SessionSlot { stored, changed_in } = self.sessions.get_mut(&key)?;
+        let stored = Arc::make_mut(stored.as_mut()?);
+        if std::mem::replace(changed_in, self.generation) != self.generation {
+            self.backlog.add_slot(stored.key.size_bytes(), Some(&stored.state));
+        }
+        let before = Listed::of(stored);
+        let result = edit(stored, &mut self.backlog);
+        let (key, after) = (stored.key.clone(), Listed::of(stored));
+        self.account(&key, Some(before), Some(after), totals);
+        Some(result)
+    }
+
+    /// Keeps the counts and the lists in step with a session that was added, changed or removed.
+    fn account(
+        &mut self,
+        key: &SessionKey,
+        before: Option<Listed>,
+        after: Option<Listed>,
+        totals: &mut Totals,
+    ) {
+        let counts = |listed: Option<Listed>| Counts {
+            sessions: listed.is_some().into(),
+            events: listed.map_or(0, |listed| listed.event_count),
+            users: 0,
+        };
+        let list_numbers = self.recount(key.parts(), counts(before), counts(after), totals);
+        self.relist(key, list_numbers, before, after);
+    }
+
+    fn recount(
+        &mut self,
+        key: KeyRef<'_>,
+        before: Counts,
+        after: Counts,
+        totals: &mut Totals,
+    ) -> [u64; 2] {
+        shift(&mut totals.sessions, before.sessions, after.sessions);
+        shift(&mut totals.events, before.events, after.events);
+        self.change_owners(key, totals, |slot, _| {
+            shift(&mut slot.owner.counts.sessions, before.sessions, after.sessions);
+            shift(&mut slot.owner.counts.events, before.events, after.events);
+        })
+    }
+
+    fn relist(
+        &mut self,
+        key: &SessionKey,
+        list_numbers: [u64; 2],
+        before: Option<Listed>,
+        after: Option<Listed>,
+    ) {
+        let (from, to) = (before.map(|listed| listed.updated), after.map(|listed| listed.updated));
+        for number in list_numbers.into_iter().filter(|_| from != to) {
+            if let Some(from) = from {
+                self.lists.remove(&(number, from, key.clone()));
+            }
+            if let Some(to) = to {
+                self.lists.insert((number, to, key.clone()));
+            }
+        }
+        match (from, to) {
+            (None, Some(_)) => drop(self.ids.insert((IdHash::of(key.id()), key.clone()))),
+            (Some(_), None) => drop(self.ids.remove(&(IdHash::of(key.id()), key.clone()))),
+            (None, None) | (Some(_), Some(_)) => {}
+        }
+    }
+
+    /// Calls `change` on the key's user and then on its app. Returns their list numbers.
+    fn change_owners(
+        &mut self,
+        key: KeyRef<'_>,
+        totals: &mut Totals,
+        mut change: impl FnMut(&mut OwnerSlot, Scope),
+    ) -> [u64; 2] {
+        let user = self.owner_to_change(OwnerRef::user_of(key));
+        let user_existed = user.owner.exists();
+        change(user, Scope::User);
+        let (user_exists, user_list) = (user.owner.exists(), user.list_number);
+
+        let app = self.owner_to_change(OwnerRef::app_of(key));
+        let app_existed = app.owner.exists();
+        change(app, Scope::App);
+        shift(&mut app.owner.counts.users, user_existed.into(), user_exists.into());
+        shift(&mut totals.apps, app_existed.into(), app.owner.exists().into());
+        [user_list, app.list_number]
+    }
+
+    fn owner_to_change(&mut self, name: OwnerRef<'_>) -> &mut OwnerSlot {
+        let slot = self.owners.get_mut(&name).expect("owners are loaded before they are changed");
+        if std::mem::replace(&mut slot.changed_in, self.generation) != self.generation {
+            self.backlog.add_slot(0, Some(&slot.owner.state));
+        }
+        slot
+    }
+
+    /// Applies the `app:` and `user:` keys among `changes`.
+    pub fn apply_shared(&mut self, key: KeyRef<'_>, changes: &[Change<'_>], totals: &mut Totals) {
+        let mut growth_bytes = 0;
+        self.change_owners(key, totals, |OwnerSlot { owner, .. }, scope| {
+            let own = changes.iter().copied().filter(|change| change.scope() == scope);
+            growth_bytes +=
+                own.clone().map(|change| owner.state.growth_bytes(&change)).sum::<usize>();
+            owner.state.apply(own);
+        });
+        self.backlog.add_memory(growth_bytes);
+    }
+
+    /// Removes the state and the sessions of the key's user. Those in the catalog are only hidden, so
+    /// that this takes no longer however many there are.
+    pub fn erase_user(&mut self, key: KeyRef<'_>, totals: &mut Totals) {
+        let user = OwnerRef::user_of(key);
+        let keys: Vec<_> = self.list(user, None, None).map(|(_, key)| key.clone()).collect();
+        for key in &keys {
+            self.replace(key, None, totals);
+        }
+        let in_catalog = self.owner_to_change(user).owner.counts;
+        self.recount(key, in_catalog, Counts::default(), totals);
+        self.change_owners(key, totals, |slot, scope| {
+            if scope == Scope::User {
+                slot.owner.state = State::new();
+                slot.erased_in = Some(slot.changed_in);
+            }
+        });
+    }
+
+    /// Ends the generation that an image has just been taken of, and returns its backlog.
+    pub fn end_generation(&mut self) -> Backlog {
+        self.generation.0 += 1;
+        std::mem::take(&mut self.backlog)
+    }
+
+    /// Notes that the catalog now has all of the last image.
+    pub fn note_saved(&mut self) {
+        self.first_unsaved = self.generation;
+    }
+
+    /// Drops a session if the catalog has it as it is.
+    pub fn unload_session(&mut self, key: &SessionKey) {
+        if self.sessions.get(key).is_some_and(|slot| slot.changed_in < self.first_unsaved)
+            && let Some(SessionSlot { stored: Some(stored), .. }) = self.sessions.remove(key)
+        {
+            let owners = [OwnerRef::user_of(key.parts()), OwnerRef::app_of(key.parts())];
+            let list_numbers = owners.map(|owner| self.owners[&owner].list_number);
+            self.relist(key, list_numbers, Some(Listed::of(&stored)), None);
+        }
+    }
+
+    /// As [`Overlay::unload_session`], which must have been called for all of the owner's sessions.
+    pub fn unload_owner(&mut self, name: &OwnerKey) {
+        if self.owners.get(name).is_some_and(|slot| slot.changed_in < self.first_unsaved) {
+            self.owners.remove(name);
+        }
+    }
+}
+
+/// Replaces one part of a sum. A damaged store may have wrong counts, which must not overflow.
+fn shift(sum: &mut u64, before: u64, after: u64) {
+    *sum = sum.saturating_add(after).saturating_sub(before);
+}

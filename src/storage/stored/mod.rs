@@ -1,0 +1,13 @@
+//! What the store keeps of sessions, apps, users and writes, whether in memory or in the catalog.
+
+mod history;
+mod owner;
+mod receipt;
+mod session;
+mod store_meta;
+
+pub(crate) use history::{History, LoggedEntry};
+pub(crate) use owner::{Counts, Owner, OwnerKey, OwnerRef};
+pub(crate) use receipt::{Receipt, ReceiptClock};
+pub(crate) use session::{Basis, SessionHead, SessionMeta, SessionView, StoredSession};
+pub(crate) use store_meta::{DefaultTtl, StoreMeta, Totals};
