@@ -32,7 +32,8 @@ impl Store {
         let (mut read, mut restarts) = (ReadBackup::start(), 0..RESTARTS);
         loop {
             let part = match self.call(read.clone()).wait() {
-                // Another process has taken the directory over, and knows nothing of this backup.
+                // Another process has taken the directory over, and knows nothing of this backup. Or a
+                // purge that had no room for new files has erased parts of the old ones.
                 Err(Error::NotFound(_)) if read.offset > 0 && restarts.next().is_some() => {
                     writer.clear()?;
                     read = ReadBackup::start();

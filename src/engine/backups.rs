@@ -85,7 +85,10 @@ impl Backups {
             }
             None => self.dir.confirm_read(self.open_source())?,
         };
-        let source = lease.get().or(Err(must_restart()))?;
+        let Ok(source) = lease.get() else {
+            self.running.lock().remove(&id);
+            return Err(must_restart());
+        };
         let part = source.part(offset).map_err(|error| match self.dir.lost_claim() {
             // A writer has come since the backup began, and has recycled or cut a segment.
             Some(_) => must_restart(),

@@ -188,7 +188,17 @@ impl Compactions {
     fn next_step(&self, kind: CompactionKind, is_tight: bool) -> Result<Pass> {
         let pack_bytes =
             self.live.read()?.projections.sizes.pack_bytes.min(self.space.file_limit_bytes());
-        Ok(Pass { kind, free_bytes: self.space.bytes_for_rewriting(), pack_bytes, is_tight })
+        // Erasing would make a backup start again. On some disks it gives no space back.
+        let avoids_erasing = kind == CompactionKind::Purge
+            && (self.live.backup_leases.is_any_held()
+                || (is_tight && !self.space.is_freed_by_erasing()));
+        Ok(Pass {
+            kind,
+            free_bytes: self.space.bytes_for_rewriting(),
+            pack_bytes,
+            is_tight,
+            avoids_erasing,
+        })
     }
 
     /// Returns whether the disk had room for all that should move.

@@ -32,6 +32,10 @@ impl Leases {
         Lease { value: weak, _held: held }
     }
 
+    pub fn is_any_held(&self) -> bool {
+        self.0.lock().iter().any(|lease| lease.strong_count() > 0)
+    }
+
     pub fn end_all(&self) {
         let leases = std::mem::take(&mut *self.0.lock());
         leases.iter().filter_map(Weak::upgrade).for_each(|held| drop(held.lock().take()));

@@ -195,6 +195,11 @@ impl Dir {
         self.open(name).ok().and_then(measure).unwrap_or(0)
     }
 
+    /// Whether erasing a part of this file gives space back.
+    pub fn frees_erased_blocks(&self, name: FileName) -> bool {
+        self.open_for_writing(name).is_ok_and(|open| open.file.frees_erased_blocks())
+    }
+
     pub fn missing(&self, name: impl Into<FileName>) -> Error {
         Malformed("the file is missing").at(&self.path_of(name), 0)
     }

@@ -16,7 +16,7 @@ use std::{
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
-use super::{Dir, FileKind, dir::Reserve};
+use super::{Dir, FileKind, PackNumber, dir::Reserve};
 use crate::{Error, Result, primitives::Mutex};
 
 const RESERVE_NAME: &str = "reserve.sdb";
@@ -134,6 +134,12 @@ impl DiskSpace {
     /// How much a compaction may write in order to empty older files.
     pub fn bytes_for_rewriting(&self) -> u64 {
         self.available_bytes().saturating_sub(self.changed_pages_bytes() + REMOVALS_BYTES)
+    }
+
+    /// Whether erasing a part of a pack gives space back.
+    pub fn is_freed_by_erasing(&self) -> bool {
+        let packs = self.dir.numbers::<PackNumber>().unwrap_or_default();
+        packs.first().is_some_and(|&pack| self.dir.frees_erased_blocks(pack.into()))
     }
 
     /// Whether a purge could still run if this much more were used.

@@ -103,12 +103,15 @@ fn a_damaged_newest_snapshot_falls_back_with_nothing_lost() {
         say(&store, "s", &round.to_string());
         assert!(driver.compact_if_due().unwrap());
     }
-    disk.flip_bit("snapshot-0000000005.sdb", 100, 0);
+    let names = disk.files().into_iter().map(|(name, _)| name);
+    let snapshots: Vec<_> = names.filter(|name| name.starts_with("snapshot")).collect();
+    let [older, newest] = &snapshots[..] else { panic!("{snapshots:?}") };
+    disk.flip_bit(newest, 60, 0);
     let recovered = reopen(&disk).unwrap();
     assert_eq!(read(&recovered, "s"), read(&store, "s"));
-    assert!(recovered.verify().wait().unwrap().problems[0].contains("snapshot-0000000005.sdb"));
-    disk.flip_bit("snapshot-0000000004.sdb", 100, 0);
-    assert_corrupt(reopen(&disk), "snapshot-0000000005.sdb");
+    assert!(recovered.verify().wait().unwrap().problems[0].contains(newest));
+    disk.flip_bit(older, 60, 0);
+    assert_corrupt(reopen(&disk), newest);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use sessiondb::{
 use sessiondb_sim::Clock;
 use sessiondb_workload::conversation;
 
-use crate::{at, has_text, key, open, read, say};
+use crate::{at, has_text, holders, key, open, read, say};
 
 const MARKER: &str = "a-secret-that-must-go";
 
@@ -19,24 +19,6 @@ fn driven(disk: &FaultyDisk, options: Options) -> (Store, Driver, Clock) {
     let own = clock.clone();
     let (store, driver) = options.clock(move || own.now()).open_driven(disk.clone()).unwrap();
     (store, driver, clock)
-}
-
-/// The files that have the marker, raw or in any zstd frame.
-fn holders(disk: &FaultyDisk) -> Vec<String> {
-    let has = |bytes: &[u8]| memchr::memmem::find(bytes, MARKER.as_bytes()).is_some();
-    let has_inside = |bytes: &[u8]| {
-        memchr::memmem::find_iter(bytes, &[0x28, 0xb5, 0x2f, 0xfd]).any(|start| {
-            let frame = zstd::Decoder::new(&bytes[start..]).unwrap().single_frame();
-            has(&std::io::Read::bytes(std::io::BufReader::new(frame))
-                .map_while(Result::ok)
-                .collect::<Vec<_>>())
-        })
-    };
-    disk.files()
-        .into_iter()
-        .filter(|(_, bytes)| has(bytes) || has_inside(bytes))
-        .map(|(name, _)| name)
-        .collect()
 }
 
 #[test]
@@ -102,11 +84,11 @@ fn nothing_erased_rewound_or_expired_remains_after_a_purge() {
             driver.prepare_segment().unwrap();
             driver.compact_if_due().unwrap();
         }
-        for kind in ["segment", "spare", "pack", "snapshot"] {
+        for kind in ["segment", "spare", "pack", "catalog"] {
             assert!(
-                holders(&disk).iter().any(|name| name.starts_with(kind)),
+                holders(&disk, MARKER).iter().any(|name| name.starts_with(kind)),
                 "no {kind} in {:?}",
-                holders(&disk)
+                holders(&disk, MARKER)
             );
         }
         store.erase_user("app", MARKER).wait().unwrap();
@@ -120,7 +102,10 @@ fn nothing_erased_rewound_or_expired_remains_after_a_purge() {
         } else {
             store.purge().wait().unwrap();
         }
-        assert_eq!((holders(&disk), holders(&disk.after_power_loss())), (vec![], vec![]));
+        assert_eq!(
+            (holders(&disk, MARKER), holders(&disk.after_power_loss(), MARKER)),
+            (vec![], vec![])
+        );
         assert_eq!(read(&store, "kept").events.len(), 600);
     }
 }

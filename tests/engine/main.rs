@@ -13,10 +13,15 @@ mod format;
 mod full_disk;
 mod fuzzed;
 mod history;
+mod idle;
+mod large_puts;
+mod large_values;
 mod lifecycle;
 mod log_bound;
 mod long_reads;
+mod purging;
 mod reads;
+mod retries;
 mod salvage;
 mod short_runs;
 mod sizes;
@@ -50,6 +55,44 @@ fn say(store: &Store, id: &str, text: &str) {
 
 fn ids(session: &Session) -> Vec<&str> {
     session.events.iter().map(Event::id).collect()
+}
+
+/// Text that does not compress.
+fn noise(seed: u64, length: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..length).map(|_| if rng.u8(..8) == 0 { ' ' } else { rng.alphanumeric() }).collect()
+}
+
+/// The size of the files that compactions have written.
+fn compacted_bytes(store: &Store) -> u64 {
+    let stats = store.stats().wait().unwrap();
+    stats.pack_bytes + stats.snapshot_bytes
+}
+
+/// The size of the files that `work` adds.
+fn new_file_bytes(disk: &FaultyDisk, work: impl FnOnce()) -> usize {
+    let before: Vec<_> = disk.files().into_iter().map(|(name, _)| name).collect();
+    work();
+    let is_new = |name: &String| !before.contains(name) && !name.starts_with("segment");
+    disk.files().iter().filter(|(name, _)| is_new(name)).map(|(_, bytes)| bytes.len()).sum()
+}
+
+/// The files that have `text`, raw or in any zstd frame.
+fn holders(disk: &FaultyDisk, text: &str) -> Vec<String> {
+    let has = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+    let has_inside = |bytes: &[u8]| {
+        memchr::memmem::find_iter(bytes, &[0x28, 0xb5, 0x2f, 0xfd]).any(|start| {
+            let frame = zstd::Decoder::new(&bytes[start..]).unwrap().single_frame();
+            has(&std::io::Read::bytes(std::io::BufReader::new(frame))
+                .map_while(Result::ok)
+                .collect::<Vec<_>>())
+        })
+    };
+    disk.files()
+        .into_iter()
+        .filter(|(_, bytes)| has(bytes) || has_inside(bytes))
+        .map(|(name, _)| name)
+        .collect()
 }
 
 /// Whether any file has `text`, uncompressed.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sessiondb::{Error, Options, disk::FaultyDisk, testing::Sizes};
+use sessiondb::{Options, disk::FaultyDisk, testing::Sizes};
 use sessiondb_sim::Clock;
 
 use crate::{ids, key, open, read, say};
@@ -45,22 +45,4 @@ fn expiry_goes_on_after_its_first_batch() {
     driver.expire().unwrap();
     let stats = store.stats().wait().unwrap();
     assert_eq!((stats.sessions, stats.groups), (0, 5 + 3));
-}
-
-#[test]
-fn a_retry_is_not_applied_again_when_opening_has_evicted_its_receipt() {
-    let disk = FaultyDisk::new(1);
-    let store = open(&disk);
-    for (request_id, id) in (1..).zip(SESSIONS) {
-        store.create(&key(id)).request_id(request_id).wait().unwrap();
-    }
-    store.delete(&key("a")).wait().unwrap();
-    store.compact().wait().unwrap();
-    drop(store);
-
-    let sizes = Sizes { retry_window: Duration::ZERO, ..Sizes::default() };
-    let store = Options::new().sizes(sizes).open_on(disk).unwrap();
-    let retry = store.create(&key("a")).request_id(1).first_sent_ago(Duration::from_secs(300));
-    assert!(matches!(retry.wait(), Err(Error::OutcomeUnknown(_))));
-    assert!(store.get(&key("a")).wait().unwrap().is_none());
 }

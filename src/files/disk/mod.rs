@@ -134,6 +134,10 @@ pub trait File: Send + Sync {
     fn erase(&self, offset: u64, size_bytes: usize) -> io::Result<()> {
         self.write_at(offset, &vec![0; size_bytes])
     }
+    /// Whether [`File::erase`] frees blocks. The file must be writable.
+    fn frees_erased_blocks(&self) -> bool {
+        false
+    }
     /// The file's length, less the blocks that [`File::erase`] has freed.
     fn used_bytes(&self) -> io::Result<u64> {
         self.size_bytes()

@@ -22,7 +22,7 @@ const LARGE_FILE_BYTES: u64 = 64 << 20;
 const LARGE_FILES: u64 = 64;
 /// A file with less than this in use, in percent, is rewritten.
 const LEAST_LIVE_PERCENT: u64 = 65;
-/// The same when space is short, since not every disk can free a part of a file.
+/// The same when space is short, since erasing frees only whole sectors.
 const LEAST_LIVE_PERCENT_IF_TIGHT: u64 = 90;
 /// A sweep is due after so many new files.
 const NEW_FILES_PER_SWEEP: u64 = 24;
@@ -73,16 +73,21 @@ impl<'a> Plan<'a> {
         let left_over: Vec<_> =
             wasteful.into_iter().filter(|usage| !plan.empty_pack(usage)).collect();
         plan.is_complete = left_over.is_empty();
-        match work.pass.kind {
-            CompactionKind::Routine | CompactionKind::Full => {}
-            // Each pack that is rewritten makes room for the next pass to rewrite more.
-            _ if !plan.is_complete && !plan.emptied_blocks.is_empty() => {}
-            CompactionKind::Purge => {
-                plan.empty_dirty_blocks(left_over.iter().chain(&kept).copied())
+        // Each pack that is rewritten makes room for the next pass to rewrite more.
+        let has_next_pass = !plan.is_complete && !plan.emptied_blocks.is_empty();
+        if work.pass.kind.must_be_complete() && !has_next_pass {
+            // The disk's reserve is as large as one pack needs.
+            let may_use_all_room = |usage: &&&Usage<'_>| match work.pass.kind {
+                CompactionKind::Purge => {
+                    work.pass.avoids_erasing && usage.copy_bytes() <= work.pass.free_bytes
+                }
+                _ => true,
+            };
+            if let Some(usage) = left_over.first().filter(may_use_all_room) {
+                plan.emptied_blocks.insert(usage.pack, usage.blocks());
+            } else if work.pass.kind == CompactionKind::Purge {
+                plan.empty_dirty_blocks(left_over.iter().chain(&kept).copied());
             }
-            CompactionKind::Migration => plan
-                .emptied_blocks
-                .extend(left_over.first().map(|usage| (usage.pack, usage.blocks()))),
         }
         if plan.is_complete {
             let sizes_bytes: Vec<_> = kept.iter().map(|usage| usage.copy_bytes()).collect();
@@ -126,10 +131,13 @@ impl<'a> Plan<'a> {
 
     /// Chooses those that are mostly unused, and small ones that can merge.
     fn choose_catalog_files(&mut self, work: &Work<'_>) {
+        // The sweep's own changes would leave unused pages in the files that stay.
+        let is_left_dirty = work.pass.avoids_erasing;
         let mut files = work.previous.catalog.files.clone();
         files.sort_unstable_by_key(|file| (file.live_bytes, file.number));
-        let (wasteful, kept): (Vec<&TreeFile>, Vec<_>) =
-            files.iter().partition(|file| is_wasteful(file.live_bytes, file.total_bytes, work));
+        let (wasteful, kept): (Vec<&TreeFile>, Vec<_>) = files.iter().partition(|file| {
+            is_left_dirty || is_wasteful(file.live_bytes, file.total_bytes, work)
+        });
         let sizes_bytes: Vec<_> = kept.iter().map(|file| file.live_bytes).collect();
         for file in wasteful.iter().chain(&kept[..small_file_count(&sizes_bytes, work)]) {
             if self.take_room(file.live_bytes) {
@@ -152,7 +160,11 @@ fn small_file_count(sizes_bytes: &[u64], work: &Work<'_>) -> usize {
 
 fn is_wasteful(live_bytes: u64, total_bytes: u64, work: &Work<'_>) -> bool {
     let least_percent = match work.pass.kind {
-        CompactionKind::Purge if total_bytes < work.sizes.small_file_bytes => 100,
+        CompactionKind::Purge
+            if work.pass.avoids_erasing || total_bytes < work.sizes.small_file_bytes =>
+        {
+            100
+        }
         _ if work.pass.is_tight => LEAST_LIVE_PERCENT_IF_TIGHT,
         _ => LEAST_LIVE_PERCENT,
     };

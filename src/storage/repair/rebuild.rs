@@ -41,6 +41,7 @@ pub(super) fn write(
             free_bytes: 0,
             pack_bytes: sizes.pack_bytes,
             is_tight: false,
+            avoids_erasing: false,
         },
         pace: &Pace::new(&signal, true, &|_| {}),
     };

@@ -45,12 +45,16 @@ impl File for fs::File {
 
     #[cfg(target_os = "linux")]
     fn erase(&self, offset: u64, size_bytes: usize) -> io::Result<()> {
-        use rustix::fs::{FallocateFlags, fallocate};
-        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        match fallocate(self, flags, offset, size_bytes as u64) {
+        match punch_hole(self, offset, size_bytes as u64) {
             Err(rustix::io::Errno::OPNOTSUPP) => self.write_all_at(&vec![0; size_bytes], offset),
             result => Ok(result?),
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn frees_erased_blocks(&self) -> bool {
+        // A hole past the end changes nothing.
+        self.size_bytes().is_ok_and(|end| punch_hole(self, end, 1).is_ok())
     }
 
     fn used_bytes(&self) -> io::Result<u64> {
@@ -73,6 +77,12 @@ impl File for fs::File {
     fn map(&self) -> io::Result<Box<dyn Mapping>> {
         Ok(Box::new(memmap2::MmapOptions::new().map_raw_read_only(self)?))
     }
+}
+
+#[cfg(target_os = "linux")]
+fn punch_hole(file: &fs::File, offset: u64, size_bytes: u64) -> rustix::io::Result<()> {
+    use rustix::fs::{FallocateFlags, fallocate};
+    fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, size_bytes)
 }
 
 impl Mapping for memmap2::MmapRaw {

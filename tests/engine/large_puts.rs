@@ -1,0 +1,91 @@
+//! A large put lets other writes go on, and is still all or nothing.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use sessiondb::{
+    Error, Event, Options, Session, State, Store, Version,
+    disk::{FaultyDisk, StepKind},
+    testing::Sizes,
+};
+
+use crate::{ids, key, open, read, say};
+
+fn options() -> Options {
+    Options::new().sizes(Sizes { put_record_bytes: 1_000, ..Sizes::default() })
+}
+
+fn large(label: &str) -> Session {
+    let event = |index| Event::user(&label.repeat(100)).with_id(&format!("{label} {index}"));
+    Session::new(key("s"), State::new().with("k", label), (0..400).map(event).collect())
+}
+
+fn has(store: &Store, session: &Session) -> bool {
+    let found = read(store, "s");
+    (found.events, found.state) == (session.events.clone(), session.state.clone())
+}
+
+#[test]
+fn a_crash_between_the_parts_leaves_the_old_session() {
+    let (disk, new) = (FaultyDisk::new(1), large("new"));
+    let (store, _driver) = options().open_driven(disk.clone()).unwrap();
+    say(&store, "s", "old");
+    let expected = new.clone();
+    disk.before_each_step(move |disk, step| {
+        if step.kind == StepKind::Sync {
+            let recovered = open(&disk.after_power_loss());
+            assert!(ids(&read(&recovered, "s")) == ["old"] || has(&recovered, &expected));
+        }
+        None
+    });
+    store.put(new.clone()).wait().unwrap();
+    assert!(store.stats().wait().unwrap().groups > 100);
+    assert!(has(&open(&disk.after_power_loss()), &new));
+}
+
+#[test]
+fn writes_and_compactions_between_the_parts_lose_nothing() {
+    let disk = FaultyDisk::new(1);
+    let store = options().compact_after_bytes(50_000).open_on(disk.clone()).unwrap();
+    let is_done = Arc::new(AtomicBool::new(false));
+    let (last, count) = std::thread::scope(|scope| {
+        let others = scope.spawn(|| {
+            let rounds = (0..).take_while(|_| !is_done.load(Relaxed));
+            let write = |round: &u64| {
+                say(&store, "other", &round.to_string());
+                // This takes a position of the session that is being replaced.
+                round
+                    .is_multiple_of(150)
+                    .then(|| drop(store.patch(&key("s")).set("user:k", 1).remove("none").wait()));
+            };
+            rounds.inspect(write).count()
+        });
+        let puts = ["a", "b", "c", "d"].map(large).map(|session| {
+            store.put(session.clone()).wait().unwrap();
+            assert_eq!(read(&store, "s").events, session.events);
+            session
+        });
+        is_done.store(true, Relaxed);
+        (puts[3].clone(), others.join().unwrap())
+    });
+    for store in [open(&disk.after_power_loss()), store] {
+        assert_eq!(
+            (read(&store, "s").events, read(&store, "other").events.len()),
+            (last.events.clone(), count)
+        );
+        assert_eq!(store.verify().wait().unwrap().problems, [""; 0]);
+    }
+}
+
+#[test]
+fn a_refused_or_repeated_large_put_changes_nothing() {
+    let store = options().open_on(FaultyDisk::new(1)).unwrap();
+    let first = large("a");
+    let version = store.put(first.clone()).request_id(1).wait().unwrap().version;
+    let refused = store.put(large("b")).if_version(Version::default()).wait();
+    assert!(matches!(refused, Err(Error::Conflict { .. })));
+    assert_eq!(store.put(large("c")).request_id(1).wait().unwrap().version, version);
+    assert!(has(&store, &first));
+}
