@@ -169,9 +169,7 @@ impl Compactions {
                 self.live.check_takes_writes()?;
                 compactor.snapshots.remove_older_files(&self.spares)?;
             }
-            let is_complete = self.run_pass(compactor, kind, is_tight, on_progress);
-            self.measure_space()?;
-            if is_complete? || !kind.must_be_complete() {
+            if self.run_pass(compactor, kind, is_tight, on_progress)? || !kind.must_be_complete() {
                 return Ok(());
             }
         }
@@ -213,7 +211,6 @@ impl Compactions {
         self.checkpoint(compactor, self.next_step(kind, is_tight)?, on_progress)?;
         // The log that the checkpoint has saved makes room for the sweep.
         self.remove_unneeded_files(compactor, kind)?;
-        self.measure_space()?;
         let pace = Pace::new(&self.signal, false, on_progress);
         let swept = self.sweep_if_due(compactor, self.next_step(kind, is_tight)?, &pace)?;
         if swept.as_ref().is_some_and(|swept| swept.files.is_some()) {
@@ -226,6 +223,7 @@ impl Compactions {
                 self.live.backup_leases.end_all();
             }
             compactor.erase(&unused, &pace, || self.live.leases.end_all())?;
+            self.measure_space()?;
             let store_meta = compactor.snapshots.newest().store_meta;
             if is_complete && store_meta.unpurged_since.is_some() {
                 self.record_purge(store_meta.removal_count, began)?;
@@ -303,13 +301,16 @@ impl Compactions {
 
     /// Call it after the live state has been pointed at a new snapshot.
     fn remove_unneeded_files(&self, compactor: &mut Compactor, kind: CompactionKind) -> Result<()> {
-        if kind.keeps_older_files() {
-            return compactor.snapshots.remove_unneeded_files(&self.spares, kind);
+        let removes_older_files = !kind.keeps_older_files();
+        if removes_older_files {
+            compactor.publish_again()?;
+            self.live.leases.end_all();
         }
-        compactor.publish_again()?;
-        self.live.leases.end_all();
         compactor.snapshots.remove_unneeded_files(&self.spares, kind)?;
-        self.spares.clear()
+        if removes_older_files {
+            self.spares.clear()?;
+        }
+        self.measure_space()
     }
 
     /// Records that no file holds what the first `removal_count` removals removed.
