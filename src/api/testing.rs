@@ -6,7 +6,10 @@ use crate::{
     Options, Result,
     files::{Dir, disk::Disk},
 };
-pub use crate::{engine::Driver, model::Sizes};
+pub use crate::{
+    engine::{Driver, Stage},
+    model::Sizes,
+};
 
 impl Options {
     /// Opens a store that starts no thread. Blocking calls work as ever. Async writes wait in the

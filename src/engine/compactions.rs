@@ -7,6 +7,7 @@ use std::sync::{
 
 use super::{
     clock::StoreClock, commit::Writer, install::Installer, live::LiveState, schedule::Schedule,
+    stages::Stage,
 };
 use crate::{
     Error, Result, Timestamp,
@@ -222,6 +223,7 @@ impl Compactions {
             if !unused.is_empty() {
                 self.live.backup_leases.end_all();
             }
+            self.installer.stages.before(Stage::Erasure);
             compactor.erase(&unused, &pace, || self.live.leases.end_all())?;
             self.measure_space()?;
             let store_meta = compactor.snapshots.newest().store_meta;
@@ -253,6 +255,7 @@ impl Compactions {
         let first_segment = committer.seal()?;
         let frozen = self.live.change(|live| Ok(live.projections.freeze(live.files.clone())))?;
         drop((paused, turn));
+        self.installer.stages.before(Stage::Checkpoint);
 
         let backlog = frozen.backlog;
         let (image, files) = frozen.into_image();
@@ -285,6 +288,7 @@ impl Compactions {
         if !compactor.is_sweep_due(pass, &sizes) {
             return Ok(None);
         }
+        self.installer.stages.before(Stage::Sweep);
         let swept = match compactor.sweep(&files, sizes, pass, pace) {
             // The checkpoint has done what writers need, and only space is left unused.
             Err(error) if error.is_damage() && !pass.kind.must_be_complete() => {

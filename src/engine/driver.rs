@@ -3,10 +3,17 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::{
-    Embedded, Options,
+    Embedded, Options, Stage,
     parts::{Engine, warn_on_failure},
 };
-use crate::{Result, files::Dir};
+use crate::{
+    Result, SessionKey,
+    files::{
+        Dir,
+        tree::{Direction, Reach},
+    },
+    storage::keys,
+};
 
 /// Does the work of the threads of a store that has none. See [`Options::open_driven`].
 #[derive(Clone)]
@@ -52,6 +59,29 @@ impl Driver {
     /// How many batches of relocations have followed another in the same compaction.
     pub fn later_relocation_batches(&self) -> u64 {
         self.0.compactions.installer.later_batches.load(Relaxed)
+    }
+
+    /// Calls `hook` before each stage of a compaction or a large put. Only the first hook is kept.
+    pub fn before_each_stage(&self, hook: impl Fn(Stage) + Send + Sync + 'static) {
+        self.0.compactions.installer.stages.hook.get_or_init(|| Box::new(hook));
+    }
+
+    /// The keys of the sessions that are in memory, in no order.
+    pub fn loaded_sessions(&self) -> Result<Vec<SessionKey>> {
+        let moment = self.0.live.read()?.moment();
+        Ok(moment.loaded_sessions().map(|stored| stored.key.clone()).collect())
+    }
+
+    /// How many pages lie on the way from the catalog's root to a row.
+    pub fn catalog_depth(&self) -> Result<u8> {
+        Ok(self.0.live.read()?.files.tree(Reach::Disk).root.map_or(0, |root| root.level + 1))
+    }
+
+    /// How many pieces of large values the catalog has.
+    pub fn piece_count(&self) -> Result<u64> {
+        let files = self.0.live.read()?.files.for_scan();
+        let mut rows = files.tree(Reach::Disk).scan(keys::pieces().all(), Direction::Forwards);
+        rows.try_fold(0, |count, row| row.map(|_| count + 1))
     }
 
     /// If a failure has stopped the log, recovers from the files and takes writes again.

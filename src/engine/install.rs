@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::{
     commit::Writer,
     live::{Live, LiveState},
+    stages::{Stage, StageHook},
 };
 use crate::{
     Result,
@@ -21,6 +22,7 @@ use crate::{
 pub(super) struct Installer {
     live: Arc<LiveState>,
     writer: Arc<Writer>,
+    pub stages: StageHook,
     /// How many batches have followed another in the same step of a compaction.
     #[cfg(feature = "testing")]
     pub later_batches: AtomicU64,
@@ -31,6 +33,7 @@ impl Installer {
         Self {
             live,
             writer,
+            stages: StageHook::default(),
             #[cfg(feature = "testing")]
             later_batches: AtomicU64::new(0),
         }
@@ -82,6 +85,7 @@ impl Installer {
     /// Changes the live state between two groups. What the committer has loaded for a group must stay
     /// until that is applied.
     fn change<T>(&self, change: impl FnOnce(&mut Live) -> T) -> Result<T> {
+        self.stages.before(Stage::Install);
         let _paused = self.writer.pause();
         self.live.change(|live| Ok(change(live)))
     }
@@ -92,6 +96,7 @@ impl Installer {
         #[cfg(feature = "testing")]
         self.later_batches.fetch_add(batches.len().saturating_sub(1) as u64, Relaxed);
         batches.try_for_each(|batch| {
+            self.stages.before(Stage::Batch);
             self.change(|live| batch.iter().for_each(|item| change(&mut live.projections, item)))
         })
     }

@@ -1,6 +1,6 @@
 //! Stores a large put a record at a time, so that other writes go on between them.
 
-use super::{commit::Writer, parts::Engine};
+use super::{parts::Engine, stages::Stage};
 use crate::{
     Result,
     operations::{
@@ -33,14 +33,15 @@ pub(super) fn store(engine: &Engine, put: Put, stamp: Stamp) -> Result<Reply> {
     let _alone = engine.large_puts.lock();
     engine.writer.submit_blocking(put.stage(0..0, now(), Reply::Flush)?)?;
     let _no_image = engine.compactions.hold_off_image();
-    let stage = |part| commit(&engine.writer, put.stage(part, now(), Reply::Flush)?);
+    let stage = |part| commit(engine, put.stage(part, now(), Reply::Flush)?);
     // If a part is refused, the last command decides the whole put, and so gives the reason.
     let is_staged = put.parts(&engine.options.sizes).all(|part| stage(part).is_ok());
-    commit(&engine.writer, put.finish(is_staged, stamp, now(), Reply::Put)?)
+    commit(engine, put.finish(is_staged, stamp, now(), Reply::Put)?)
 }
 
 /// Commits past the queue. A command that waited there for a compaction would wait for ever, since
 /// the put holds that off.
-fn commit(writer: &Writer, command: Command) -> Result<Reply> {
-    writer.pause().open_committer()?.commit_one(command)
+fn commit(engine: &Engine, command: Command) -> Result<Reply> {
+    engine.compactions.installer.stages.before(Stage::PutPart);
+    engine.writer.pause().open_committer()?.commit_one(command)
 }

@@ -35,6 +35,7 @@ mod parts;
 mod reads;
 mod routes;
 mod schedule;
+mod stages;
 mod verify;
 mod watchers;
 
@@ -46,3 +47,5 @@ pub(crate) use embedded::Embedded;
 #[cfg(feature = "transport")]
 pub use options::REPLICA_FILE;
 pub use options::{Durability, Options};
+#[cfg(feature = "testing")]
+pub use stages::Stage;

@@ -1,6 +1,6 @@
 //! Recovery: the newest good snapshot, and then the log after it. It changes no file.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     history::FileSet,
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Result,
     files::{
-        Dir, FileKind, Format,
+        Dir, FileKind, FileName, Format,
         log::{self, LogEnd},
     },
     model::Sizes,
@@ -54,7 +54,7 @@ impl Recovered {
             formats.push(dir.open(manifest.first_segment)?.check_preamble(FileKind::Segment)?);
         }
         notes.iter().for_each(|note| tracing::warn!("{note}"));
-        let needs_migration = formats.contains(&Format::One);
+        let needs_migration = formats.contains(&Format::One) || has_old_leftovers(dir, &manifest)?;
         Ok(Self { manifest, projections, files, log_end, needs_migration, notes })
     }
 
@@ -65,4 +65,18 @@ impl Recovered {
         files.open_segments(dir, first.up_to(end))?;
         Ok(files.into())
     }
+}
+
+/// Whether a migration was cut short after its last snapshot, and before it had removed the files of
+/// format 1.
+fn has_old_leftovers(dir: &Dir, manifest: &Manifest) -> Result<bool> {
+    let needed = BTreeSet::from_iter(manifest.files());
+    let may_be_left_over = |name: &FileName| match name.kind {
+        FileKind::Pack | FileKind::Snapshot => !needed.contains(name),
+        FileKind::Segment => name.number < manifest.first_segment.0,
+        FileKind::Catalog | FileKind::Draft | FileKind::Spare => false,
+    };
+    let format_of = |name: FileName| dir.open(name)?.check_preamble(name.kind);
+    let mut formats = dir.list()?.into_iter().filter(may_be_left_over).map(format_of);
+    Ok(formats.any(|format| matches!(format, Ok(Format::One))))
 }

@@ -86,7 +86,12 @@ impl FrameScan {
         let size_bytes = size_bytes.min(left_bytes);
         let window_end = self.window_offset + self.window.len() as u32;
         if offset < self.window_offset || offset + size_bytes > window_end {
-            self.window.resize(size_bytes.max(READ_AHEAD_BYTES).min(left_bytes) as usize, 0);
+            let window_bytes = size_bytes.max(READ_AHEAD_BYTES).min(left_bytes) as usize;
+            if window_bytes > self.window.len() {
+                // In a debug build, `resize` would take a third of the simulator's time.
+                self.window = vec![0; window_bytes];
+            }
+            self.window.truncate(window_bytes);
             self.file.read_at(offset.into(), &mut self.window)?;
             self.window_offset = offset;
         }
