@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    files::Dir,
+    files::{Dir, tree::Reach},
     operations::{Backend, Effect, Pending, Reply, ReplyInParts, Request, Stamp},
 };
 
@@ -46,7 +46,7 @@ impl Embedded {
             }
             Err(request) => request,
         };
-        match routes::route(&self.0, request, stamp)? {
+        match routes::route(&self.0, request, stamp, Reach::Memory)? {
             Route::Done(reply) => Ok(reply),
             Route::Commit(command) => self.0.writer.submit(command).await,
             Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
@@ -69,7 +69,7 @@ fn serve_blocking(engine: &Engine, request: Request, stamp: Stamp) -> Result<Rep
         Ok(put) => return large_puts::store(engine, put, stamp),
         Err(request) => request,
     };
-    match routes::route(engine, request, stamp)? {
+    match routes::route(engine, request, stamp, Reach::Disk)? {
         Route::Done(reply) => Ok(reply),
         Route::Commit(command) => engine.writer.submit_blocking(command),
         Route::Watch(woken) => pollster::block_on(woken).or(Ok(())).map(Reply::Watch),

@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub(super) async fn get(engine: &Arc<Engine>, get: Get) -> Result<ReplyInParts> {
-    let known = match reads::quick_get(&engine.live, &get)? {
+    let known = match reads::quick_get(&engine.live, &get, Reach::Memory)? {
         QuickGet::Done(session) => return Ok(Reply::Get(session).into()),
         QuickGet::Slow(known) => known,
     };

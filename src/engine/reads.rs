@@ -30,9 +30,13 @@ pub(super) enum QuickGet {
     Slow(Option<FoundSession>),
 }
 
-/// Serves a get if an async caller can have that done on its own thread.
-pub(super) fn quick_get(live: &LiveState, get: &Get) -> Result<QuickGet> {
+/// Serves a get if an async caller can have that done on its own thread. A caller whose `reach` is the
+/// disk gains nothing from trying the catalog's cache first.
+pub(super) fn quick_get(live: &LiveState, get: &Get, reach: Reach) -> Result<QuickGet> {
     let live = live.read()?;
+    if reach == Reach::Disk && live.projections.loaded_session(get.key.parts()).is_none() {
+        return Ok(QuickGet::Slow(None));
+    }
     let Ok(view) = live.lookup(Reach::Memory).view(&get.key) else {
         return Ok(QuickGet::Slow(None));
     };

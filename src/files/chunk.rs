@@ -16,6 +16,7 @@ pub(crate) const PREAMBLE_BYTES: u64 = 20;
 pub(crate) const SECTOR_BYTES: u64 = 4096;
 const CHUNK_HEADER_BYTES: usize = 12;
 const FAILS_CHECKSUM: Malformed = Malformed("a chunk fails its checksum");
+const NOT_COMPRESSED: Malformed = Malformed("a chunk cannot be decompressed");
 const ZSTD_LEVEL: i32 = 1;
 /// No compressed chunk is larger than this when decompressed.
 const PLAIN_LIMIT_BYTES: u64 = 2 * crate::limits::APPEND_BYTES as u64;
@@ -123,6 +124,18 @@ impl OpenFile {
         let chunk = self.read_chunk_of_size(offset, size_bytes as usize)?;
         decompress(&chunk).map_err(|why| why.at(&self.path, offset))
     }
+
+    /// As [`OpenFile::read_compressed_of_size`], for a chunk of [`ChunkWriter::write_page`].
+    pub fn read_page(&self, offset: u64, size_bytes: u32) -> Result<Vec<u8>> {
+        let chunk = self.read_chunk_of_size(offset, size_bytes as usize)?;
+        let plain = checked_body(&chunk).and_then(|body| {
+            let sized = lz4_flex::block::uncompressed_size(body).ok();
+            let sized = sized.filter(|(size, _)| *size as u64 <= PLAIN_LIMIT_BYTES);
+            let plain = sized.and_then(|(size, rest)| lz4_flex::block::decompress(rest, size).ok());
+            plain.ok_or(NOT_COMPRESSED)
+        });
+        plain.map_err(|why| why.at(&self.path, offset))
+    }
 }
 
 fn is_header(header: &[u8]) -> bool {
@@ -141,7 +154,7 @@ fn decompress(chunk: &[u8]) -> Result<Vec<u8>, Malformed> {
     let plain = size.filter(|size| *size <= PLAIN_LIMIT_BYTES).and_then(|size| {
         DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(body, size as usize)).ok()
     });
-    plain.ok_or(Malformed("a chunk cannot be decompressed"))
+    plain.ok_or(NOT_COMPRESSED)
 }
 
 /// Writes a new file from start to end.
@@ -168,7 +181,7 @@ impl ChunkWriter {
     pub fn write_value(&mut self, value: &impl Encode) -> Result<()> {
         self.scratch.clear();
         codec::encode(value, &mut self.scratch);
-        self.push_scratch()
+        self.push_scratch().map(drop)
     }
 
     /// Returns the size of the chunk.
@@ -177,19 +190,29 @@ impl ChunkWriter {
         self.scratch.reserve(zstd::compress_bound(plain.len()));
         let compressed = self.zstd.compress_to_buffer(plain, &mut self.scratch);
         compressed.map_err(Error::io("compress", &self.file.path))?;
-        self.push_scratch()?;
-        Ok((CHUNK_HEADER_BYTES + self.scratch.len()) as u32)
+        self.push_scratch()
+    }
+
+    /// As [`ChunkWriter::write_compressed`], with LZ4. A page is read for the sake of one row, and
+    /// zstd would take longer than all the rest of that.
+    pub fn write_page(&mut self, plain: &[u8]) -> Result<u32> {
+        self.scratch = lz4_flex::block::compress_prepend_size(plain);
+        self.push_scratch()
     }
 
     /// Writes the last chunk once more, after zeros up to `offset`.
     pub fn repeat_last_chunk_at(&mut self, offset: u64) -> Result<()> {
         self.buffer.resize((offset - self.written_bytes) as usize, 0);
-        self.push_scratch()
+        self.push_scratch().map(drop)
     }
 
-    fn push_scratch(&mut self) -> Result<()> {
+    /// Returns the size of the chunk.
+    fn push_scratch(&mut self) -> Result<u32> {
         push_chunk(&self.scratch, &mut self.buffer);
-        if self.buffer.len() >= SYNC_EVERY_BYTES { self.sync() } else { Ok(()) }
+        if self.buffer.len() >= SYNC_EVERY_BYTES {
+            self.sync()?;
+        }
+        Ok((CHUNK_HEADER_BYTES + self.scratch.len()) as u32)
     }
 
     /// Makes all chunks so far durable.

@@ -38,6 +38,14 @@ impl<K: Hash + Eq + Copy, V: Weigh> Cache<K, V> {
         Some(result)
     }
 
+    /// As [`Cache::with`], for a value that does not change.
+    pub fn get(&mut self, key: K) -> Option<V>
+    where
+        V: Clone,
+    {
+        self.young.get(&key).cloned().or_else(|| self.with(key, |value| value.clone()))
+    }
+
     pub fn insert(&mut self, key: K, value: V) {
         self.remove(key);
         self.young_bytes += value.weight_bytes();

@@ -16,7 +16,7 @@ impl<K: Hash + Eq + Copy, V: Weigh + Clone> SharedCache<K, V> {
 
     /// The value for `key`. If it has to be read, no lock is held meanwhile.
     pub fn get_or_read<E>(&self, key: K, read: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
-        if let Some(value) = self.0.lock().with(key, |value| value.clone()) {
+        if let Some(value) = self.0.lock().get(key) {
             return Ok(value);
         }
         let (value, mut cache) = (read()?, self.0.lock());

@@ -3,16 +3,17 @@
 //! | Key | Row |
 //! |---|---|
 //! | `a` app | the app |
-//! | `u` app user `0` | the user |
-//! | `u` app user `1` id | the session |
-//! | `u` app user `2` updated id | none: it lists the user's sessions |
+//! | `b` app user | the user |
+//! | `s` app user `0` id | the session |
+//! | `s` app user `1` updated id | none: it lists the user's sessions |
 //! | `o` app updated user id | none: it lists the app's sessions |
 //! | `i` id app user | none: it finds sessions by id |
 //! | `d` deadline app user id | none: it finds expired sessions that have their own time to live |
 //! | `t` touched app user id | none: it finds expired sessions that have the default one |
 //! | `p` piece | the slot that holds the piece |
 //!
-//! A user's rows are neighbours, so that one page often has all that a read or a write needs.
+//! A user's sessions and their list are neighbours, so that one page often has all that a write
+//! changes. The users are apart from them, and so take few pages, which stay in the cache.
 
 use std::{borrow::Cow, ops::Range};
 
@@ -28,17 +29,17 @@ use crate::{
 };
 
 const APPS: u8 = b'a';
+const USERS: u8 = b'b';
 const DEADLINES: u8 = b'd';
 const IDS: u8 = b'i';
 const APP_LISTS: u8 = b'o';
 const PIECES: u8 = b'p';
+const SESSIONS: u8 = b's';
 const IDLE_TIMES: u8 = b't';
-const USERS: u8 = b'u';
 
-/// What follows a user's name.
-const USER_ITSELF: u8 = 0;
-const USER_SESSIONS: u8 = 1;
-const USER_LIST: u8 = 2;
+/// What follows a user's name among the sessions.
+const USER_SESSIONS: u8 = 0;
+const USER_LIST: u8 = 1;
 
 /// In a text, a zero byte is followed by one of these: it is the end, or it is a real zero.
 const END_OF_TEXT: u8 = 1;
@@ -94,30 +95,27 @@ pub(crate) fn everything() -> Range<Vec<u8>> {
     Vec::new()..vec![u8::MAX]
 }
 
-pub(crate) fn apps() -> Key {
-    Key::new(APPS)
+/// The keys of all apps and all users.
+pub(crate) fn all_owners() -> Range<Vec<u8>> {
+    Key::new(APPS).all().start..Key::new(USERS).all().end
 }
 
-/// The start of the keys of all users and sessions.
-pub(crate) fn users() -> Key {
-    Key::new(USERS)
+/// The keys of all sessions, with their users' lists between them.
+pub(crate) fn all_sessions() -> Range<Vec<u8>> {
+    Key::new(SESSIONS).all()
 }
 
-pub(crate) fn users_of(app: &str) -> Key {
-    users().text(app)
-}
-
-/// The start of all keys that are next to a user's own.
-pub(crate) fn rows_of_user(app: &str, user: &str) -> Key {
-    users_of(app).text(user)
+/// The start of the keys of the apps, or with an app, of its users.
+pub(crate) fn owners(app: Option<&str>) -> Key {
+    app.map_or_else(|| Key::new(APPS), |app| Key::new(USERS).text(app))
 }
 
 pub(crate) fn owner(OwnerRef { app, user }: OwnerRef<'_>) -> Key {
-    user.map_or_else(|| apps().text(app), |user| rows_of_user(app, user).byte(USER_ITSELF))
+    owners(user.and(Some(app))).text(user.unwrap_or(app))
 }
 
 pub(crate) fn sessions_of(app: &str, user: &str) -> Key {
-    rows_of_user(app, user).byte(USER_SESSIONS)
+    Key::new(SESSIONS).text(app).text(user).byte(USER_SESSIONS)
 }
 
 pub(crate) fn session(key: KeyRef<'_>) -> Key {
@@ -127,7 +125,7 @@ pub(crate) fn session(key: KeyRef<'_>) -> Key {
 /// The start of the keys that list an owner's sessions.
 pub(crate) fn list(OwnerRef { app, user }: OwnerRef<'_>) -> Key {
     match user {
-        Some(user) => rows_of_user(app, user).byte(USER_LIST),
+        Some(user) => Key::new(SESSIONS).text(app).text(user).byte(USER_LIST),
         None => Key::new(APP_LISTS).text(app),
     }
 }
@@ -213,8 +211,11 @@ impl Subject {
             }
             USERS => {
                 let (app, user) = (rest.text()?, rest.text()?);
+                Self::Owner(OwnerRef { app: &app, user: Some(&user) }.into())
+            }
+            SESSIONS => {
+                let (app, user) = (rest.text()?, rest.text()?);
                 match rest.byte()? {
-                    USER_ITSELF => Self::Owner(OwnerRef { app: &app, user: Some(&user) }.into()),
                     USER_SESSIONS => Self::Session(SessionKey::new(&app, &user, &rest.text()?)),
                     USER_LIST => mention(rest.time()?, [app, user, rest.text()?]),
                     _ => return Err(MALFORMED),

@@ -88,9 +88,21 @@ fn holders(disk: &FaultyDisk, text: &str) -> Vec<String> {
                 .collect::<Vec<_>>())
         })
     };
+    // Each page is a chunk: its size, two checksums, and then LZ4.
+    let has_in_page = |bytes: &[u8]| {
+        let word = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap());
+        let is_chunk =
+            |at: &usize| word(*at) > 0 && crc32fast::hash(&bytes[*at..at + 8]) == word(at + 8);
+        let bodies = (0..bytes.len().saturating_sub(12))
+            .filter(is_chunk)
+            .filter_map(|at| bytes[at + 12..].get(..word(at) as usize));
+        bodies.flat_map(lz4_flex::block::decompress_size_prepended).any(|page| has(&page))
+    };
     disk.files()
         .into_iter()
-        .filter(|(_, bytes)| has(bytes) || has_inside(bytes))
+        .filter(|(name, bytes)| {
+            has(bytes) || has_inside(bytes) || (name.starts_with("catalog") && has_in_page(bytes))
+        })
         .map(|(name, _)| name)
         .collect()
 }

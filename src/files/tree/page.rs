@@ -13,6 +13,10 @@ use crate::{
 pub(super) struct Page {
     plain: Bytes,
     rows: Vec<RowPlace>,
+    /// How many bytes all keys start with.
+    prefix_bytes: usize,
+    /// The next eight bytes of each key. A search in these misses the processor's cache less often.
+    hints: Vec<u64>,
 }
 
 /// Where a row's parts lie in its page.
@@ -23,7 +27,7 @@ struct RowPlace {
 
 impl Weigh for Arc<Page> {
     fn weight_bytes(&self) -> usize {
-        160 + self.plain.len() + self.rows.capacity() * size_of::<RowPlace>()
+        160 + self.plain.len() + self.rows.capacity() * size_of::<(RowPlace, u64)>()
     }
 }
 
@@ -44,10 +48,12 @@ impl Page {
             ((key, value), rest) = codec::decode_prefix(rest)?;
             rows.push(RowPlace { key: place_of(key), value: place_of(value) });
         }
-        if rows.is_empty() {
-            return Err(Malformed("a page has no rows"));
-        }
-        Ok(Self { plain, rows })
+        let key_of = |row: &RowPlace| &plain[row.key.start as usize..row.key.end as usize];
+        let (first, last) = rows.first().zip(rows.last()).ok_or(Malformed("a page has no rows"))?;
+        let prefix_bytes =
+            key_of(first).iter().zip(key_of(last)).take_while(|(a, b)| a == b).count();
+        let hints = rows.iter().map(|row| hint(key_of(row), prefix_bytes)).collect();
+        Ok(Self { plain, rows, prefix_bytes, hints })
     }
 
     pub fn row_count(&self) -> usize {
@@ -73,11 +79,32 @@ impl Page {
 
     /// How many rows have a key before `key`.
     pub fn count_before(&self, key: &[u8]) -> usize {
-        self.rows.partition_point(|row| self.part(&row.key) < key)
+        self.count_while(key, |own| own < key)
     }
 
     /// The last row whose key is `key` or an earlier one, or else the first row.
     pub fn nearest(&self, key: &[u8]) -> usize {
-        self.rows.partition_point(|row| self.part(&row.key) <= key).saturating_sub(1)
+        self.count_while(key, |own| own <= key).saturating_sub(1)
     }
+
+    /// `is_counted` must hold for the keys before `key`, and not for those after it.
+    fn count_while(&self, key: &[u8], is_counted: impl Fn(&[u8]) -> bool) -> usize {
+        let first = self.key(0);
+        if !key.starts_with(&first[..self.prefix_bytes]) {
+            return if key < first { 0 } else { self.rows.len() };
+        }
+        let wanted = hint(key, self.prefix_bytes);
+        let start = self.hints.partition_point(|hint| *hint < wanted);
+        let tied_count = self.hints[start..].partition_point(|hint| *hint == wanted);
+        start
+            + self.rows[start..][..tied_count]
+                .partition_point(|row| is_counted(self.part(&row.key)))
+    }
+}
+
+/// A number that sorts as the key's bytes after the prefix do, as far as eight of them tell.
+fn hint(key: &[u8], prefix_bytes: usize) -> u64 {
+    let rest = key.get(prefix_bytes..).unwrap_or_default();
+    let padded = || std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
+    u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded))
 }

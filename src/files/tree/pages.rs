@@ -115,7 +115,7 @@ impl Pages {
     }
 
     fn read_copy(&self, page: PageRef, offset: u64) -> Result<Page> {
-        let plain = self.file(page.file)?.read_compressed_of_size(offset, page.size_bytes)?;
+        let plain = self.file(page.file)?.read_page(offset, page.size_bytes)?;
         Page::decode(plain.into()).map_err(|why| self.corrupt(page, why))
     }
 

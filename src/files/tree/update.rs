@@ -184,7 +184,7 @@ impl Builder<'_, '_> {
         (self.update.before_writing)(plain.len())?;
         let file = &mut *self.update.new_file;
         let offset = file.offset();
-        let size_bytes = file.write_compressed(&plain)?;
+        let size_bytes = file.write_page(&plain)?;
         let page = PageRef { file: self.update.new_number, offset, size_bytes, level: level as u8 };
         if let Some(copy_offset) = page.copy_offset() {
             file.repeat_last_chunk_at(copy_offset)?;

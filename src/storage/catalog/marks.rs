@@ -55,8 +55,8 @@ impl Catalog<'_> {
         let (packs, pieces) = Default::default();
         let marks = Marks { packs, pieces, damage: None, has_unused_pieces: false };
         let mut marker = Marker { catalog: *self, marks };
-        let rows = |keys: keys::Key| self.rows(keys.all(), Direction::Forwards);
-        for row in rows(keys::apps()).chain(rows(keys::users())) {
+        let rows = |keys| self.rows(keys, Direction::Forwards);
+        for row in rows(keys::all_owners()).chain(rows(keys::all_sessions())) {
             let (subject, row) = row?;
             on_read(row.key.len() + row.value.len())?;
             let state = match subject {
@@ -78,7 +78,7 @@ impl Catalog<'_> {
                 }
             }
         }
-        for row in rows(keys::pieces()) {
+        for row in rows(keys::pieces().all()) {
             match row? {
                 (Subject::Piece(id), row) if marker.marks.is_in_use(&id) => {
                     marker.mark_slots(&self.files.slot_of_piece(&row)?)?;

@@ -70,25 +70,12 @@ impl<'a> Catalog<'a> {
 
     /// The apps, or with an app, its users.
     pub fn owners(&self, app: Option<&str>) -> Result<Vec<OwnerKey>> {
-        let (mut rest, mut owners) =
-            (app.map_or_else(keys::apps, keys::users_of).all(), Vec::new());
-        while let Some(row) = self.rows(rest.clone(), Direction::Forwards).next() {
-            let (subject, row) = row?;
-            let Subject::Owner(owner) = subject else {
-                return Err(self.tree.pages.corrupt(row.page, MISPLACED));
-            };
-            // It jumps over the sessions, which may be many.
-            let next = match owner.parts() {
-                OwnerRef { app, user: Some(user) } => keys::rows_of_user(app, user).all().end,
-                app => keys::owner(app).all().end,
-            };
-            if next <= rest.start {
-                return Err(self.tree.pages.corrupt(row.page, MISPLACED));
-            }
-            rest.start = next;
-            owners.push(owner);
-        }
-        Ok(owners)
+        let rows = self.rows(keys::owners(app).all(), Direction::Forwards);
+        let owners = rows.map(|row| match row? {
+            (Subject::Owner(owner), _) => Ok(owner),
+            (_, row) => Err(self.tree.pages.corrupt(row.page, MISPLACED)),
+        });
+        owners.collect()
     }
 
     pub fn session_row<'r>(&self, row: &'r Row) -> Result<SessionRow<'r>> {

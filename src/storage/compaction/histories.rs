@@ -23,9 +23,12 @@ pub(super) fn pack(
     let mut sessions: Vec<_> =
         sessions.filter(|stored| stored.history.logged().next().is_some()).collect();
     // A user's sessions stay neighbours, so that erasing the user touches few blocks.
-    sessions.sort_by_key(|stored| {
-        (stored.key.app(), stored.key.user(), stored.meta.family, stored.incarnation())
-    });
+    let have_one_user = |a: &&StoredSession, b: &&StoredSession| {
+        OwnerRef::user_of(a.key.parts()) == OwnerRef::user_of(b.key.parts())
+    };
+    for of_user in sessions.chunk_by_mut(have_one_user) {
+        of_user.sort_unstable_by_key(|stored| (stored.meta.family, stored.incarnation()));
+    }
     let mut histories = HashMap::with_capacity(sessions.len());
     for family in sessions.chunk_by(|a, b| a.meta.family == b.meta.family) {
         let mut copier = Copier { work, packer, moved: (family.len() > 1).then(HashMap::new) };

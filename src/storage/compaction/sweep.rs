@@ -139,7 +139,8 @@ fn changed_rows<'a>(
         };
         Ok(value.map(|value| RowChange { key: row.key.clone(), value: Some(value.into()) }))
     };
-    let sections = [keys::pieces()].into_iter().chain((!moves.is_empty()).then(keys::users));
-    let rows = sections.flat_map(move |keys| catalog.rows(keys.all(), Direction::Forwards));
+    let sections =
+        [keys::pieces().all()].into_iter().chain((!moves.is_empty()).then(keys::all_sessions));
+    let rows = sections.flat_map(move |keys| catalog.rows(keys, Direction::Forwards));
     rows.filter_map(move |row| row.and_then(change_of).transpose())
 }

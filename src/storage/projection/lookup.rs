@@ -139,7 +139,7 @@ impl<'a> Lookup<'a> {
         let slots = self.overlay.sessions.values();
         let mut recent: Vec<_> = slots.filter_map(|slot| slot.stored.clone()).collect();
         recent.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        let rows = self.catalog.rows(keys::users().all(), Direction::Forwards);
+        let rows = self.catalog.rows(keys::all_sessions(), Direction::Forwards);
         let saved = rows.filter_map(move |row| match row {
             Ok((Subject::Session(key), row)) if !self.overlay.hides(key.parts()) => {
                 Some(self.catalog.session_in(key, &row).map(Arc::new))

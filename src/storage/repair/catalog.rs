@@ -24,8 +24,8 @@ pub(super) fn load(
     if manifest.catalog.root.is_some() {
         projections.store_meta.totals = Default::default();
     }
-    for keys in [keys::apps(), keys::users()] {
-        for row in catalog.rows(keys.all(), Direction::Forwards) {
+    for keys in [keys::all_owners(), keys::all_sessions()] {
+        for row in catalog.rows(keys, Direction::Forwards) {
             let loaded = row.and_then(|(subject, row)| {
                 load_row(catalog, subject, &row, projections, &mut losses)
             });
