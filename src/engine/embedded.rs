@@ -39,10 +39,12 @@ impl Embedded {
             // A driven store has no threads, so an async put takes one turn there.
             Ok(put) if self.0.options.is_driven => put.into(),
             Ok(put) => {
-                return on_another_thread(&self.0, move |engine| {
-                    large_puts::store(engine, put, stamp)
-                })
-                .await;
+                let caller = Arc::new(());
+                let waiting = Arc::downgrade(&caller);
+                let is_cancelled = move || waiting.strong_count() == 0;
+                let store =
+                    move |engine: &Arc<Engine>| large_puts::store(engine, put, stamp, is_cancelled);
+                return on_another_thread(&self.0, store).await;
             }
             Err(request) => request,
         };
@@ -66,7 +68,7 @@ impl Embedded {
 
 fn serve_blocking(engine: &Engine, request: Request, stamp: Stamp) -> Result<Reply> {
     let request = match large_puts::recognize(engine, request, stamp) {
-        Ok(put) => return large_puts::store(engine, put, stamp),
+        Ok(put) => return large_puts::store(engine, put, stamp, || false),
         Err(request) => request,
     };
     match routes::route(engine, request, stamp, Reach::Disk)? {

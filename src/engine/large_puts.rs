@@ -2,7 +2,7 @@
 
 use super::{parts::Engine, stages::Stage};
 use crate::{
-    Result,
+    Error, Result,
     operations::{
         Command, Reply, Request, Stamp,
         writes::{LargePut, Put},
@@ -24,7 +24,14 @@ pub(super) fn recognize(engine: &Engine, request: Request, stamp: Stamp) -> Resu
     }
 }
 
-pub(super) fn store(engine: &Engine, put: Put, stamp: Stamp) -> Result<Reply> {
+/// Once `is_cancelled`, the put is dropped. Its caller may have removed the session since, so it must not
+/// take effect later.
+pub(super) fn store(
+    engine: &Engine,
+    put: Put,
+    stamp: Stamp,
+    is_cancelled: impl Fn() -> bool,
+) -> Result<Reply> {
     engine.check_process()?;
     engine.check_not_read_only()?;
     let now = || stamp.now.unwrap_or_else(|| engine.clock.now());
@@ -33,15 +40,17 @@ pub(super) fn store(engine: &Engine, put: Put, stamp: Stamp) -> Result<Reply> {
     let _alone = engine.large_puts.lock();
     engine.writer.submit_blocking(put.stage(0..0, now(), Reply::Flush)?)?;
     let _no_image = engine.compactions.hold_off_image();
-    let stage = |part| commit(engine, put.stage(part, now(), Reply::Flush)?);
+    // The rest goes past the queue. A command that waited there for a compaction would wait for ever.
+    let commit = |command: Command| {
+        engine.compactions.installer.stages.before(Stage::PutPart);
+        let mut paused = engine.writer.pause();
+        if is_cancelled() {
+            return Err(Error::Unavailable("the put was cancelled".into()));
+        }
+        paused.open_committer()?.commit_one(command)
+    };
+    let stage = |part| commit(put.stage(part, now(), Reply::Flush)?);
     // If a part is refused, the last command decides the whole put, and so gives the reason.
     let is_staged = put.parts(&engine.options.sizes).all(|part| stage(part).is_ok());
-    commit(engine, put.finish(is_staged, stamp, now(), Reply::Put)?)
-}
-
-/// Commits past the queue. A command that waited there for a compaction would wait for ever, since
-/// the put holds that off.
-fn commit(engine: &Engine, command: Command) -> Result<Reply> {
-    engine.compactions.installer.stages.before(Stage::PutPart);
-    engine.writer.pause().open_committer()?.commit_one(command)
+    commit(put.finish(is_staged, stamp, now(), Reply::Put)?)
 }

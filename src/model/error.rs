@@ -136,14 +136,14 @@ impl Error {
         matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
     }
 
-    /// Whether the disk could not read what it holds.
-    pub(crate) fn is_bad_sector(&self) -> bool {
-        matches!(self, Self::Io { cause, .. } if cause.raw_os_error() == Some(libc::EIO))
-    }
-
-    /// Whether stored data cannot be read, and trying again will not help.
+    /// Whether stored data cannot be read. A write that has failed is never damage.
     pub(crate) fn is_damage(&self) -> bool {
-        matches!(self, Self::Corrupt { .. })
+        match self {
+            Self::Io { action, cause, .. } => {
+                action == "read" && cause.raw_os_error() == Some(libc::EIO)
+            }
+            _ => matches!(self, Self::Corrupt { .. }),
+        }
     }
 
     pub(crate) fn no_store(dir: &Path) -> Self {

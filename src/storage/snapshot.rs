@@ -50,8 +50,7 @@ impl Snapshot {
 pub(crate) fn newest_good(dir: &Dir, sizes: Sizes, notes: &mut Vec<String>) -> Result<Snapshot> {
     let mut numbers = dir.numbers::<SnapshotNumber>()?;
     let damage = match read(dir, numbers.pop().unwrap_or(SnapshotNumber::EMPTY_STORE), sizes) {
-        Err(damage @ Error::Corrupt { .. }) => damage,
-        Err(damage) if damage.is_bad_sector() => damage,
+        Err(damage) if damage.is_damage() => damage,
         newest => return newest,
     };
     let older = read(dir, numbers.pop().unwrap_or(SnapshotNumber::EMPTY_STORE), sizes).ok();

@@ -1,8 +1,11 @@
 //! A large put lets other writes go on, and is still all or nothing.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc, Barrier, Once,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Waker},
 };
 
 use sessiondb::{
@@ -88,4 +91,32 @@ fn a_refused_or_repeated_large_put_changes_nothing() {
     assert!(matches!(refused, Err(Error::Conflict { .. })));
     assert_eq!(store.put(large("c")).request_id(1).wait().unwrap().version, version);
     assert!(has(&store, &first));
+}
+
+#[test]
+fn a_cancelled_large_put_does_not_bring_a_deleted_session_back() {
+    let disk = FaultyDisk::new(1);
+    let store = options().open_on(disk.clone()).unwrap();
+    say(&store, "s", "old");
+    // The put's first part is held up until the put has been cancelled.
+    let (has_begun, is_cancelled) = (Arc::new(Barrier::new(2)), Arc::new(Barrier::new(2)));
+    let (barriers, first) = ([has_begun.clone(), is_cancelled.clone()], Once::new());
+    disk.before_each_step(move |_, step| {
+        if step.kind == StepKind::Sync
+            && std::thread::current().name() != Some("sessiondb-commit")
+            && step.name.starts_with("segment")
+        {
+            first.call_once(|| barriers.iter().for_each(|barrier| drop(barrier.wait())));
+        }
+        None
+    });
+    let mut put = store.put(large("new")).into_future();
+    assert!(put.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    has_begun.wait();
+    drop(put);
+    is_cancelled.wait();
+    store.delete(&key("s")).wait().unwrap();
+    // Large puts go one at a time, so this one ends after the other.
+    store.put(Session::new(key("other"), State::new(), large("other").events)).wait().unwrap();
+    assert!(store.get(&key("s")).wait().unwrap().is_none());
 }

@@ -20,8 +20,8 @@ use crate::{
 };
 
 pub(crate) struct Marks {
-    /// The slots in use of each pack that has some. `None` if its table cannot be read.
-    pub packs: BTreeMap<PackNumber, Option<FixedBitSet>>,
+    /// The slots in use of each pack that has some, or else why they are unknown.
+    pub packs: BTreeMap<PackNumber, Result<FixedBitSet>>,
     pieces: HashSet<PieceId>,
     /// The first damage that may hide references to pieces. All of those then count as in use.
     pub damage: Option<Error>,
@@ -35,7 +35,8 @@ impl Marks {
 
     /// The blocks of a pack, each with how many of its slots are in use.
     pub fn blocks<'a>(&self, pack: &'a Pack) -> Result<Vec<(&'a Block, u32)>> {
-        let slots = self.packs.get(&pack.reference.number).and_then(Option::as_ref);
+        let slots = self.packs.get(&pack.reference.number).map(Result::as_ref);
+        let slots = slots.transpose().map_err(Error::clone)?;
         let count = |block: &Block| {
             let range = block.slots().start as usize..block.slots().end as usize;
             slots.map_or(0, |slots| slots.count_ones(range)) as u32
@@ -44,7 +45,7 @@ impl Marks {
     }
 
     pub fn has_slot(&self, pack: PackNumber, slot: u32) -> bool {
-        self.packs.get(&pack).and_then(Option::as_ref).is_some_and(|slots| slots[slot as usize])
+        matches!(self.packs.get(&pack), Some(Ok(slots)) if slots[slot as usize])
     }
 }
 
@@ -54,7 +55,7 @@ impl Catalog<'_> {
     pub fn marks(&self, on_read: &dyn Fn(usize) -> Result<()>) -> Result<Marks> {
         let (packs, pieces) = Default::default();
         let marks = Marks { packs, pieces, damage: None, has_unused_pieces: false };
-        let mut marker = Marker { catalog: *self, marks };
+        let mut marker = Marker { catalog: *self, marks, large_states: HashSet::new() };
         let rows = |keys| self.rows(keys, Direction::Forwards);
         for row in rows(keys::all_owners()).chain(rows(keys::all_sessions())) {
             let (subject, row) = row?;
@@ -93,6 +94,8 @@ impl Catalog<'_> {
 struct Marker<'a> {
     catalog: Catalog<'a>,
     marks: Marks,
+    /// Those that have been read. Forks share theirs.
+    large_states: HashSet<PieceId>,
 }
 
 impl Marker<'_> {
@@ -107,23 +110,23 @@ impl Marker<'_> {
 
     fn mark_slots(&mut self, extent: &Extent) -> Result<()> {
         let pack = &self.catalog.files.packs[&extent.pack];
-        self.despite_damage(|Self { marks, .. }| {
-            let slots = marks.packs.entry(extent.pack).or_default();
-            let slot_count = pack.blocks()?.last().map_or(0, |last| last.slots().end);
-            let slots =
-                slots.get_or_insert_with(|| FixedBitSet::with_capacity(slot_count as usize));
-            let Extent { first_slot, .. } = *extent;
-            let end = extent.slots().end.min(slot_count);
-            slots.insert_range(first_slot.min(end) as usize..end as usize);
-            pack.blocks_of(extent.slots()).map(drop)
-        })
+        if let Err(damage) = pack.blocks_of(extent.slots()) {
+            // Its other slots may be found later, and must not pass for all that are in use.
+            self.marks.packs.insert(extent.pack, Err(damage.clone()));
+            return self.despite_damage(|_| Err(damage));
+        }
+        let slot_count = pack.blocks()?.last().map_or(0, |last| last.slots().end) as usize;
+        let none = || Ok(FixedBitSet::with_capacity(slot_count));
+        if let Ok(slots) = self.marks.packs.entry(extent.pack).or_insert_with(none) {
+            slots.insert_range(extent.slots().start as usize..extent.slots().end as usize);
+        }
+        Ok(())
     }
 
     fn mark_state(&mut self, state: StoredState<'_>) -> Result<()> {
         match state {
             StoredState::Small(keys) => self.mark_values(keys),
-            // Forks share their state, which is read once. An entry's value is never the same bytes.
-            StoredState::Large(large) if self.marks.pieces.contains(&large.root) => Ok(()),
+            StoredState::Large(large) if !self.large_states.insert(large.root) => Ok(()),
             StoredState::Large(large) => {
                 self.mark_piece(large.root)?;
                 self.mark_values(self.catalog.keys_in(&self.catalog.files.read_value(&large)?)?)

@@ -100,11 +100,7 @@ fn drop_unused_packs(
         let unused =
             blocks.iter().filter(|(block, used_count)| *used_count == 0 || is_emptied(block));
         let unused: Vec<_> = unused.map(|(block, _)| block.range()).collect();
-        // With damage, rows may refer to slots that the pack lacks.
-        let stays = unused.len() < blocks.len()
-            || (marks.damage.is_some()
-                && emptied.is_empty()
-                && marks.packs.contains_key(&reference.number));
+        let stays = unused.len() < blocks.len();
         if stays && !unused.is_empty() {
             unused_ranges.insert(reference.number.into(), unused);
         }

@@ -123,7 +123,7 @@ impl Overlay {
         // No owner has the number 0.
         let number = self.owners.get(&owner).map_or(0, |slot| slot.list_number);
         let start_of = |number| (number, Timestamp::MIN, SessionKey::empty());
-        let place = |(updated, key)| Bound::Excluded((number, updated, key));
+        let place = |(updated, key)| Bound::Excluded((number, Timestamp::MIN.max(updated), key));
         let start = after.map_or_else(|| Bound::Included(start_of(number)), place);
         let end = before.map_or_else(|| Bound::Excluded(start_of(number + 1)), place);
         self.lists.range((start, end)).map(|(_, updated, key)| (*updated, key))

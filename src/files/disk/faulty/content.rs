@@ -31,7 +31,7 @@ impl Content {
 
     pub fn resize(&mut self, size_bytes: usize) {
         if size_bytes != self.visible.len() {
-            Arc::make_mut(&mut self.visible).resize(size_bytes, 0);
+            set_length(Arc::make_mut(&mut self.visible), size_bytes);
             self.lengths.push(size_bytes);
         }
     }
@@ -41,14 +41,14 @@ impl Content {
         for (first, bytes) in self.dirty.drain(..) {
             write_into(durable, first * SECTOR_BYTES, &bytes);
         }
-        durable.resize(self.visible.len(), 0);
+        set_length(durable, self.visible.len());
         self.lengths.clear();
     }
 
     /// As Linux does when a sync fails: some pages were written, and all now count as clean.
     pub fn fail_sync(&mut self, rng: &mut Rng) {
         let mut durable = self.with_some_sectors(rng);
-        durable.resize(self.durable.len(), 0);
+        set_length(&mut durable, self.durable.len());
         (self.durable, self.dirty) = (durable.into(), Vec::new());
     }
 
@@ -57,7 +57,7 @@ impl Content {
         if !self.dirty.is_empty() || !self.lengths.is_empty() {
             let mut bytes = self.with_some_sectors(rng);
             let length = self.lengths.get(rng.usize(..=self.lengths.len()));
-            bytes.resize(length.copied().unwrap_or(self.durable.len()), 0);
+            set_length(&mut bytes, length.copied().unwrap_or(self.durable.len()));
             durable = bytes.into();
         }
         Self { visible: durable.clone(), durable, ..Self::default() }
@@ -84,4 +84,10 @@ impl Content {
             }
         }
     }
+}
+
+/// As `resize` with zeros, which in a debug build would take a fifth of the simulator's time.
+fn set_length(bytes: &mut Vec<u8>, size_bytes: usize) {
+    bytes.truncate(size_bytes);
+    bytes.extend_from_slice(&vec![0; size_bytes - bytes.len()]);
 }
