@@ -2,10 +2,11 @@
 
 use std::{
     fs,
+    sync::{Arc, Mutex, mpsc},
     time::{Duration, Instant},
 };
 
-use sessiondb::{Error, Event, Options, Store, Update};
+use sessiondb::{Error, Event, Options, Store, Timestamp, Update};
 use sessiondb_net::{Connect, open};
 
 use crate::key;
@@ -109,4 +110,35 @@ fn a_backup_begins_again_when_the_holder_leaves() {
     holder.create(&key("s")).wait().unwrap();
     guest.backup_on(copy.clone(), |_, _| holder.close().wait().unwrap()).unwrap();
     assert!(Options::new().open_on(copy).unwrap().get(&key("s")).wait().unwrap().is_some());
+}
+
+#[test]
+fn a_guest_is_told_that_the_holder_is_still_opening_and_a_patient_one_waits() {
+    let dir = tempfile::tempdir().unwrap();
+    // Opening reads the clock, so it lasts until the gate is unlocked.
+    let gate = Arc::new(Mutex::new(()));
+    let closed_gate = gate.lock().unwrap();
+    let (reached, at_gate) = mpsc::channel();
+    let options = Options::new().clock({
+        let gate = gate.clone();
+        move || {
+            let _ = reached.send(());
+            drop(gate.lock());
+            Timestamp::now()
+        }
+    });
+    let path = dir.path().to_owned();
+    let holder = std::thread::spawn(move || Connect::new().options(options).open(path).unwrap());
+    at_gate.recv().unwrap();
+
+    let patient = open(dir.path()).unwrap();
+    let waiting = std::thread::spawn(move || patient.create(&key("patient")).wait());
+    let hasty = Connect::new().patience(Duration::ZERO).open(dir.path()).unwrap();
+    let error = hasty.create(&key("hasty")).wait().unwrap_err();
+    assert!(matches!(&error, Error::Unavailable(why) if why.contains("still opening")), "{error}");
+
+    drop(closed_gate);
+    let holder = holder.join().unwrap();
+    waiting.join().unwrap().unwrap();
+    assert_eq!(holder.get(&key("hasty")).wait().unwrap(), None);
 }
