@@ -14,6 +14,7 @@ from typing import Any
 from . import _native, _open_stores, _operations
 from ._ids import Key
 from ._location import IN_MEMORY, Location, resolve
+from ._log import log_engine_warnings
 from ._native import Pending, RawEvent, Request
 from ._open_stores import OpenStore
 from ._waiting import WaitMode, block_for_result, wait_until_done
@@ -45,12 +46,15 @@ class Connection:
         location: Location,
         *,
         buffered: bool = False,
+        memory_bytes: int | None = None,
         token: str | None = None,
         ca_file: Location | None = None,
         reopens: bool = False,
     ) -> None:
         """With `reopens`, an async call after `close` opens the store again."""
-        self._settings = resolve(location, buffered=buffered, token=token, ca_file=ca_file)
+        self._settings = resolve(
+            location, buffered=buffered, memory_bytes=memory_bytes, token=token, ca_file=ca_file
+        )
         self._reopens = reopens and location != IN_MEMORY
         self._store: OpenStore | None = None
         store = _open_stores.acquire(self._settings)
@@ -93,6 +97,7 @@ class Connection:
         """Sends one request, and returns its result."""
         native = self.native
         if native.is_quick(request):
+            log_engine_warnings()
             return native.run(request)
         return block_for_result(native.start(request))
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -21,11 +22,19 @@ class Settings:
     directory: str | None
     url: str | None
     buffered: bool
+    memory_bytes: int | None
     token: str | None
     ca_file: Location | None
 
 
-def resolve(location: Location, *, buffered: bool, token: str | None, ca_file: Location | None) -> Settings:
+def resolve(
+    location: Location,
+    *,
+    buffered: bool,
+    memory_bytes: int | None,
+    token: str | None,
+    ca_file: Location | None,
+) -> Settings:
     """Works out what kind of location this is, and refuses a setting that cannot take effect there."""
     url = _url(location)
     if url is None and (token or ca_file):
@@ -38,7 +47,12 @@ def resolve(location: Location, *, buffered: bool, token: str | None, ca_file: L
     if url is not None and ca_file and "https://" not in url:
         raise InvalidInputError("ca_file has no effect on an http:// URL; use https://, or leave it out")
     directory = _directory(location) if url is None and location != IN_MEMORY else None
-    return Settings(directory, url, buffered, token, ca_file)
+    if memory_bytes is not None:
+        if directory is None:
+            raise InvalidInputError("memory_bytes is for a directory, and has no effect here; leave it out")
+        if type(memory_bytes) is not int or not 0 <= memory_bytes <= sys.maxsize:
+            raise InvalidInputError(f"memory_bytes is a whole number of bytes, not {memory_bytes!r}")
+    return Settings(directory, url, buffered, memory_bytes, token, ca_file)
 
 
 def _url(location: Location) -> str | None:

@@ -53,6 +53,7 @@ class OpenStore:
         self.opening = _native.Store.open(
             settings.directory or settings.url,
             buffered=settings.buffered,
+            memory_bytes=settings.memory_bytes,
             token=settings.token,
             ca_file=settings.ca_file,
         )

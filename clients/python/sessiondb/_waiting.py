@@ -7,6 +7,7 @@ from enum import Enum, auto
 from weakref import WeakKeyDictionary
 
 from . import _ctrl_c, _native
+from ._log import log_engine_warnings
 
 
 class WaitMode(Enum):
@@ -82,6 +83,7 @@ async def wait_until_done(pending: _native.Pending[object], mode: WaitMode) -> a
                 # This is the first turn. Most calls have no second, so they never pay for a deadline.
                 ctrl_c_count = waits.ctrl_c_count
             elif not is_follower:
+                log_engine_warnings()
                 deadline = deadline or _ctrl_c.Deadline(ctrl_c_count)
                 if (cancellation or _ctrl_c.stops_the_program()) and deadline.has_passed():
                     raise cancellation or _ctrl_c.error_for_task(pending)
@@ -100,6 +102,7 @@ async def wait_until_done(pending: _native.Pending[object], mode: WaitMode) -> a
         waits.futures.pop(wait_id, None)
         if is_follower:
             waits.follower_ids.discard(wait_id)
+    log_engine_warnings()
     if cancellation is not None and mode is not WaitMode.MUST_FINISH:
         raise cancellation
     return cancellation
@@ -117,6 +120,7 @@ def block_for_result[T](pending: _native.Pending[T], mode: WaitMode = WaitMode.M
             if not is_follower:
                 _ctrl_c.wait_for_grace_period(pending)
             raise
+        log_engine_warnings()
         if is_done:
             return pending.result()
         is_main = threading.current_thread() is threading.main_thread()

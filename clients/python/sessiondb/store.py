@@ -19,17 +19,21 @@ class _BaseStore:
         location: Location,
         *,
         buffered: bool = False,
+        memory_bytes: int | None = None,
         token: str | None = None,
         ca_file: Location | None = None,
     ) -> None:
         """Opens a directory, which other processes may have open too, a server's URL, or ":memory:".
 
         With `buffered`, a write is acknowledged before it is synced: a crash of the process loses
-        nothing, but a power loss can take the last quarter of a second. `token` and `ca_file` are
-        for a server, and default to $SESSIONDB_TOKEN and $SESSIONDB_CA_FILE. A setting that cannot
-        take effect at the location is refused.
+        nothing, but a power loss can take the last quarter of a second. `memory_bytes` is about
+        the most memory that a directory's store keeps while this process holds it, and defaults to
+        256 MiB. `token` and `ca_file` are for a server, and default to $SESSIONDB_TOKEN and
+        $SESSIONDB_CA_FILE. A setting that cannot take effect at the location is refused.
         """
-        self._connection = Connection(location, buffered=buffered, token=token, ca_file=ca_file)
+        self._connection = Connection(
+            location, buffered=buffered, memory_bytes=memory_bytes, token=token, ca_file=ca_file
+        )
 
 
 def _blocking[**P, Raw, T](

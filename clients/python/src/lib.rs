@@ -14,6 +14,7 @@ mod replies;
 mod request;
 mod store;
 mod template;
+mod warnings;
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -56,5 +57,6 @@ mod _native {
         saved_time,
         store::Store,
         template::Template,
+        warnings::take_warning,
     };
 }

@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf, thread};
 
 use pyo3::{IntoPyObjectExt, prelude::*};
 use sessiondb::{
-    Durability, Error, SessionKey, Version,
+    Durability, Error, Options, SessionKey, Version,
     transport::{Effect, Stamp},
 };
 use sessiondb_net::Connect;
@@ -17,6 +17,7 @@ use crate::{
     pending::{Output, Pending},
     replies::ReplyForm,
     request::Request,
+    warnings,
 };
 
 /// An open store: an engine in this process, or a client of another process.
@@ -27,15 +28,21 @@ pub struct Store(sessiondb::Store);
 impl Store {
     /// Starts to open a directory or to connect to a server. With no location, the store is in memory.
     #[staticmethod]
-    #[pyo3(signature = (location, *, buffered, token, ca_file))]
+    #[pyo3(signature = (location, *, buffered, memory_bytes, token, ca_file))]
     fn open(
         location: Option<OsString>,
         buffered: bool,
+        memory_bytes: Option<usize>,
         token: Option<String>,
         ca_file: Option<PathBuf>,
     ) -> PyResult<Pending> {
+        warnings::start_keeping();
         let durability = if buffered { Durability::Buffered } else { Durability::Synced };
-        let mut connect = Connect::new().durability(durability);
+        let mut options = Options::new().durability(durability);
+        if let Some(memory_bytes) = memory_bytes {
+            options = options.memory_bytes(memory_bytes);
+        }
+        let mut connect = Connect::new().options(options);
         if let Some(token) = token {
             connect = connect.token(token);
         }

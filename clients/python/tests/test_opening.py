@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from support import KEY as ADK_KEY
@@ -10,8 +11,10 @@ from support import filled
 
 from sessiondb import InvalidInputError, SessiondbError, Store
 from sessiondb.adk import SessionService
+from sessiondb.langgraph import Saver
 
 KEY = "app", "user", "s"
+FORMAT_1 = Path(__file__).parents[3] / "tests/fixtures/format-1"
 
 
 @pytest.mark.parametrize(
@@ -20,6 +23,8 @@ KEY = "app", "user", "s"
         ("store", "token", "secret"),
         ("store", "ca_file", "ca.pem"),
         (":memory:", "token", "secret"),
+        (":memory:", "memory_bytes", 1 << 20),
+        ("http://127.0.0.1:1", "memory_bytes", 1 << 20),
         ("http://127.0.0.1:1", "buffered", True),
         ("http://127.0.0.1:1", "ca_file", "ca.pem"),
     ],
@@ -81,3 +86,30 @@ async def test_tasks_reopen_a_closed_service_together_and_one_close_releases_it(
     native = service._connection.native
     await service.close()
     assert not native.runs_engine()
+
+
+@pytest.mark.parametrize("memory_bytes", [-1, 1e9, "1 GiB", True, 1 << 64])
+def test_a_memory_budget_must_be_a_number_of_bytes(memory_bytes, tmp_path):
+    with pytest.raises(InvalidInputError, match="whole number of bytes"):
+        Store(tmp_path, memory_bytes=memory_bytes)
+
+
+@pytest.mark.parametrize("opener", [Store, SessionService, Saver])
+@pytest.mark.parametrize("memory_bytes", [None, 1 << 20])
+def test_a_small_memory_budget_makes_a_compaction_due(opener, memory_bytes, tmp_path):
+    holder = opener(tmp_path, memory_bytes=memory_bytes)
+    with Store(tmp_path) as store:
+        store.create(*KEY, state={"notes": "x" * (2 << 20)})
+    holder._connection.close()
+    assert any(tmp_path.glob("pack-*")) == (memory_bytes is not None)
+
+
+def test_a_migration_is_logged_once(tmp_path, caplog):
+    shutil.copytree(FORMAT_1, tmp_path / "old")
+    for _ in range(2):
+        with Store(tmp_path / "old") as store:
+            assert store.verify() == []
+    began, *_, ended = records = [record for record in caplog.records if str(tmp_path) in record.message]
+    assert began.message.startswith("migrating the store to format 2")
+    assert [record for record in records if record.message.startswith("migrated")] == [ended]
+    assert (ended.name, ended.levelname) == ("sessiondb", "WARNING")

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use serde_json::json;
-use sessiondb::{Durability, Options, Store};
+use sessiondb::{Durability, Store};
 use sessiondb_net::Connect;
 use sessiondb_workload::{Load, Summary, bare_sync};
 
@@ -14,6 +14,7 @@ use crate::{
     format::{count, number, table},
     output::{Output, spinner},
     scratch::Scratch,
+    target::MemoryArg,
 };
 
 /// The most that the events of all the writers may take at once.
@@ -57,6 +58,9 @@ pub struct Bench {
     /// With a URL, send each append in a request of its own
     #[arg(long)]
     no_batching: bool,
+
+    #[command(flatten)]
+    memory: MemoryArg,
 }
 
 /// What a run measured.
@@ -155,7 +159,7 @@ impl Bench {
             return Connect::new().batching(!self.no_batching).open(&self.dir);
         }
         let durability = if self.buffered { Durability::Buffered } else { Durability::Synced };
-        Options::new().durability(durability).open(scratch.path())
+        self.memory.options().durability(durability).open(scratch.path())
     }
 
     fn describe(&self, results: &Results) -> String {

@@ -253,7 +253,7 @@ impl Stats {
             ("On disk", bytes(stats.disk_bytes())),
             ("  log", bytes(stats.log_bytes)),
             ("  packs", bytes(stats.pack_bytes)),
-            ("  snapshots", bytes(stats.snapshot_bytes)),
+            ("  catalog", bytes(stats.snapshot_bytes)),
             ("To replay", bytes(stats.replay_bytes)),
         ];
         lines.extend(

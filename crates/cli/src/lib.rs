@@ -11,6 +11,7 @@
 //! |---|---|
 //! | `src/format` | tables, numbers, sizes and times as text |
 //! | `src/output` | prints results, warnings and progress |
+//! | `src/warnings` | passes on the engine's warnings |
 //! | `src/duration` | reads a length of time |
 //! | `src/target` | the arguments that name a store, a session and a point |
 //! | `src/scratch` | temporary folders |
@@ -38,6 +39,7 @@ mod scratch;
 mod serve;
 mod target;
 mod upkeep;
+mod warnings;
 
 use std::ffi::OsString;
 
@@ -46,6 +48,7 @@ use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::output::Output;
+pub use crate::warnings::{Warning, report_warnings};
 
 const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
@@ -114,6 +117,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, program: Vec<OsString>
         Err(error) => return error.print().map_or(USAGE_ERROR, |()| error.exit_code() as u8),
     };
     let output = if json { Output::Json } else { Output::Text };
+    // The server has a log of its own, and a crash test causes failures on purpose.
+    if !matches!(command, Command::Serve(_) | Command::Crashtest(_) | Command::CrashtestWriter(_)) {
+        report_warnings(|warning| output::warn(&warning.text));
+    }
     match dispatch(command, output, &program) {
         Ok(()) => SUCCESS,
         Err(error) => {

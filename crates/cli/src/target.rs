@@ -11,30 +11,52 @@ use sessiondb_net::Connect;
 const MOST_CHOICES: usize = 10;
 
 #[derive(Args)]
+pub struct MemoryArg {
+    /// About the most memory that the store keeps, if this process runs it [default: 256 MiB]
+    #[arg(long, env = "SESSIONDB_MEMORY", value_name = "BYTES")]
+    memory: Option<usize>,
+}
+
+impl MemoryArg {
+    /// The default options, with this budget.
+    pub fn options(&self) -> Options {
+        self.memory
+            .map_or_else(Options::new, |memory_bytes| Options::new().memory_bytes(memory_bytes))
+    }
+}
+
+#[derive(Args)]
 pub struct StoreArg {
     /// The store's directory, or a server's URL
     #[arg(value_name = "DIR")]
     pub location: PathBuf,
+
+    #[command(flatten)]
+    pub memory: MemoryArg,
 }
 
 impl StoreArg {
     /// Opens a store that exists. It changes no file, and does not keep an application from opening it.
     pub fn open_to_read(&self) -> Result<Store> {
-        self.open(Connect::new().reader())
+        self.open(self.connect().reader())
     }
 
     /// Opens a store that exists.
     pub fn open_to_write(&self) -> Result<Store> {
-        self.open(Connect::new().create(false))
+        self.open(self.connect().create(false))
     }
 
     /// Opens a store that exists, without first deleting the sessions that have expired.
     pub fn open_keeping_expired(&self) -> Result<Store> {
-        self.open(Connect::new().options(Options::new().keep_expired().create(false)))
+        self.open(Connect::new().options(self.memory.options().keep_expired().create(false)))
     }
 
     pub fn open_or_create(&self) -> Result<Store> {
-        self.open(Connect::new())
+        self.open(self.connect())
+    }
+
+    fn connect(&self) -> Connect {
+        Connect::new().options(self.memory.options())
     }
 
     fn open(&self, connect: Connect) -> Result<Store> {

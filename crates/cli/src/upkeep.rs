@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
-use sessiondb::{Options, Store, Verified, disk::OsDisk, transport::OutputDir};
+use sessiondb::{Store, Verified, disk::OsDisk, transport::OutputDir};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     iterator::Signals,
@@ -131,7 +131,7 @@ impl Backup {
         })?;
         bar.set_message("Verifying");
         let Verified { sessions, events, problems, .. } =
-            Options::new().read_only().open(&self.new_dir)?.verify().wait()?;
+            self.store.memory.options().read_only().open(&self.new_dir)?.verify().wait()?;
         drop(bar);
         ensure!(
             problems.is_empty(),

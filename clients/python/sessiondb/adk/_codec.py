@@ -1,7 +1,6 @@
 """Turns ADK's events and sessions into what the store takes, and back."""
 
 import json
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,12 +13,11 @@ from pydantic_core import PydanticSerializationError, from_json
 from .. import _decoding
 from .._encoding import EncodedEvent, to_json
 from .._ids import Key, fit_id
+from .._log import logger
 from .._native import RawEvent, RawPage, RawSession
 from ..errors import InvalidInputError
 from ..values import Page
 from ._markers import MARKER_ATTRIBUTE, PARTIAL, WHOLE, marker_text
-
-logger = logging.getLogger("sessiondb")
 
 _FULL_IDS = "sessiondb_full_ids"
 """The state key, and the field of an event, that holds the ids which `fit_id` has shortened."""

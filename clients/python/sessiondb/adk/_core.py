@@ -37,6 +37,7 @@ class CoreService(BaseSessionService):
         uri: Location,
         *,
         buffered: bool = False,
+        memory_bytes: int | None = None,
         token: str | None = None,
         ca_file: Location | None = None,
         cache_bytes: int = 256 << 20,
@@ -44,11 +45,13 @@ class CoreService(BaseSessionService):
     ) -> None:
         """Opens a directory, a `sessiondb://` URI, a server's URL, or ":memory:".
 
-        `buffered`, `token` and `ca_file` are as for `sessiondb.Store`. `cache_bytes` bounds the
-        memory for decoded events. ADK's command line passes the location as `uri`, and also
-        passes `agents_dir`, which is ignored.
+        `buffered`, `memory_bytes`, `token` and `ca_file` are as for `sessiondb.Store`. `cache_bytes`
+        bounds the further memory for decoded events. ADK's command line passes the location as `uri`,
+        and also passes `agents_dir`, which is ignored.
         """
-        self._connection = Connection(uri, buffered=buffered, token=token, ca_file=ca_file, reopens=True)
+        self._connection = Connection(
+            uri, buffered=buffered, memory_bytes=memory_bytes, token=token, ca_file=ca_file, reopens=True
+        )
         self._cache = EventCache(cache_bytes)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

@@ -30,13 +30,14 @@ class Saver(BaseCheckpointSaver[str]):
         *,
         app: str = "langgraph",
         serde: SerializerProtocol | None = None,
+        memory_bytes: int | None = None,
         token: str | None = None,
         ca_file: Location | None = None,
     ) -> None:
         """Opens a directory or a server's URL, as `sessiondb.Store` does."""
         super().__init__(serde=serde)
         self._app = app
-        self._connection = Connection(location, token=token, ca_file=ca_file)
+        self._connection = Connection(location, memory_bytes=memory_bytes, token=token, ca_file=ca_file)
 
     @property
     def _checkpoints(self) -> Checkpoints:

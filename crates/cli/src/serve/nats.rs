@@ -15,7 +15,13 @@ use sessiondb_replica::{ConnectOptions, Settings};
 pub struct Nats {
     /// Be a node of a cluster on these NATS servers, with commas between. A new cluster starts
     /// with the sessions that DIR has
-    #[arg(long, env = "SESSIONDB_NATS", value_name = "URL", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "SESSIONDB_NATS",
+        value_name = "URL",
+        hide_env_values = true,
+        conflicts_with = "memory"
+    )]
     nats: Option<String>,
     /// The cluster's name. Each cluster has a stream of its own
     #[arg(

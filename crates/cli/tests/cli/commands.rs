@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::Shell;
+use crate::{Shell, stdout};
 
 fn with_sessions() -> Shell {
     let shell = Shell::new();
@@ -120,4 +120,41 @@ fn a_window_of_a_session_is_not_restored() {
     let shell = with_sessions();
     shell.write("window.json", shell.run("show a trip-2 --last 1 --json"));
     assert!(shell.fail("restore a window.json").contains("would drop them"));
+}
+
+#[test]
+fn a_write_migrates_an_old_store_and_says_so_and_a_read_does_not() {
+    let shell = Shell::new();
+    shell.copy_format_1("a");
+    let warnings = |line| {
+        let output = shell.command(line).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let before = shell.export("a");
+    assert_eq!(warnings("ls a"), "");
+    let told = warnings("compact a");
+    assert!(told.starts_with("sessiondb: migrating the store to format 2"), "{told}");
+    assert!(told.contains("\nsessiondb: migrated the store"), "{told}");
+    assert_eq!(warnings("compact a"), "");
+    assert_eq!(shell.export("a"), before);
+}
+
+#[test]
+fn a_small_memory_budget_makes_a_compaction_due() {
+    let shell = Shell::new();
+    let state = json!({"notes": "x".repeat(2 << 20)});
+    let session = json!({"app_name": "a", "user_id": "u", "id": "s", "state": state, "events": []});
+    shell.write("large.json", session.to_string());
+    shell.run("import default large.json");
+    shell.run("import flag large.json --memory 1000000");
+    stdout(
+        shell
+            .command("import variable large.json")
+            .env("SESSIONDB_MEMORY", "1000000")
+            .output()
+            .unwrap(),
+    );
+    let is_compacted = |dir| shell.json(&format!("stats {dir}"))["pack_bytes"] != 0;
+    assert_eq!(["default", "flag", "variable"].map(is_compacted), [false, true, true]);
 }

@@ -54,6 +54,14 @@ impl Shell {
             .collect()
     }
 
+    /// Makes a copy of the store that 0.1.0 wrote.
+    fn copy_format_1(&self, name: &str) {
+        std::fs::create_dir(self.path(name)).unwrap();
+        for file in std::fs::read_dir(format!("{FIXTURES}/../format-1")).unwrap().flatten() {
+            std::fs::copy(file.path(), self.path(name).join(file.file_name())).unwrap();
+        }
+    }
+
     fn path(&self, name: &str) -> std::path::PathBuf {
         self.0.path().join(name)
     }

@@ -54,3 +54,16 @@ fn a_server_makes_a_private_token_logs_no_secret_and_drains() {
     );
     assert_eq!(shell.json("stats a")["recovery_notes"], serde_json::json!([]));
 }
+
+#[test]
+fn a_server_logs_its_migration_before_it_serves() {
+    let shell = Shell::new();
+    shell.copy_format_1("a");
+    let mut command = shell.command("serve a --listen 127.0.0.1:0 --memory 8000000");
+    let mut server = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let line = BufReader::new(server.stdout.take().unwrap()).lines().next();
+    server.kill().unwrap();
+    let log = String::from_utf8(server.wait_with_output().unwrap().stderr).unwrap();
+    assert!(line.unwrap().unwrap().starts_with("Serving"));
+    assert!(log.contains("migrating the store") && log.contains("migrated the store"), "{log}");
+}
