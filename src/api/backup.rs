@@ -41,7 +41,7 @@ impl Store {
                 }
                 Err(Error::NotFound(_)) if read.offset > 0 => {
                     return Err(Error::Unavailable(
-                        "no process has held the store for long enough to back it up".into(),
+                        "the backup had to start again too often, because the process that holds the store changed or a purge had little room".into(),
                     ));
                 }
                 part => part?,

@@ -14,7 +14,7 @@ const MOST_CHOICES: usize = 10;
 pub struct MemoryArg {
     /// About the most memory that the store keeps, if this process runs it [default: 256 MiB]
     #[arg(long, env = "SESSIONDB_MEMORY", value_name = "BYTES")]
-    memory: Option<usize>,
+    pub memory: Option<usize>,
 }
 
 impl MemoryArg {

@@ -4,7 +4,6 @@ use std::{
     io::{self, ErrorKind},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +13,7 @@ use sessiondb::{
     transport::{BackupWriter, REPLICA_FILE},
 };
 
-use crate::ids::ClusterId;
+use crate::{Settings, ids::ClusterId};
 
 /// The node holds this lock for as long as it runs. The store's own lock is not enough, because it
 /// is released while the store is being replaced.
@@ -39,14 +38,17 @@ pub(crate) struct Directory {
 
 impl Directory {
     /// Creates the directory if need be, and locks it against other nodes.
-    pub fn claim(path: &Path, purge_after: Duration) -> Result<Self> {
+    pub fn claim(path: &Path, settings: &Settings) -> Result<Self> {
         sessiondb::transport::check_directory(path)?;
         let disk = OsDisk::new(path)?;
         disk.create_dir().map_err(Error::io("create", path))?;
         // The store need not sync its writes, because the stream has them. After a power loss the
         // store has the writes up to some order, and the node reads the rest from the stream again.
-        let options =
-            Options::new().replica().durability(Durability::Buffered).purge_after(purge_after);
+        let options = Options::new()
+            .replica()
+            .durability(Durability::Buffered)
+            .purge_after(settings.purge_after);
+        let options = settings.memory_bytes.into_iter().fold(options, Options::memory_bytes);
         match disk.lock(LOCK_NAME).map_err(Error::io("lock", path))? {
             Lock::Taken(claim) => Ok(Self { disk, options, claim: claim.into() }),
             Lock::Busy(pid) => Err(Error::Locked { dir: path.into(), pid }),

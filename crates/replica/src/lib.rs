@@ -99,7 +99,7 @@ pub async fn join(
     nats: ConnectOptions,
     settings: Settings,
 ) -> Result<Store> {
-    let directory = Directory::claim(dir, settings.purge_after)?;
+    let directory = Directory::claim(dir, &settings)?;
     let cluster = Cluster::join(servers, nats, &settings, &directory).await?;
     Ok(Store::from_backend(Node::start(cluster, directory, settings)))
 }

@@ -28,6 +28,8 @@ pub struct Settings {
     pub trim_after_bytes: u64,
     /// How soon what was deleted leaves the stream, the backups and this node's files.
     pub purge_after: Duration,
+    /// The [memory budget](sessiondb::Options::memory_bytes) of this node's store, if not the default.
+    pub memory_bytes: Option<usize>,
     /// For tests. Commands carry this clock's time, and the node expires no session by itself.
     pub clock: Option<Arc<dyn Fn() -> Timestamp + Send + Sync>>,
 }
@@ -40,6 +42,7 @@ impl Default for Settings {
             stale_reads: false,
             trim_after_bytes: 256 << 20,
             purge_after: Duration::from_hours(24),
+            memory_bytes: None,
             clock: None,
         }
     }

@@ -15,13 +15,7 @@ use sessiondb_replica::{ConnectOptions, Settings};
 pub struct Nats {
     /// Be a node of a cluster on these NATS servers, with commas between. A new cluster starts
     /// with the sessions that DIR has
-    #[arg(
-        long,
-        env = "SESSIONDB_NATS",
-        value_name = "URL",
-        hide_env_values = true,
-        conflicts_with = "memory"
-    )]
+    #[arg(long, env = "SESSIONDB_NATS", value_name = "URL", hide_env_values = true)]
     nats: Option<String>,
     /// The cluster's name. Each cluster has a stream of its own
     #[arg(
@@ -75,7 +69,12 @@ pub struct Nats {
 
 impl Nats {
     /// Joins the cluster, and returns the store of this node. `None` if `--nats` was not given.
-    pub async fn join(&self, dir: &Path, purge_after: Duration) -> Result<Option<Store>> {
+    pub async fn join(
+        &self,
+        dir: &Path,
+        purge_after: Duration,
+        memory_bytes: Option<usize>,
+    ) -> Result<Option<Store>> {
         let Some(servers) = &self.nats else { return Ok(None) };
         let mut settings = Settings::default();
         settings.name = self.cluster.clone();
@@ -83,6 +82,7 @@ impl Nats {
         settings.stale_reads = self.stale_reads;
         settings.trim_after_bytes = self.trim_after;
         settings.purge_after = purge_after;
+        settings.memory_bytes = memory_bytes;
         let options = self.connect_options().await?;
         Ok(Some(sessiondb_replica::join(dir, servers, options, settings).await?))
     }
