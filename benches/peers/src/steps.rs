@@ -64,7 +64,14 @@ impl Job {
 
     /// Lets `write` fill a new store without syncs, compacts and closes that, and reports its size.
     pub fn fill(&self, write: impl FnOnce(&Store) -> Result<()>) -> Result<DiskUse> {
-        let store = Options::new().durability(Durability::Buffered).open(&self.dir)?;
+        let options = Options::new().durability(Durability::Buffered);
+        // With the defaults, ten million sessions would take hundreds of compactions.
+        #[cfg(feature = "memory-budget")]
+        let options = match self.size {
+            ..=1_000_000 => options,
+            _ => options.memory_bytes(6 << 30).compact_after_bytes(1 << 30),
+        };
+        let store = options.open(&self.dir)?;
         write(&store)?;
         store.compact().wait()?;
         store.close().wait()?;
