@@ -1,7 +1,9 @@
 //! What each fuzz target checks. The engine's tests run these too, on the inputs that once failed.
 
+mod parts;
 mod tamper;
 
+pub use parts::parts;
 use sessiondb::{
     Options,
     adk::{self, Case, Document},

@@ -12,6 +12,28 @@ fn seeded_inputs_pass_every_target() {
     targets::adk_json(include_bytes!("../fixtures/adk/saved_sessions/weather.session.json"));
 }
 
+/// Set `SESSIONDB_FUZZ_SEEDS` to a range such as `0..100000` for a longer run.
+#[test]
+fn seeded_edits_to_any_part_of_a_store_cause_no_panic() {
+    let seeds = std::env::var("SESSIONDB_FUZZ_SEEDS").unwrap_or("0..400".into());
+    let (start, end) = seeds.split_once("..").unwrap();
+    let panics = |seed: &u64| std::panic::catch_unwind(|| targets::parts(&edits(*seed))).is_err();
+    let failed = (start.parse().unwrap()..end.parse().unwrap()).filter(panics);
+    assert_eq!(Vec::from_iter(failed), [0; 0]);
+}
+
+/// Few edits get furthest, since most of them make their part unreadable.
+fn edits(seed: u64) -> Vec<u8> {
+    let rng = &mut fastrand::Rng::with_seed(seed);
+    let mut input = vec![rng.u8(..)];
+    for _ in 0..[1, 2, 3, 4, 8, 40][rng.usize(..6)] {
+        input.extend(rng.u32(..).to_le_bytes());
+        // Small numbers are tags and counts, and those from 251 on begin a long number.
+        input.push([rng.u8(..), rng.u8(..4), rng.u8(251..)][rng.usize(..3)]);
+    }
+    input
+}
+
 #[test]
 fn a_forged_payload_that_is_not_text_causes_no_panic() {
     targets::packs(&[0xfc, 0xd0, 0xfd, 0xfd]);

@@ -16,6 +16,7 @@ mod history;
 mod lifecycle;
 mod log_bound;
 mod long_reads;
+mod migration;
 mod reads;
 mod salvage;
 mod short_runs;
