@@ -5,9 +5,13 @@ use std::sync::Arc;
 use sessiondb::{Error, Options, Store, disk::FaultyDisk};
 
 use crate::{
-    Dice, Failure, Tally,
+    Dice, Failure, Tally, large_values,
+    model::Model,
     timeline::{Damage, ModelState, Timeline},
 };
+
+/// A check reads everything, which takes several times as long with no cache.
+const CACHE_BYTES: usize = 16 << 20;
 
 /// A disk as a crash left it.
 pub(crate) struct Crash {
@@ -23,7 +27,7 @@ fn open(options: &Options, disk: &FaultyDisk) -> sessiondb::Result<Store> {
     if !disk.files().iter().any(|(name, _)| name.starts_with("segment")) {
         disk.set_free_bytes(None);
     }
-    let (store, driver) = options.clone().open_driven(disk.clone())?;
+    let (store, driver) = options.clone().memory_bytes(CACHE_BYTES).open_driven(disk.clone())?;
     driver.assert_invariants();
     Ok(store)
 }
@@ -84,6 +88,13 @@ pub(crate) fn check_removals(disk: &FaultyDisk) -> Result<(), Failure> {
     let (kept, mut found) = (names(disk), names(&disk.after_power_loss()).into_iter());
     let returned = found.find(|name| !kept.contains(name) && !name.starts_with("spare-0"));
     returned.map_or(Ok(()), |name| Err(format!("{name} came back after a purge and a power loss")))
+}
+
+/// After a purge, no file may have a piece of a large value that `model` no longer holds.
+pub(crate) fn check_values_are_gone(disk: &FaultyDisk, model: &Model) -> Result<(), Failure> {
+    let (held, found) = (model.topics(), large_values::topics_on(&disk.after_power_loss()));
+    let left = found.into_iter().find(|(topic, _)| !held.contains(topic));
+    left.map_or(Ok(()), |(topic, name)| Err(format!("a purge left topic {topic} in {name}")))
 }
 
 /// A backup that is finished is durable.

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use sessiondb::{Event, Json, SessionKey, State, Timestamp, Ttl};
 
+use crate::large_values;
+
 pub(crate) const APPS: [&str; 2] = ["a", "a/.."];
 pub(crate) const USERS: [&str; 2] = ["", "梅"];
 pub(crate) const IDS: [&str; 3] = ["s", " s", ""];
@@ -73,9 +75,10 @@ impl Dice {
     }
 
     pub(crate) fn state(&mut self) -> State {
-        let value = |dice: &mut Self| match dice.one_in(2) {
-            true => Json::parse(dice.pick(&VALUES)).expect("the values are valid"),
-            false => dice.below(100).into(),
+        let value = |dice: &mut Self| match dice.below(5) {
+            0 => large_values::draw(dice).into(),
+            1..=2 => Json::parse(dice.pick(&VALUES)).expect("the values are valid"),
+            _ => dice.below(100).into(),
         };
         (0..self.below(4)).map(|_| (self.pick(&STATE_KEYS), value(self))).collect()
     }
@@ -93,6 +96,8 @@ impl Dice {
             let mut payload = vec![0; size_bytes];
             self.rng.fill(&mut payload);
             Event::binary(&payload)
+        } else if size_bytes > 100 && self.one_in(4) {
+            Event::user(&large_values::draw(self))
         } else {
             Event::user(&"word ".repeat(size_bytes / 5))
         };

@@ -1,12 +1,14 @@
 //! A plain reference model of sessiondb, and a deterministic simulation that holds the engine to it.
 //!
 //! A [`Comparison`] runs random operations against any store. [`simulate`] runs them on a faulty disk,
-//! and crashes it at every step.
+//! and crashes it at every step. [`compare_replicas`] gives two stores the same ordered writes.
 
 mod compare;
 mod crash;
 mod dice;
+mod large_values;
 mod model;
+mod replicas;
 mod reply;
 mod simulation;
 mod sizes;
@@ -17,6 +19,7 @@ mod workload;
 
 pub use compare::{Clock, Comparison};
 pub use dice::Dice;
+pub use replicas::compare_replicas;
 pub use simulation::{simulate, simulate_lying_disk};
 pub use tally::Tally;
 

@@ -10,6 +10,14 @@ macro_rules! tally {
             $($(#[$doc])* pub $field: u64,)*
         }
 
+        impl Tally {
+            /// The names of what was never tried.
+            pub fn untried(&self) -> Vec<&'static str> {
+                let counts = [$((stringify!($field), self.$field),)*];
+                counts.into_iter().filter(|(_, count)| *count == 0).map(|(name, _)| name).collect()
+            }
+        }
+
         impl AddAssign for Tally {
             fn add_assign(&mut self, other: Self) {
                 $(self.$field += other.$field;)*
@@ -45,10 +53,40 @@ tally! {
     clock_steps,
     /// Late retries that were answered from their receipt.
     remembered_retries,
-    /// Late retries whose receipt had been evicted, and which failed with `outcome_unknown`.
+    /// Those among them whose receipt a compaction had moved to a file.
+    retries_answered_from_files,
+    /// Retries that came after the window, and failed with `outcome_unknown`.
     forgotten_retries,
     /// Packs that a compaction began because its previous one was full.
     pack_rollovers,
     /// Batches of relocations that followed another in the same compaction.
     later_relocation_batches,
+    /// Sessions that a compaction dropped from memory.
+    unloaded_sessions,
+    /// Sessions that a write brought back from the catalog.
+    loaded_sessions,
+    /// Compactions that left a catalog at least three pages deep.
+    deep_catalogs,
+    /// How many pieces of large values compactions added, on balance.
+    stored_pieces,
+    /// How many they dropped, on balance.
+    collected_pieces,
+    /// Purges after which every file was searched for removed values.
+    searched_purges,
+    /// Batches of sessions in memory whose slots a sweep had moved.
+    batches_moved_by_sweeps,
+    /// Crashes while a purge erased parts of files.
+    crashes_in_erasure,
+    /// Groups of writes that came while a checkpoint was being written.
+    writes_in_checkpoints,
+    /// Those that came while a sweep was being written.
+    writes_in_sweeps,
+    /// Those that came while the result of a checkpoint was being installed.
+    writes_in_checkpoint_installs,
+    /// Those that came while the result of a sweep was being installed.
+    writes_in_sweep_installs,
+    /// Those that came between the parts of a large put.
+    writes_in_puts,
+    /// Crashes after the first part of a large put, and before its end.
+    crashes_in_puts,
 }

@@ -39,6 +39,10 @@ impl Trouble {
         dice.pick(&[Nothing, FailingSteps, FailingSteps, FailingReads, LittleSpace, SteppingClock])
     }
 
+    pub fn makes_calls_fail(self) -> bool {
+        matches!(self, Self::FailingSteps | Self::FailingReads | Self::LittleSpace)
+    }
+
     /// Sets the disk up for a life.
     pub fn prepare(self, disk: &FaultyDisk, dice: &mut Dice) {
         // A store that opens with no saved clock has nothing but the wall clock to go by.

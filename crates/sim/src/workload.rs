@@ -181,6 +181,15 @@ pub(crate) fn write(dice: &mut Dice, model: &Model) -> Request {
     SessionRequests::new(dice, model).write()
 }
 
+/// A put whose events take more than `least_bytes`.
+pub(crate) fn large_put(dice: &mut Dice, model: &Model, least_bytes: usize) -> Request {
+    let mut put = SessionRequests::new(dice, model).put();
+    put.session.events.truncate(4);
+    let filler = vec![0; least_bytes / 3 + 1];
+    put.session.events.extend((0..3).map(|_| dice.event(0).with_binary_payload(&filler)));
+    put.into()
+}
+
 pub(crate) fn read(dice: &mut Dice, model: &Model) -> Request {
     SessionRequests::new(dice, model).read()
 }

@@ -1,6 +1,6 @@
 //! A quick share of the crash simulation.
 
-use sessiondb_sim::{Tally, simulate, simulate_lying_disk};
+use sessiondb_sim::{Tally, compare_replicas, simulate, simulate_lying_disk};
 
 #[test]
 fn nothing_acknowledged_is_lost_at_any_step() {
@@ -9,12 +9,16 @@ fn nothing_acknowledged_is_lost_at_any_step() {
         tally += simulate(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     }
     assert!(tally.power_losses > 10_000 && tally.kills > 2_000, "{tally:?}");
-    assert!(tally.torn_tails > 0 && tally.failed_steps > 0 && tally.flipped_bits > 0, "{tally:?}");
-    assert!(
-        tally.failed_reads > 0 && tally.refused_writes > 0 && tally.clock_steps > 0,
-        "{tally:?}"
-    );
-    assert!(tally.pack_rollovers > 0 && tally.later_relocation_batches > 0, "{tally:?}");
+    assert_eq!(tally.untried(), [""; 0], "{tally:?}");
+}
+
+#[test]
+fn replicas_agree_whenever_each_compacts_or_crashes() {
+    let mut tally = Tally::default();
+    for seed in 0..40 {
+        tally += compare_replicas(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+    }
+    assert!(tally.compactions > 0 && tally.kills > 0 && tally.power_losses > 0, "{tally:?}");
     assert!(tally.remembered_retries > 0 && tally.forgotten_retries > 0, "{tally:?}");
 }
 

@@ -3,9 +3,14 @@
 mod reads;
 mod writes;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use sessiondb::{Error, Event, Json, Result, Scope, SessionKey, State, Timestamp, Ttl, Version};
+
+use crate::large_values::topics_in;
 
 /// State, in the order in which its keys were first set.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -120,6 +125,20 @@ impl Model {
     /// The request ids of the writes that changed something, oldest first.
     pub fn applied_request_ids(&self) -> &[u128] {
         &self.applied
+    }
+
+    /// The topics of the large values that it holds, in any state or event.
+    pub fn topics(&self) -> BTreeSet<char> {
+        let mut states = Vec::from_iter(self.shared.values());
+        let mut topics = BTreeSet::new();
+        for stored in self.sessions.values() {
+            states.push(&stored.initial);
+            states.extend(stored.entries.iter().map(|entry| &entry.state));
+            stored.events().for_each(|(_, event)| topics.extend(topics_in(&event.stored_bytes())));
+        }
+        let values = states.into_iter().flat_map(|state| &state.0);
+        topics.extend(values.flat_map(|(_, value)| topics_in(value.as_str().as_bytes())));
+        topics
     }
 
     fn deadline(&self, stored: &ModelSession) -> Option<Timestamp> {

@@ -1,6 +1,6 @@
 //! Retries a write long after it was applied, maybe in a later life, when its receipt may be gone.
 
-use std::{mem::discriminant, time::Duration};
+use std::mem::discriminant;
 
 use sessiondb::{
     Error, Store,
@@ -19,7 +19,8 @@ use crate::{
 const RECENT_WRITES: usize = 4;
 
 impl Life {
-    /// The retry must get the first reply or `outcome_unknown`, and must change nothing.
+    /// A young retry must get the first reply. An old one may get `outcome_unknown` in its place.
+    /// Neither may change anything.
     pub(super) fn retry_late(&self, store: &Store) -> Result<(), Failure> {
         let mut ledger = self.ledger.lock();
         let present = ledger.timeline.present();
@@ -32,28 +33,37 @@ impl Life {
         let request_id = applied[applied.len() - 1 - applied_since];
         // The last attempt has the reply of the one that was applied.
         let index = ledger.sent.iter().rposition(|sent| sent.request_id == request_id);
-        let sent = ledger.sent[index.expect("every applied write was sent")].clone();
+        let index = index.expect("every applied write was sent");
+        let sent = ledger.sent[index].clone();
+        let is_in_file = applied.len() - applied_since <= ledger.saved_receipt_count;
+        // No snapshot has the popped event, so a recovery may have dropped it.
+        let may_lack_event = matches!(sent.request, Request::Pop(_))
+            && (index < ledger.sent_in_earlier_lives || ledger.has_resumed);
         drop(ledger);
 
-        let age = sent.age(self.clock.now());
-        // The store allows a second for a retry's way to it.
-        let may_be_forgotten = age + Duration::from_secs(1) >= self.sizes.retry_window
-            // No snapshot has the popped event.
-            || matches!(sent.request, Request::Pop(_));
-
+        let (age, is_young) =
+            (sent.age(self.clock.now()), sent.is_young(self.clock.now(), &self.sizes));
         let stamp =
             Stamp { request_id: Some(request_id), first_sent_ago: Some(age), ..Stamp::default() };
         match store.backend().call_blocking(sent.request.clone(), stamp) {
-            Err(Error::OutcomeUnknown(_)) if may_be_forgotten => {
-                self.ledger.lock().tally.forgotten_retries += 1;
+            Err(Error::OutcomeUnknown(_)) if !is_young || may_lack_event => {
+                self.ledger.lock().tally.forgotten_retries += u64::from(!may_lack_event);
             }
             Ok(reply) => {
                 check_same_reply(&sent, reply)?;
-                self.ledger.lock().tally.remembered_retries += 1;
+                let tally = &mut self.ledger.lock().tally;
+                tally.remembered_retries += 1;
+                tally.retries_answered_from_files += u64::from(is_in_file);
+            }
+            // The store writes a large put's parts before it finds that the put is a retry.
+            Err(error @ (Error::Io { .. } | Error::OutcomeUnknown(_)))
+                if matches!(sent.request, Request::Put(_)) =>
+            {
+                self.allow_if_faulted(Err(error))?;
             }
             found => {
                 return Err(format!(
-                    "a retry of {:?}, after {applied_since} other writes, gave {found:?}",
+                    "a retry of {:?}, after {age:?}, gave {found:?}",
                     sent.request
                 ));
             }
