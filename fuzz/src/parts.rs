@@ -3,8 +3,8 @@
 //! That reaches the parsers of manifests, pages, keys, rows, slots, large entries, lists of pieces and
 //! receipts. Each part keeps its size, so that what refers to it, and to the parts after it, holds.
 //!
-//! The first byte of the input chooses the store. The rest is edits of five bytes each: a part, an
-//! offset in it, and the byte to put there.
+//! The first byte of the input chooses the store. The rest is edits of six bytes each: a file, a part
+//! of it, an offset in that, and the byte to put there.
 
 use std::{collections::BTreeMap, fs, ops::Range, path::Path, sync::LazyLock};
 
@@ -19,7 +19,8 @@ static STORES: LazyLock<[Golden; 2]> =
 
 struct Golden {
     files: BTreeMap<String, Vec<u8>>,
-    parts: Vec<Part>,
+    /// Those of each file that has some.
+    parts: Vec<Vec<Part>>,
 }
 
 struct Part {
@@ -46,7 +47,8 @@ impl Golden {
             .map(Result::unwrap)
             .map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap()));
         let files: BTreeMap<_, _> = files.collect();
-        let parts = files.iter().flat_map(|(name, bytes)| parts_of(name, bytes)).collect();
+        let parts = files.iter().map(|(name, bytes)| parts_of(name, bytes));
+        let parts = parts.filter(|parts| !parts.is_empty()).collect();
         Self { files, parts }
     }
 }
@@ -81,14 +83,14 @@ pub fn parts(input: &[u8]) {
     let Some((choice, edits)) = input.split_first() else { return };
     let golden = &STORES[usize::from(choice % 4 == 3)];
     let (mut files, mut changed) = (golden.files.clone(), BTreeMap::new());
-    for &[part_low, part_high, low, high, value] in edits.as_chunks().0 {
-        let index = usize::from(u16::from_le_bytes([part_low, part_high])) % golden.parts.len();
-        let plain = changed.entry(index).or_insert_with(|| golden.parts[index].plain.clone());
-        let offset = usize::from(u16::from_le_bytes([low, high])) % plain.len();
-        plain[offset] = value;
+    for &[file, part_low, part_high, low, high, value] in edits.as_chunks().0 {
+        let parts = &golden.parts[usize::from(file) % golden.parts.len()];
+        let part = &parts[usize::from(u16::from_le_bytes([part_low, part_high])) % parts.len()];
+        let place = (&part.file, part.body.start);
+        let (_, plain) = changed.entry(place).or_insert_with(|| (part, part.plain.clone()));
+        plain[usize::from(u16::from_le_bytes([low, high])) % part.plain.len()] = value;
     }
-    for (index, plain) in changed {
-        let Part { file, form, body, .. } = &golden.parts[index];
+    for (Part { file, form, body, .. }, plain) in changed.into_values() {
         let stored = match form {
             Form::CompressedChunk => compress_to_size(&plain, body.len()),
             Form::Frame | Form::Chunk => Some(plain),

@@ -27,7 +27,7 @@ fn edits(seed: u64) -> Vec<u8> {
     let rng = &mut fastrand::Rng::with_seed(seed);
     let mut input = vec![rng.u8(..)];
     for _ in 0..[1, 2, 3, 4, 8, 40][rng.usize(..6)] {
-        input.extend(rng.u32(..).to_le_bytes());
+        input.extend([(); 5].map(|()| rng.u8(..)));
         // Small numbers are tags and counts, and those from 251 on begin a long number.
         input.push([rng.u8(..), rng.u8(..4), rng.u8(251..)][rng.usize(..3)]);
     }

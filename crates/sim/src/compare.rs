@@ -20,15 +20,22 @@ pub(crate) fn ask(store: &Store, request: &Request) -> Result<ExactReply> {
 }
 
 /// Errors must be of the same kind.
+pub(crate) fn is_same(expected: &Result<ExactReply>, found: &Result<ExactReply>) -> bool {
+    match (expected, found) {
+        (Ok(expected), Ok(found)) => expected == found,
+        (Err(expected), Err(found)) => discriminant(expected) == discriminant(found),
+        _ => false,
+    }
+}
+
 pub(crate) fn check(
     request: &Request,
     expected: &Result<ExactReply>,
     found: &Result<ExactReply>,
 ) -> Result<(), Failure> {
-    match (expected, found) {
-        (Ok(expected), Ok(found)) if expected == found => Ok(()),
-        (Err(expected), Err(found)) if discriminant(expected) == discriminant(found) => Ok(()),
-        _ => Err(format!("{request:?}\n  should give {expected:?}\n  but gave {found:?}")),
+    match is_same(expected, found) {
+        true => Ok(()),
+        false => Err(format!("{request:?}\n  should give {expected:?}\n  but gave {found:?}")),
     }
 }
 

@@ -18,17 +18,25 @@ const VALUES: [&str; 6] =
 pub struct Dice {
     script: std::vec::IntoIter<u8>,
     rng: fastrand::Rng,
+    /// No payload is larger, whatever size was drawn for it.
+    largest_event_bytes: usize,
 }
 
 impl Dice {
     /// Dice that follow from a seed.
     pub fn seeded(seed: u64) -> Self {
-        Self { script: Vec::new().into_iter(), rng: fastrand::Rng::with_seed(seed) }
+        let rng = fastrand::Rng::with_seed(seed);
+        Self { script: Vec::new().into_iter(), rng, largest_event_bytes: usize::MAX }
     }
 
     /// Dice whose first choices are these bytes.
     pub fn scripted(script: Vec<u8>) -> Self {
         Self { script: script.into_iter(), ..Self::seeded(0) }
+    }
+
+    /// The same dice, making no event with a larger payload than this.
+    pub(crate) fn with_largest_event(self, largest_event_bytes: usize) -> Self {
+        Self { largest_event_bytes, ..self }
     }
 
     /// A number below `bound`.
@@ -92,6 +100,7 @@ impl Dice {
     }
 
     pub(crate) fn event(&mut self, size_bytes: usize) -> Event {
+        let size_bytes = size_bytes.min(self.largest_event_bytes);
         let event = if self.one_in(3) {
             let mut payload = vec![0; size_bytes];
             self.rng.fill(&mut payload);

@@ -20,7 +20,7 @@ mod workload;
 pub use compare::{Clock, Comparison};
 pub use dice::Dice;
 pub use replicas::compare_replicas;
-pub use simulation::{simulate, simulate_lying_disk};
+pub use simulation::{simulate, simulate_long_lives, simulate_lying_disk};
 pub use tally::Tally;
 
 /// How the store differed from the model.

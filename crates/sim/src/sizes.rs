@@ -20,10 +20,16 @@ pub(crate) fn draw(dice: &mut Dice) -> Sizes {
         block_bytes: dice.pick(&[300, 4_000, usual.block_bytes]),
         large_extent_bytes: dice.pick(&[2_000, usual.large_extent_bytes]),
         page_bytes: dice.pick(&[1, 300, usual.page_bytes]),
-        large_value_bytes: dice.pick(&[40, 600, usual.large_value_bytes]),
+        large_value_bytes: dice.pick(&[40, 600, usual.large_value_bytes, usual.large_value_bytes]),
         small_file_bytes: dice.pick(&[1, 2_000, usual.small_file_bytes]),
         sessions_relocated_at_once: dice.pick(&[1, 2, usual.sessions_relocated_at_once]),
         // The simulator expires sessions by requests, one at a time.
         sessions_expired_at_once: usual.sessions_expired_at_once,
     }
+}
+
+/// Reading a large event in tiny pieces would take most of a run's time.
+pub(crate) fn largest_event_bytes(sizes: &Sizes) -> usize {
+    let has_tiny_pieces = sizes.large_value_bytes < Sizes::default().large_value_bytes;
+    if has_tiny_pieces { 5_000 } else { usize::MAX }
 }

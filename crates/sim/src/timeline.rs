@@ -6,7 +6,7 @@ use sessiondb::{Error, Result, Store, transport::Request};
 
 use crate::{
     Failure,
-    compare::{ask, check},
+    compare::{ask, check, is_same},
     model::Model,
     reply::ExactReply,
     workload,
@@ -34,18 +34,18 @@ impl ModelState {
         Arc::new(Self { model, survey: OnceLock::new() })
     }
 
-    fn check(&self, found: &[Result<ExactReply>], damage: Damage) -> Result<(), Failure> {
-        let expected =
-            self.survey.get_or_init(|| SURVEY.iter().map(|read| self.model.read(read)).collect());
+    /// The first read of the survey that `found` has another reply to. Putting that into words is
+    /// slow, so it is left to the caller.
+    fn first_difference(&self, found: &[Result<ExactReply>], damage: Damage) -> Option<usize> {
         let is_excused = |found: &Result<ExactReply>| {
             damage == Damage::MayBeReported && matches!(found, Err(Error::Corrupt { .. }))
         };
-        let reads = SURVEY.iter().zip(expected).zip(found).filter(|(_, found)| !is_excused(found));
-        reads.into_iter().try_for_each(|((read, expected), found)| check(read, expected, found))
+        let mut replies = self.survey().iter().zip(found);
+        replies.position(|(expected, found)| !is_excused(found) && !is_same(expected, found))
     }
 
-    fn matches(&self, found: &[Result<ExactReply>], damage: Damage) -> bool {
-        self.check(found, damage).is_ok()
+    fn survey(&self) -> &[Result<ExactReply>] {
+        self.survey.get_or_init(|| SURVEY.iter().map(|read| self.model.read(read)).collect())
     }
 }
 
@@ -85,9 +85,12 @@ impl Timeline {
     ) -> Result<Option<Arc<ModelState>>, Failure> {
         let found: Vec<_> = SURVEY.iter().map(|read| ask(store, read)).collect();
         let allowed = self.states[self.acknowledged..].iter();
-        let mut matching = allowed.filter(|state| state.matches(&found, damage));
+        let mut matching = allowed.filter(|state| state.first_difference(&found, damage).is_none());
         let Some(first) = matching.next() else {
-            let difference = self.present().check(&found, damage).err().unwrap_or_default();
+            let present = self.present();
+            let describe = |at: usize| check(&SURVEY[at], &present.survey()[at], &found[at]).err();
+            let difference = present.first_difference(&found, damage).and_then(describe);
+            let difference = difference.unwrap_or_default();
             return Err(format!(
                 "the store is in no allowed state. Against the acknowledged one, {difference}"
             ));

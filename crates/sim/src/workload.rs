@@ -181,6 +181,16 @@ pub(crate) fn write(dice: &mut Dice, model: &Model) -> Request {
     SessionRequests::new(dice, model).write()
 }
 
+/// A fork to an id that is free, or else a delete that frees one.
+pub(crate) fn towards_fork(dice: &mut Dice, model: &Model) -> Request {
+    let key = dice.key();
+    let is_free = |id: &&str| model.peek(&SessionKey::new(key.app(), key.user(), id)).is_none();
+    match IDS.into_iter().find(is_free) {
+        Some(id) => op::Fork::new(key, id).into(),
+        None => op::Delete::new(key).into(),
+    }
+}
+
 /// A put whose events take more than `least_bytes`.
 pub(crate) fn large_put(dice: &mut Dice, model: &Model, least_bytes: usize) -> Request {
     let mut put = SessionRequests::new(dice, model).put();

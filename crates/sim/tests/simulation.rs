@@ -1,14 +1,24 @@
 //! A quick share of the crash simulation.
 
-use sessiondb_sim::{Tally, compare_replicas, simulate, simulate_lying_disk};
+use sessiondb_sim::{Tally, compare_replicas, simulate, simulate_long_lives, simulate_lying_disk};
 
 #[test]
 fn nothing_acknowledged_is_lost_at_any_step() {
     let mut tally = Tally::default();
-    for seed in 0..60 {
+    for seed in 0..36 {
         tally += simulate(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     }
     assert!(tally.power_losses > 10_000 && tally.kills > 2_000, "{tally:?}");
+    assert_eq!(tally.untried(), [""; 0], "{tally:?}");
+}
+
+#[test]
+fn nothing_is_lost_or_left_behind_in_many_compactions() {
+    let mut tally = Tally::default();
+    for seed in 0..12 {
+        tally +=
+            simulate_long_lives(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+    }
     assert_eq!(tally.untried(), [""; 0], "{tally:?}");
 }
 

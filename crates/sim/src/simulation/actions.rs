@@ -11,7 +11,7 @@ use crate::{
 
 impl Life {
     pub(super) fn act(&self, store: &Store, driver: &Driver) -> Result<(), Failure> {
-        let choice = self.ledger.lock().dice.below(29);
+        let choice = self.ledger.lock().dice.below(30);
         match choice {
             0 => self.compact(driver, || store.compact().wait().map(|()| true)),
             1..=2 => self.purge(store, driver),
@@ -48,8 +48,8 @@ impl Life {
                 }
             }
             15..=17 => self.retry_late(store),
-            18 => self.put_in_parts(store, driver),
-            19 => {
+            18..=19 => self.put_in_parts(store, driver),
+            20 => {
                 // Two of these pass the shrunk window for retries.
                 self.clock.advance(12);
                 self.write_group(store, driver)

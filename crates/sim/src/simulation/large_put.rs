@@ -61,7 +61,7 @@ impl Life {
     /// A put takes effect at its end, so a write between its parts comes before it.
     pub(super) fn before_part_of_put(&self) {
         let mut ledger = self.ledger.lock();
-        let may_write = !self.trouble.makes_calls_fail() && ledger.dice.one_in(4);
+        let may_write = !self.trouble.makes_calls_fail() && ledger.dice.one_in(3);
         let Some(put) = &mut ledger.put else { return };
         put.record_count += 1;
         if may_write {

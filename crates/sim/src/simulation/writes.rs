@@ -52,6 +52,10 @@ impl Life {
             });
             let (request, id) = match &retry {
                 Some(sent) => (sent.request.clone(), sent.request_id),
+                // A fork must be pointed at new packs, though the compaction has not seen it.
+                None if ledger.compaction.is_some() && ledger.dice.one_in(4) => {
+                    (workload::towards_fork(&mut ledger.dice, &model), ledger.dice.seed().into())
+                }
                 None => (workload::write(&mut ledger.dice, &model), ledger.dice.seed().into()),
             };
             let request_id = Some(id).filter(|id| id % 2 == 0);
