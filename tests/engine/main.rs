@@ -20,6 +20,7 @@ mod lifecycle;
 mod log_bound;
 mod long_reads;
 mod purging;
+mod migration;
 mod reads;
 mod retries;
 mod salvage;

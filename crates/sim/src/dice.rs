@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use sessiondb::{Event, Json, SessionKey, State, Timestamp, Ttl};
 
+use crate::large_values;
+
 pub(crate) const APPS: [&str; 2] = ["a", "a/.."];
 pub(crate) const USERS: [&str; 2] = ["", "梅"];
 pub(crate) const IDS: [&str; 3] = ["s", " s", ""];
@@ -16,17 +18,25 @@ const VALUES: [&str; 6] =
 pub struct Dice {
     script: std::vec::IntoIter<u8>,
     rng: fastrand::Rng,
+    /// No payload is larger, whatever size was drawn for it.
+    largest_event_bytes: usize,
 }
 
 impl Dice {
     /// Dice that follow from a seed.
     pub fn seeded(seed: u64) -> Self {
-        Self { script: Vec::new().into_iter(), rng: fastrand::Rng::with_seed(seed) }
+        let rng = fastrand::Rng::with_seed(seed);
+        Self { script: Vec::new().into_iter(), rng, largest_event_bytes: usize::MAX }
     }
 
     /// Dice whose first choices are these bytes.
     pub fn scripted(script: Vec<u8>) -> Self {
         Self { script: script.into_iter(), ..Self::seeded(0) }
+    }
+
+    /// The same dice, making no event with a larger payload than this.
+    pub(crate) fn with_largest_event(self, largest_event_bytes: usize) -> Self {
+        Self { largest_event_bytes, ..self }
     }
 
     /// A number below `bound`.
@@ -73,9 +83,10 @@ impl Dice {
     }
 
     pub(crate) fn state(&mut self) -> State {
-        let value = |dice: &mut Self| match dice.one_in(2) {
-            true => Json::parse(dice.pick(&VALUES)).expect("the values are valid"),
-            false => dice.below(100).into(),
+        let value = |dice: &mut Self| match dice.below(5) {
+            0 => large_values::draw(dice).into(),
+            1..=2 => Json::parse(dice.pick(&VALUES)).expect("the values are valid"),
+            _ => dice.below(100).into(),
         };
         (0..self.below(4)).map(|_| (self.pick(&STATE_KEYS), value(self))).collect()
     }
@@ -89,10 +100,13 @@ impl Dice {
     }
 
     pub(crate) fn event(&mut self, size_bytes: usize) -> Event {
+        let size_bytes = size_bytes.min(self.largest_event_bytes);
         let event = if self.one_in(3) {
             let mut payload = vec![0; size_bytes];
             self.rng.fill(&mut payload);
             Event::binary(&payload)
+        } else if size_bytes > 100 && self.one_in(4) {
+            Event::user(&large_values::draw(self))
         } else {
             Event::user(&"word ".repeat(size_bytes / 5))
         };
