@@ -71,6 +71,7 @@ fn parts_of(name: &str, bytes: &[u8]) -> Vec<Part> {
         let (form, plain) = match stored.starts_with(&ZSTD_MAGIC) {
             _ if is_log => (Form::Frame, stored.to_vec()),
             true => (Form::CompressedChunk, zstd::decode_all(stored).unwrap()),
+            // A page is changed as it is stored, since LZ4 has most of its bytes as they are.
             false => (Form::Chunk, stored.to_vec()),
         };
         (!plain.is_empty()).then(|| Part { file: name.into(), form, body, plain })

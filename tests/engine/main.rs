@@ -19,8 +19,8 @@ mod large_values;
 mod lifecycle;
 mod log_bound;
 mod long_reads;
-mod purging;
 mod migration;
+mod purging;
 mod reads;
 mod retries;
 mod salvage;
@@ -80,30 +80,10 @@ fn new_file_bytes(disk: &FaultyDisk, work: impl FnOnce()) -> usize {
 
 /// The files that have `text`, raw or in any zstd frame.
 fn holders(disk: &FaultyDisk, text: &str) -> Vec<String> {
-    let has = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
-    let has_inside = |bytes: &[u8]| {
-        memchr::memmem::find_iter(bytes, &[0x28, 0xb5, 0x2f, 0xfd]).any(|start| {
-            let frame = zstd::Decoder::new(&bytes[start..]).unwrap().single_frame();
-            has(&std::io::Read::bytes(std::io::BufReader::new(frame))
-                .map_while(Result::ok)
-                .collect::<Vec<_>>())
-        })
-    };
-    // Each page is a chunk: its size, two checksums, and then LZ4.
-    let has_in_page = |bytes: &[u8]| {
-        let word = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap());
-        let is_chunk =
-            |at: &usize| word(*at) > 0 && crc32fast::hash(&bytes[*at..at + 8]) == word(at + 8);
-        let bodies = (0..bytes.len().saturating_sub(12))
-            .filter(is_chunk)
-            .filter_map(|at| bytes[at + 12..].get(..word(at) as usize));
-        bodies.flat_map(lz4_flex::block::decompress_size_prepended).any(|page| has(&page))
-    };
-    disk.files()
-        .into_iter()
-        .filter(|(name, bytes)| {
-            has(bytes) || has_inside(bytes) || (name.starts_with("catalog") && has_in_page(bytes))
-        })
+    let has_text = |bytes: &Vec<u8>| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+    let files = disk.files().into_iter();
+    files
+        .filter(|(name, bytes)| sessiondb_sim::file_contents(name, bytes).iter().any(has_text))
         .map(|(name, _)| name)
         .collect()
 }

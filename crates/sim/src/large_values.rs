@@ -11,13 +11,10 @@ use base64::{
 use memchr::memmem;
 use sessiondb::disk::FaultyDisk;
 
-use crate::Dice;
+use crate::{Dice, file_contents};
 
 /// The topic, which is one letter, follows this.
 const MARK: &str = "topic=";
-const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
-/// A chunk's header comes before its body, and starts with the size of that.
-const CHUNK_HEADER_BYTES: usize = 12;
 
 /// A longer value of a topic starts with each shorter one, as a list that grows does.
 pub(crate) fn draw(dice: &mut Dice) -> String {
@@ -47,18 +44,9 @@ pub(crate) fn topics_in(bytes: &[u8]) -> impl Iterator<Item = char> {
 pub(crate) fn topics_on(disk: &FaultyDisk) -> BTreeSet<(char, String)> {
     let mut found = BTreeSet::new();
     for (name, bytes) in disk.files() {
-        let mut topics = BTreeSet::from_iter(topics_in(&bytes));
-        for start in memmem::find_iter(&bytes, &ZSTD_MAGIC) {
-            topics.extend(topics_in(&decompress_chunk(&bytes, start).unwrap_or_default()));
-        }
+        let contents = file_contents(&name, &bytes);
+        let topics = BTreeSet::from_iter(contents.iter().flat_map(|bytes| topics_in(bytes)));
         found.extend(topics.into_iter().map(|topic| (topic, name.clone())));
     }
     found
-}
-
-fn decompress_chunk(file: &[u8], body_start: usize) -> Option<Vec<u8>> {
-    let header = file[body_start.checked_sub(CHUNK_HEADER_BYTES)?..].first_chunk()?;
-    let body = file[body_start..].get(..u32::from_le_bytes(*header) as usize)?;
-    let plain_bytes = zstd::zstd_safe::get_frame_content_size(body).ok()??;
-    zstd::bulk::decompress(body, plain_bytes as usize).ok()
 }

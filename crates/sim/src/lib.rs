@@ -6,6 +6,7 @@
 mod compare;
 mod crash;
 mod dice;
+mod file_contents;
 mod large_values;
 mod model;
 mod replicas;
@@ -19,6 +20,7 @@ mod workload;
 
 pub use compare::{Clock, Comparison};
 pub use dice::Dice;
+pub use file_contents::file_contents;
 pub use replicas::compare_replicas;
 pub use simulation::{simulate, simulate_long_lives, simulate_lying_disk};
 pub use tally::Tally;

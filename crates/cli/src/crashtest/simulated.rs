@@ -9,16 +9,26 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use sessiondb_sim::{Tally, simulate};
+use sessiondb_sim::{Failure, Tally, compare_replicas, simulate, simulate_long_lives};
 
 use super::budget::Budget;
 use crate::format::{labelled, number};
 
 pub fn run_seed(seed: u64) -> Result<Tally> {
     let outcome =
-        catch_unwind(|| simulate(seed)).unwrap_or_else(|_| Err("the engine panicked".into()));
+        catch_unwind(|| simulate_all(seed)).unwrap_or_else(|_| Err("the engine panicked".into()));
     outcome
         .map_err(|failure| anyhow!("{failure}\n\nTo replay it: sessiondb crashtest --seed {seed}"))
+}
+
+fn simulate_all(seed: u64) -> Result<Tally, Failure> {
+    let mut tally = simulate(seed)?;
+    // These two take long for the few crashes that they have.
+    if seed.is_multiple_of(4) {
+        tally += simulate_long_lives(seed)?;
+        tally += compare_replicas(seed)?;
+    }
+    Ok(tally)
 }
 
 /// Runs one seed after another on every core, until one fails or the budget is spent.
