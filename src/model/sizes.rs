@@ -28,7 +28,7 @@ pub struct Sizes {
     pub block_bytes: usize,
     /// An extent of this size is not merged with others.
     pub large_extent_bytes: u64,
-    /// A page of the catalog holds about this much before compression.
+    /// A leaf of the catalog holds about this much before compression, and another page twice that.
     pub page_bytes: usize,
     /// A value of this size is cut into pieces, of about half that size, which are stored once.
     pub large_value_bytes: usize,
@@ -52,7 +52,7 @@ impl Default for Sizes {
             pack_bytes: 1 << 30,
             block_bytes: 64 << 10,
             large_extent_bytes: 1 << 20,
-            page_bytes: 4 << 10,
+            page_bytes: 2 << 10,
             large_value_bytes: 16 << 10,
             small_file_bytes: 256 << 10,
             sessions_relocated_at_once: 256,

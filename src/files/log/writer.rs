@@ -206,7 +206,9 @@ impl Log {
         if self.dir.lost_claim().is_some() {
             return self.active.sync();
         }
-        self.mark(FrameKind::Closed)
+        self.mark(FrameKind::Closed)?;
+        // The next open begins another segment, so the rest of this one would never be used.
+        self.active.file.resize(u64::from(self.active.end) + HEADER_BYTES as u64)
     }
 
     fn mark(&mut self, kind: FrameKind) -> Result<()> {

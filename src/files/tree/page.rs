@@ -42,7 +42,7 @@ impl Page {
             let start = (part.as_ptr().addr() - plain.as_ptr().addr()) as u32;
             start..start + part.len() as u32
         };
-        let (mut rows, mut rest) = (Vec::with_capacity(32), &plain[..]);
+        let (mut rows, mut rest) = (Vec::with_capacity(plain.len() / 64), &plain[..]);
         while !rest.is_empty() {
             let (key, value): (&[u8], &[u8]);
             ((key, value), rest) = codec::decode_prefix(rest)?;

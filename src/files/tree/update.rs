@@ -29,7 +29,7 @@ pub(crate) struct TreeUpdate<'a> {
     pub new_number: CatalogNumber,
     /// The caller syncs it.
     pub new_file: &'a mut ChunkWriter,
-    /// About how large a page is before compression.
+    /// About how large a leaf is before compression.
     pub page_bytes: usize,
     /// It is told the size of each new page, and can stop the update by failing.
     pub before_writing: &'a dyn Fn(usize) -> Result<()>,
@@ -142,18 +142,23 @@ impl Builder<'_, '_> {
             let Some(unwritten) = self.levels.get(level) else { break };
             match unwritten.rows.len() {
                 0 => {}
-                _ if unwritten.size_bytes < self.update.page_bytes / 4 => return Ok(false),
+                _ if unwritten.size_bytes < self.page_bytes(level) / 4 => return Ok(false),
                 count => self.write_page(level, count)?,
             }
         }
         Ok(true)
     }
 
+    /// Small leaves make reading one row quick. The pages above are read once and then cached.
+    fn page_bytes(&self, level: usize) -> usize {
+        self.update.page_bytes * if level == 0 { 1 } else { 2 }
+    }
+
     fn add(&mut self, level: usize, key: Bytes, value: Bytes) -> Result<()> {
         if self.levels.len() <= level {
             self.levels.resize_with(level + 1, UnwrittenRows::default);
         }
-        let (unwritten, page_bytes) = (&mut self.levels[level], self.update.page_bytes);
+        let (page_bytes, unwritten) = (self.page_bytes(level), &mut self.levels[level]);
         unwritten.size_bytes += key.len() + value.len();
         unwritten.rows.push((key, value));
         // Each level must have fewer pages than the one below, however long the keys are.

@@ -29,8 +29,10 @@ impl Balance {
 }
 
 /// One number for all of an owner's counts, which adds up as they do.
-fn weight(Counts { sessions, events, users }: Counts) -> u64 {
-    events.wrapping_add(sessions << 24).wrapping_add(users << 44)
+fn weight(Counts { sessions, events, users, users_with_state }: Counts) -> u64 {
+    [sessions, events, users, users_with_state]
+        .into_iter()
+        .fold(0, |sum, count| sum.wrapping_mul(1_000_003).wrapping_add(count))
 }
 
 impl Catalog<'_> {
@@ -51,7 +53,8 @@ impl Catalog<'_> {
                     let (key, meta): (KeyRef<'_>, _) = (key.parts(), self.session_row(&row)?.meta);
                     keys::mentions(key, &meta)
                         .for_each(|mention| mentions.add(mention.as_bytes(), 1));
-                    let added = Counts { sessions: 1, events: meta.event_count, users: 0 };
+                    let added =
+                        Counts { sessions: 1, events: meta.event_count, ..Counts::default() };
                     count(OwnerRef::user_of(key), added);
                     count(OwnerRef::app_of(key), added);
                     found.sessions += 1;
@@ -59,14 +62,16 @@ impl Catalog<'_> {
                 }
                 Subject::Owner(owner) => {
                     let OwnerRef { app, user } = owner.parts();
+                    let stored = self.owner_in(&row)?;
+                    let users_with_state = (!stored.state.is_empty()).into();
                     match user {
                         Some(_) => count(
                             OwnerRef { app, user: None },
-                            Counts { users: 1, ..Counts::default() },
+                            Counts { users: 1, users_with_state, ..Counts::default() },
                         ),
                         None => found.apps += 1,
                     }
-                    counts.subtract(&row.key, weight(self.owner_in(&row)?.counts));
+                    counts.subtract(&row.key, weight(stored.counts));
                 }
                 Subject::Mention(..) => mentions.subtract(&row.key, 1),
                 Subject::Piece(_) => drop(self.files.slot_of_piece(&row)?),

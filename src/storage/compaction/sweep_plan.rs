@@ -34,9 +34,13 @@ pub(super) fn is_due(manifest: &Manifest, pass: Pass, sizes: &Sizes) -> bool {
     let (now, last) = (LastSweep::at(manifest), manifest.last_sweep);
     let catalog_bytes = manifest.catalog.live_bytes();
     let removal_count = now.removal_count.saturating_sub(last.removal_count);
+    let total_bytes =
+        manifest.catalog.files.iter().map(|file| file.total_bytes).fold(0, u64::saturating_add);
+    let has_wasteful_catalog =
+        catalog_bytes.saturating_mul(100) < total_bytes.saturating_mul(LEAST_LIVE_PERCENT);
     let is_asked_for = match pass.kind {
         CompactionKind::Routine => false,
-        CompactionKind::Full => removal_count > 0,
+        CompactionKind::Full => removal_count > 0 || has_wasteful_catalog,
         CompactionKind::Purge | CompactionKind::Migration => true,
     };
     is_asked_for

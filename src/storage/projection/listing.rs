@@ -9,7 +9,7 @@ use crate::{
     model::Malformed,
     storage::{
         keys,
-        stored::{OwnerRef, SessionView},
+        stored::{Owner, OwnerRef, SessionView},
     },
 };
 
@@ -67,23 +67,20 @@ impl<'a> Lookup<'a> {
         self,
         keys: impl Iterator<Item = Result<SessionKey>>,
     ) -> impl Iterator<Item = Result<SessionView>> {
-        let mut previous: Option<(SessionKey, State, State)> = None;
+        let mut previous: Option<(SessionKey, Owner, State)> = None;
         keys.map(move |key| {
             let key = key?;
             let unknown = Malformed("a list of the catalog names a session that it lacks");
             let stored =
                 self.session(&key)?.ok_or_else(|| self.catalog.files.corrupt_value(unknown))?;
-            let state_of = |owner| self.owner(owner).map(|owner| owner.state);
-            let (app, user) = (OwnerRef::app_of(key.parts()), OwnerRef::user_of(key.parts()));
-            let (app_state, user_state) = match previous.take() {
-                Some((last, app_state, user_state)) if last.user() == key.user() => {
-                    (app_state, user_state)
-                }
-                Some((_, app_state, _)) => (app_state, state_of(user)?),
-                None => (state_of(app)?, state_of(user)?),
+            let (app, same_user_state) = match previous.take() {
+                Some((last, app, state)) => (app, (last.user() == key.user()).then_some(state)),
+                None => (self.owner(OwnerRef::app_of(key.parts()))?, None),
             };
-            previous = Some((key, app_state.clone(), user_state.clone()));
-            Ok(self.view_of(stored, app_state, user_state))
+            let user_state = same_user_state.map_or_else(|| self.user_state(&app, &key), Ok)?;
+            let view = self.view_of(stored, app.state.clone(), user_state.clone());
+            previous = Some((key, app, user_state));
+            Ok(view)
         })
     }
 

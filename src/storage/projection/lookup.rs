@@ -76,9 +76,17 @@ impl<'a> Lookup<'a> {
 
     pub fn view(&self, key: &SessionKey) -> Result<Option<SessionView>> {
         let Some(stored) = self.session(key)? else { return Ok(None) };
-        let app_state = self.owner(OwnerRef::app_of(key.parts()))?.state;
-        let user_state = self.owner(OwnerRef::user_of(key.parts()))?.state;
-        Ok(Some(self.view_of(stored, app_state, user_state)))
+        let app = self.owner(OwnerRef::app_of(key.parts()))?;
+        let user_state = self.user_state(&app, key)?;
+        Ok(Some(self.view_of(stored, app.state, user_state)))
+    }
+
+    /// The state of a session's user, in this `app`.
+    pub(super) fn user_state(&self, app: &Owner, key: &SessionKey) -> Result<State> {
+        match app.counts.users_with_state {
+            0 => Ok(State::new()),
+            _ => Ok(self.owner(OwnerRef::user_of(key.parts()))?.state),
+        }
     }
 
     pub(super) fn view_of(

@@ -201,7 +201,7 @@ impl Overlay {
         let counts = |listed: Option<Listed>| Counts {
             sessions: listed.is_some().into(),
             events: listed.map_or(0, |listed| listed.event_count),
-            users: 0,
+            ..Counts::default()
         };
         let list_numbers = self.recount(key.parts(), counts(before), counts(after), totals);
         self.relist(key, list_numbers, before, after);
@@ -253,14 +253,16 @@ impl Overlay {
         mut change: impl FnMut(&mut OwnerSlot, Scope),
     ) -> [u64; 2] {
         let user = self.owner_to_change(OwnerRef::user_of(key));
-        let user_existed = user.owner.exists();
+        let (user_existed, had_state) = (user.owner.exists(), !user.owner.state.is_empty());
         change(user, Scope::User);
-        let (user_exists, user_list) = (user.owner.exists(), user.list_number);
+        let (user_exists, has_state) = (user.owner.exists(), !user.owner.state.is_empty());
+        let user_list = user.list_number;
 
         let app = self.owner_to_change(OwnerRef::app_of(key));
         let app_existed = app.owner.exists();
         change(app, Scope::App);
         shift(&mut app.owner.counts.users, user_existed.into(), user_exists.into());
+        shift(&mut app.owner.counts.users_with_state, had_state.into(), has_state.into());
         shift(&mut totals.apps, app_existed.into(), app.owner.exists().into());
         [user_list, app.list_number]
     }

@@ -65,6 +65,8 @@ pub(crate) struct Counts {
     pub events: u64,
     /// For an app, how many of its users exist.
     pub users: u64,
+    /// For an app, how many of those have state. If none has, reading a session needs no user.
+    pub users_with_state: u64,
 }
 
 impl Owner {
