@@ -106,7 +106,7 @@ fn a_cancelled_large_put_does_not_bring_a_deleted_session_back() {
             && std::thread::current().name() != Some("sessiondb-commit")
             && step.name.starts_with("segment")
         {
-            first.call_once(|| barriers.iter().for_each(|barrier| drop(barrier.wait())));
+            first.call_once(|| barriers.iter().for_each(|barrier| _ = barrier.wait()));
         }
         None
     });

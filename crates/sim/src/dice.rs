@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
 use sessiondb::{Event, Json, SessionKey, State, Timestamp, Ttl};
 
-use crate::large_values;
+use crate::large_values::MARK;
 
 pub(crate) const APPS: [&str; 2] = ["a", "a/.."];
 pub(crate) const USERS: [&str; 2] = ["", "梅"];
@@ -82,9 +86,24 @@ impl Dice {
         Timestamp::from_nanos(nanos + self.below(4) as i128 * 700_000_001)
     }
 
+    /// A longer value of a topic starts with each shorter one, as a list that grows does.
+    fn large_value(&mut self) -> String {
+        let topic_count = self.pick(&[2, 26]);
+        let topic = char::from(b'a' + self.below(topic_count) as u8);
+        // The longest is large at the usual sizes too.
+        let line_count = if self.one_in(30) { 1_200 } else { self.pick(&[4, 50, 51, 70, 150]) };
+        let lines: String =
+            (0..line_count).map(|line| format!("{MARK}{topic} line {line}, ")).collect();
+        match self.below(5) {
+            0 => format!("{MARK}{topic} {}", BASE64_STANDARD.encode(lines)),
+            1 => format!("{MARK}{topic} {}.", BASE64_URL_SAFE_NO_PAD.encode(lines + "~~~???")),
+            _ => lines,
+        }
+    }
+
     pub(crate) fn state(&mut self) -> State {
         let value = |dice: &mut Self| match dice.below(5) {
-            0 => large_values::draw(dice).into(),
+            0 => dice.large_value().into(),
             1..=2 => Json::parse(dice.pick(&VALUES)).expect("the values are valid"),
             _ => dice.below(100).into(),
         };
@@ -106,7 +125,7 @@ impl Dice {
             self.rng.fill(&mut payload);
             Event::binary(&payload)
         } else if size_bytes > 100 && self.one_in(4) {
-            Event::user(&large_values::draw(self))
+            Event::user(&self.large_value())
         } else {
             Event::user(&"word ".repeat(size_bytes / 5))
         };

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{DecodedValue, receipt_runs::OpenRun};
+use super::{DecodedValue, id_filter::OpenRun};
 use crate::{
     Result,
     files::{

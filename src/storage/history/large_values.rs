@@ -6,16 +6,15 @@ use base64::{
 };
 use bytes::Bytes;
 
-use super::FileSet;
+use super::{DecodedValue, FileSet};
 use crate::{
-    Error, Json, Result, State,
+    Error, Result,
     files::{
         pack::Extent,
         tree::{Reach, Row},
     },
     limits,
     model::{Malformed, codec},
-    primitives::Weigh,
     storage::{
         keys,
         piece::{LargeEntry, LargeValue, PieceId, PieceKind},
@@ -24,23 +23,6 @@ use crate::{
 
 /// Each list has at least two pieces, so no real value has lists within lists this deep.
 const DEEPEST_LIST: usize = 128;
-
-/// A large value as state holds it. Sessions that are read from the catalog share these.
-#[derive(Clone)]
-pub(crate) enum DecodedValue {
-    Json(Json),
-    /// With its size, which takes long to add up.
-    State(State, usize),
-}
-
-impl Weigh for DecodedValue {
-    fn weight_bytes(&self) -> usize {
-        match self {
-            Self::Json(json) => json.as_str().len(),
-            Self::State(_, size_bytes) => *size_bytes,
-        }
-    }
-}
 
 impl FileSet {
     /// The slot that a piece's row in the catalog gives.

@@ -6,42 +6,14 @@ use sessiondb::{
     testing::{Driver, Stage},
 };
 
-use super::Life;
+use super::{Life, running::RunningCompaction};
 use crate::{
-    Failure, Tally,
+    Failure,
     crash::{check_removals, check_values_are_gone},
     trouble::Trouble,
 };
 
 const DEEP_CATALOG_PAGES: u8 = 3;
-
-pub(super) struct RunningCompaction {
-    /// `Checkpoint`, `Sweep` or `Erasure`, once one has begun.
-    stage: Option<Stage>,
-    /// Writes come at one in this many of their chances, if at all.
-    write_odds: Option<usize>,
-    /// Whether such writes are being made, so that the disk's steps are theirs.
-    is_interrupted: bool,
-    /// How many packs this stage has begun.
-    pack_count: usize,
-}
-
-impl RunningCompaction {
-    pub fn is_erasing(&self) -> bool {
-        self.stage == Some(Stage::Erasure)
-    }
-
-    /// The count of the writes that come at this moment.
-    fn write_count<'a>(&self, is_installing: bool, tally: &'a mut Tally) -> Option<&'a mut u64> {
-        match (self.stage?, is_installing) {
-            (Stage::Checkpoint, false) => Some(&mut tally.writes_in_checkpoints),
-            (Stage::Checkpoint, true) => Some(&mut tally.writes_in_checkpoint_installs),
-            (Stage::Sweep, false) => Some(&mut tally.writes_in_sweeps),
-            (Stage::Sweep, true) => Some(&mut tally.writes_in_sweep_installs),
-            _ => None,
-        }
-    }
-}
 
 impl Life {
     /// `compact` returns whether a compaction has run.

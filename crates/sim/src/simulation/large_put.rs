@@ -6,27 +6,13 @@ use sessiondb::{
     transport::{Request, Stamp},
 };
 
-use super::{Ledger, Life, writes::AnsweredWrite};
-use crate::{Failure, reply::ExactReply, timeline::ModelState, workload};
+use super::{Ledger, Life, running::RunningPut, writes::AnsweredWrite};
+use crate::{Failure, timeline::ModelState, workload};
 
 /// The engine takes a put of more than this many records in parts.
 const RECORDS_IN_ONE_TURN: usize = 4;
 /// A put of the usual records is so large that it would slow every later crash.
 const LARGEST_RECORD_BYTES: usize = 10_000;
-
-pub(super) struct RunningPut {
-    request: Request,
-    /// How many of its records have been begun.
-    record_count: usize,
-    /// Its reply, if no other write comes before its end.
-    expected: sessiondb::Result<ExactReply>,
-}
-
-impl RunningPut {
-    pub fn has_parts(&self) -> bool {
-        self.record_count > 1
-    }
-}
 
 impl Life {
     pub(super) fn put_in_parts(&self, store: &Store, driver: &Driver) -> Result<(), Failure> {
