@@ -71,11 +71,15 @@ fn chores_loop(engine: &Engine) {
             engine.space.refill();
             warn_on_failure("saving the store's clock", engine.review_clock());
         }
-        // A failure here is the log's, which has been reported too.
-        let has_more_expired = engine.expiry.delete_some().unwrap_or(false);
+        let expired = engine.expiry.delete_some();
+        let has_more_expired = expired.as_ref().is_ok_and(|has_more| *has_more);
         pause = if has_more_expired { Duration::ZERO } else { ROUND };
         if woken.elapsed() >= WATCH {
             woken = Instant::now();
+            // Any other failure is the log's, which has been reported.
+            if let Some(damage) = expired.err().filter(Error::is_damage) {
+                warn_on_failure("expiry", Err(damage));
+            }
             engine.watchers.wake_all();
             engine.backups.drop_idle();
         }

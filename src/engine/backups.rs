@@ -94,6 +94,10 @@ impl Backups {
             Some(_) => must_restart(),
             None => error,
         })?;
+        // Such a writer's purge erases parts of files, but only after it has removed their snapshot.
+        if self.dir.lost_claim().is_some() && !source.has_its_snapshot(&self.dir)? {
+            return Err(must_restart());
+        }
         // Once the store is closed, its next opener may write over these files.
         drop(self.live.read()?);
         if offset + part.bytes.len() as u64 == part.total_bytes {
@@ -142,6 +146,11 @@ fn must_restart() -> Error {
 }
 
 impl Source {
+    fn has_its_snapshot(&self, dir: &Dir) -> Result<bool> {
+        let snapshot = self.files.iter().find(|file| file.name.kind == FileKind::Snapshot);
+        snapshot.map_or(Ok(true), |snapshot| dir.has(&snapshot.name.to_string()))
+    }
+
     /// The part at `offset` of all the files, one after another.
     fn part(&self, mut offset: u64) -> Result<BackupPart> {
         let total_bytes = self.files.iter().map(|file| file.size_bytes).sum();

@@ -188,9 +188,14 @@ impl Compactions {
         let pack_bytes =
             self.live.read()?.projections.sizes.pack_bytes.min(self.space.file_limit_bytes());
         // Erasing would make a backup start again. On some disks it gives no space back.
-        let avoids_erasing = kind == CompactionKind::Purge
-            && (self.live.backup_leases.is_any_held()
-                || (is_tight && !self.space.is_freed_by_erasing()));
+        let avoids_erasing = match kind {
+            CompactionKind::Purge => {
+                self.live.backup_leases.is_any_held()
+                    || (is_tight && !self.space.is_freed_by_erasing())
+            }
+            CompactionKind::Migration => !self.space.is_freed_by_erasing(),
+            CompactionKind::Routine | CompactionKind::Full => false,
+        };
         Ok(Pass {
             kind,
             free_bytes: self.space.bytes_for_rewriting(),
@@ -219,7 +224,8 @@ impl Compactions {
         }
         self.finished_count.fetch_add(1, Relaxed);
         let Some(Swept { unused, is_complete, .. }) = swept else { return Ok(true) };
-        if kind == CompactionKind::Purge {
+        // A migration that is short of room moves a pack a part at a time, and erases behind itself.
+        if kind == CompactionKind::Purge || (kind == CompactionKind::Migration && !is_complete) {
             if !unused.is_empty() {
                 self.live.backup_leases.end_all();
             }
@@ -280,7 +286,7 @@ impl Compactions {
     fn sweep_if_due(
         &self,
         compactor: &mut Compactor,
-        pass: Pass,
+        mut pass: Pass,
         pace: &Pace<'_>,
     ) -> Result<Option<Swept>> {
         let (sizes, files) =
@@ -289,7 +295,14 @@ impl Compactions {
             return Ok(None);
         }
         self.installer.stages.before(Stage::Sweep);
-        let swept = match compactor.sweep(&files, sizes, pass, pace) {
+        let mut swept = compactor.sweep(&files, sizes, pass, pace);
+        // How many pages a sweep changes shows only as it goes. One that moves less changes fewer.
+        while pass.free_bytes > 0 && swept.as_ref().is_err_and(Error::is_lack_of_space) {
+            self.space.refill();
+            pass.free_bytes /= 8;
+            swept = compactor.sweep(&files, sizes, pass, pace);
+        }
+        let swept = match swept {
             // The checkpoint has done what writers need, and only space is left unused.
             Err(error) if error.is_damage() && !pass.kind.must_be_complete() => {
                 tracing::warn!(%error, "unused space cannot be given back until the store is repaired");

@@ -48,7 +48,7 @@ impl Driver {
 
     /// Deletes the sessions that have expired.
     pub fn expire(&self) -> Result<()> {
-        self.0.expiry.delete_all()
+        self.0.expire_all()
     }
 
     /// Compacts or purges if that is due, and returns whether it was.

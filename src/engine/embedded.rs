@@ -5,7 +5,8 @@ use std::{path::Path, sync::Arc};
 use super::{
     Options,
     background::{self, on_another_thread},
-    large_puts, long_replies,
+    large_puts::{self, IsCancelled},
+    long_replies,
     parts::{Engine, warn_on_failure},
     routes::{self, Route},
 };
@@ -14,6 +15,8 @@ use crate::{
     files::{Dir, tree::Reach},
     operations::{Backend, Effect, Pending, Reply, ReplyInParts, Request, Stamp},
 };
+
+const MOST_RETRIES_OF_A_PUT: usize = 3;
 
 /// The callers' handle on an engine. The engine closes when this is dropped.
 pub(crate) struct Embedded(pub(super) Arc<Engine>);
@@ -27,7 +30,7 @@ impl Embedded {
             warn_on_failure("starting the log", engine.resume());
             warn_on_failure("the migration to format 2", engine.migrate());
             // What expired while the store was closed is gone before anybody can read it.
-            warn_on_failure("expiry", engine.expiry.delete_all());
+            warn_on_failure("expiry", engine.expire_all());
             warn_on_failure("compaction", engine.compactions.run_after_opening());
             background::start_threads(engine)?;
         }
@@ -39,12 +42,10 @@ impl Embedded {
             // A driven store has no threads, so an async put takes one turn there.
             Ok(put) if self.0.options.is_driven => put.into(),
             Ok(put) => {
-                let caller = Arc::new(());
-                let waiting = Arc::downgrade(&caller);
-                let is_cancelled = move || waiting.strong_count() == 0;
-                let store =
-                    move |engine: &Arc<Engine>| large_puts::store(engine, put, stamp, is_cancelled);
-                return on_another_thread(&self.0, store).await;
+                let store = move |engine: &Engine, is_cancelled: IsCancelled<'_>| {
+                    large_puts::store(engine, put, stamp, is_cancelled)
+                };
+                return write_on_another_thread(&self.0, store).await;
             }
             Err(request) => request,
         };
@@ -66,9 +67,24 @@ impl Embedded {
     }
 }
 
-fn serve_blocking(engine: &Engine, request: Request, stamp: Stamp) -> Result<Reply> {
+/// Does a slow write for an async caller, and lets it see whether that caller has gone.
+async fn write_on_another_thread(
+    engine: &Arc<Engine>,
+    write: impl FnOnce(&Engine, IsCancelled<'_>) -> Result<Reply> + Send + 'static,
+) -> Result<Reply> {
+    let caller = Arc::new(());
+    let waiting = Arc::downgrade(&caller);
+    on_another_thread(engine, move |engine| write(engine, &|| waiting.strong_count() == 0)).await
+}
+
+fn serve_blocking(
+    engine: &Engine,
+    request: Request,
+    stamp: Stamp,
+    is_cancelled: IsCancelled<'_>,
+) -> Result<Reply> {
     let request = match large_puts::recognize(engine, request, stamp) {
-        Ok(put) => return large_puts::store(engine, put, stamp, || false),
+        Ok(put) => return large_puts::store(engine, put, stamp, is_cancelled),
         Err(request) => request,
     };
     match routes::route(engine, request, stamp, Reach::Disk)? {
@@ -81,16 +97,27 @@ fn serve_blocking(engine: &Engine, request: Request, stamp: Stamp) -> Result<Rep
 
 /// A write that is refused for lack of space may only have come faster than compaction. So it
 /// waits for that, and is refused for good once no compaction is left to run.
-fn write_after_compacting(engine: &Engine, request: &Request, stamp: Stamp) -> Result<Reply> {
+fn write_after_compacting(
+    engine: &Engine,
+    request: &Request,
+    stamp: Stamp,
+    is_cancelled: IsCancelled<'_>,
+) -> Result<Reply> {
     let compactions = &engine.compactions;
+    // The parts of a large put that is refused make a compaction due by themselves.
+    let mut retries =
+        0..if matches!(request, Request::Put(_)) { MOST_RETRIES_OF_A_PUT } else { usize::MAX };
     loop {
         let finished_before = compactions.finished_count();
-        let reply = serve_blocking(engine, request.clone(), stamp);
-        if !reply.as_ref().is_err_and(Error::is_lack_of_space) || compactions.pause().has_failed {
+        let reply = serve_blocking(engine, request.clone(), stamp, is_cancelled);
+        if !reply.as_ref().is_err_and(Error::is_lack_of_space)
+            || compactions.pause().has_failed
+            || retries.next().is_none()
+        {
             return reply;
         }
         warn_on_failure("compaction", compactions.run_if_due().map(drop));
-        if compactions.finished_count() == finished_before {
+        if compactions.finished_count() == finished_before || is_cancelled() {
             return reply;
         }
     }
@@ -102,9 +129,10 @@ impl Backend for Embedded {
             let copy = self.copy_for_full_disk(&request);
             match (self.serve(request, stamp).await, copy) {
                 (Err(error), Some(copy)) if error.is_lack_of_space() => {
-                    let write =
-                        move |engine: &Arc<Engine>| write_after_compacting(engine, &copy, stamp);
-                    on_another_thread(&self.0, write).await
+                    let write = move |engine: &Engine, is_cancelled: IsCancelled<'_>| {
+                        write_after_compacting(engine, &copy, stamp, is_cancelled)
+                    };
+                    write_on_another_thread(&self.0, write).await
                 }
                 (reply, _) => reply,
             }
@@ -113,9 +141,9 @@ impl Backend for Embedded {
 
     fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
         let copy = self.copy_for_full_disk(&request);
-        match (serve_blocking(&self.0, request, stamp), copy) {
+        match (serve_blocking(&self.0, request, stamp, &|| false), copy) {
             (Err(error), Some(copy)) if error.is_lack_of_space() => {
-                write_after_compacting(&self.0, &copy, stamp)
+                write_after_compacting(&self.0, &copy, stamp, &|| false)
             }
             (reply, _) => reply,
         }

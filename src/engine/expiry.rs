@@ -36,7 +36,9 @@ impl Expiry {
         let most = self.sessions_at_once * BATCHES_PER_SEARCH;
         let keys = if self.deletes_sessions { self.find_expired(most)? } else { Vec::new() };
         let batches = keys.chunks(self.sessions_at_once).map(|batch| self.delete(batch.to_vec()));
-        Ok(batches.sum::<Result<usize>>()? == most)
+        // A damaged session fails its own batch, and must not keep the others from expiring.
+        let counts: Vec<_> = batches.collect();
+        Ok(counts.into_iter().sum::<Result<usize>>()? == most)
     }
 
     /// Returns how many of them it has not had to pass over.
@@ -51,10 +53,5 @@ impl Expiry {
         let commands = keys.into_iter().map(expire).collect::<Result<_>>()?;
         committer.commit(commands)?;
         Ok(count)
-    }
-
-    pub fn delete_all(&self) -> Result<()> {
-        while self.delete_some()? {}
-        Ok(())
     }
 }

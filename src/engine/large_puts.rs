@@ -12,6 +12,9 @@ use crate::{
 /// A put of up to this many records takes one turn.
 const MOST_RECORDS_IN_ONE_TURN: usize = 4;
 
+/// Tells whether a write's caller has gone.
+pub(super) type IsCancelled<'a> = &'a dyn Fn() -> bool;
+
 /// The put in a request, if it should be stored in parts. Otherwise the request is given back.
 #[expect(clippy::result_large_err, reason = "the request is only passed on")]
 pub(super) fn recognize(engine: &Engine, request: Request, stamp: Stamp) -> Result<Put, Request> {
@@ -30,11 +33,12 @@ pub(super) fn store(
     engine: &Engine,
     put: Put,
     stamp: Stamp,
-    is_cancelled: impl Fn() -> bool,
+    is_cancelled: IsCancelled<'_>,
 ) -> Result<Reply> {
     engine.check_process()?;
     engine.check_not_read_only()?;
     let now = || stamp.now.unwrap_or_else(|| engine.clock.now());
+    let size_bytes = put.event_bytes() as u64;
     let put = LargePut::new(put, now())?;
     // Each may take the log past its bound, so they go one at a time.
     let _alone = engine.large_puts.lock();
@@ -50,7 +54,9 @@ pub(super) fn store(
         paused.open_committer()?.commit_one(command)
     };
     let stage = |part| commit(put.stage(part, now(), Reply::Flush)?);
-    // If a part is refused, the last command decides the whole put, and so gives the reason.
-    let is_staged = put.parts(&engine.options.sizes).all(|part| stage(part).is_ok());
+    // If there is no room or a part is refused, the last command decides the whole put, and so
+    // gives the reason.
+    let is_staged = engine.space.admits_segment(size_bytes)
+        && put.parts(&engine.options.sizes).all(|part| stage(part).is_ok());
     commit(put.finish(is_staged, stamp, now(), Reply::Put)?)
 }

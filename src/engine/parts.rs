@@ -181,6 +181,14 @@ impl Engine {
         migration::run(&self.dir, &self.compactions)
     }
 
+    /// Deletes every session that has expired. Each takes memory until the next compaction.
+    pub fn expire_all(&self) -> Result<()> {
+        while self.expiry.delete_some()? {
+            warn_on_failure("compaction", self.compactions.run_if_due().map(drop));
+        }
+        Ok(())
+    }
+
     /// If a failed write has stopped the log, recovers from the files as opening does, and takes
     /// writes again.
     pub fn resume(&self) -> Result<()> {

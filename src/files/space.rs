@@ -26,8 +26,6 @@ const REMOVALS_BYTES: u64 = 256 << 10;
 const LEAST_RESERVE_BYTES: u64 = 2 * REMOVALS_BYTES;
 /// What a write may take beyond its own size, in partly used blocks and in metadata.
 const OVERHEAD_BYTES: u64 = 16 << 10;
-/// The smallest record changes a few whole pages of the catalog.
-const PAGE_BYTES_PER_LOG_BYTE: u64 = 128;
 const ROOMY_BYTES: u64 = 1 << 30;
 /// A full store grows again once it has this much more than it has to keep.
 const RECOVERY_BYTES: u64 = 256 << 10;
@@ -115,25 +113,18 @@ impl DiskSpace {
             .clamp(SMALLEST_FILE_LIMIT_BYTES, LARGEST_FILE_LIMIT_BYTES)
     }
 
-    /// What a purge needs: to compact the log, and then to rewrite one pack at a time, each with the
-    /// pages that refer to it. State in the log goes both into a pack and into the catalog, so it
-    /// counts twice.
+    /// What a purge needs: to compact the log, and then to rewrite one pack at a time. State in the log
+    /// goes both into a pack and into the catalog, so it counts twice. The first step may change much
+    /// of the catalog, and the second all of it.
     fn needed_bytes(&self) -> u64 {
+        let CompactedSizes { largest_pack_bytes, catalog_bytes, .. } = *self.compacted.lock();
         let log_bytes = 2 * self.backlog_bytes.load(Relaxed);
-        let largest_pack_bytes = self.compacted.lock().largest_pack_bytes;
-        log_bytes + largest_pack_bytes + self.changed_pages_bytes() + LEAST_RESERVE_BYTES
-    }
-
-    /// About the most that a compaction writes of the pages that the catalog already has.
-    fn changed_pages_bytes(&self) -> u64 {
-        let catalog_bytes = self.compacted.lock().catalog_bytes;
-        let log_bytes = self.backlog_bytes.load(Relaxed);
-        catalog_bytes.min(catalog_bytes / 8 + log_bytes.saturating_mul(PAGE_BYTES_PER_LOG_BYTE))
+        log_bytes + largest_pack_bytes + catalog_bytes + catalog_bytes / 2 + LEAST_RESERVE_BYTES
     }
 
     /// How much a compaction may write in order to empty older files.
     pub fn bytes_for_rewriting(&self) -> u64 {
-        self.available_bytes().saturating_sub(self.changed_pages_bytes() + REMOVALS_BYTES)
+        self.available_bytes().saturating_sub(REMOVALS_BYTES)
     }
 
     /// Whether erasing a part of a pack gives space back.

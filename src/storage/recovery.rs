@@ -51,6 +51,7 @@ impl Recovered {
                 ));
             }
             log_end = Some(end);
+            projections.abandon_puts();
             formats.push(dir.open(manifest.first_segment)?.check_preamble(FileKind::Segment)?);
         }
         notes.iter().for_each(|note| tracing::warn!("{note}"));

@@ -148,3 +148,21 @@ fn a_damaged_page_fails_only_its_own_sessions_and_a_repair_saves_the_rest() {
     );
     assert_eq!(open(&copy).verify().wait().unwrap().problems, [""; 0]);
 }
+
+#[test]
+fn large_states_count_against_the_budget_but_for_the_largest() {
+    let options = Options::new().memory_bytes(6 << 20);
+    let (store, driver) = options.open_driven(FaultyDisk::new(1)).unwrap();
+    for index in 0..2 {
+        store
+            .create(&nth(index))
+            .state(State::new().with("k", "x".repeat(2 << 20)))
+            .wait()
+            .unwrap();
+    }
+    store.compact().wait().unwrap();
+    for (index, is_due) in [(0, false), (1, true)] {
+        touch(&store, index);
+        assert_eq!(driver.compact_if_due().unwrap(), is_due);
+    }
+}

@@ -2,10 +2,11 @@
 
 use std::{
     sync::{
-        Arc, Barrier, Once,
+        Arc, Barrier, Mutex, Once,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     task::{Context, Waker},
+    time::Duration,
 };
 
 use sessiondb::{
@@ -14,7 +15,7 @@ use sessiondb::{
     testing::Sizes,
 };
 
-use crate::{ids, key, open, read, say};
+use crate::{holders, ids, key, noise, open, read, say};
 
 fn options() -> Options {
     Options::new().sizes(Sizes { put_record_bytes: 1_000, ..Sizes::default() })
@@ -119,4 +120,36 @@ fn a_cancelled_large_put_does_not_bring_a_deleted_session_back() {
     // Large puts go one at a time, so this one ends after the other.
     store.put(Session::new(key("other"), State::new(), large("other").events)).wait().unwrap();
     assert!(store.get(&key("s")).wait().unwrap().is_none());
+}
+
+#[test]
+fn a_large_put_that_does_not_fit_is_refused_and_a_smaller_one_is_taken() {
+    let disk = FaultyDisk::new(1);
+    disk.set_free_bytes(Some(6 << 20));
+    let store = open(&disk);
+    let put = |count| {
+        let events = (0..count).map(|index| Event::user(&noise(index, 10_000))).collect();
+        store.put(Session::new(key("s"), State::new(), events)).wait()
+    };
+    assert!(matches!(put(400), Err(Error::Io { .. })));
+    assert!(store.stats().wait().unwrap().compactions < 10);
+    assert_eq!(put(120).unwrap().event_count(), 120);
+}
+
+#[test]
+fn the_parts_of_a_put_that_a_crash_has_cut_short_make_a_purge_due() {
+    let (disk, crashed) = (FaultyDisk::new(1), Arc::new(Mutex::new(Vec::new())));
+    let (store, _driver) = options().open_driven(disk.clone()).unwrap();
+    let copies = crashed.clone();
+    disk.before_each_step(move |disk, _| {
+        copies.lock().unwrap().push(disk.after_kill());
+        None
+    });
+    store.put(large("secret")).wait().unwrap();
+    let disk = crashed.lock().unwrap().swap_remove(50);
+    let (store, driver) =
+        Options::new().purge_after(Duration::ZERO).open_driven(disk.clone()).unwrap();
+    assert!(store.get(&key("s")).wait().unwrap().is_none() && !holders(&disk, "secret").is_empty());
+    assert!(driver.compact_if_due().unwrap());
+    assert_eq!(holders(&disk, "secret"), [""; 0]);
 }

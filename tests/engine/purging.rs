@@ -92,3 +92,18 @@ fn erasing_gives_space_back_on_a_real_disk() {
     );
     assert_has_all_but(&store, |index| (400..800).contains(&index));
 }
+
+#[test]
+fn a_backup_of_a_closed_store_fails_if_a_writer_purges_meanwhile() {
+    let dir = tempfile::tempdir().unwrap();
+    fill(&Options::new().durability(sessiondb::Durability::Buffered).open(dir.path()).unwrap());
+    let (closed, mut has_purged) = (Options::new().read_only().open(dir.path()).unwrap(), false);
+    let copied = closed.backup_on(FaultyDisk::new(1), |_, _| {
+        if !std::mem::replace(&mut has_purged, true) {
+            let store = Store::open(dir.path()).unwrap();
+            store.delete(&nth(700)).wait().unwrap();
+            store.purge().wait().unwrap();
+        }
+    });
+    assert!(matches!(copied, Err(sessiondb::Error::Locked { .. })), "{copied:?}");
+}

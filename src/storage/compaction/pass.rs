@@ -32,6 +32,6 @@ pub(crate) struct Pass {
     pub pack_bytes: u64,
     /// Whether the disk is so short of space that only what frees some is worth copying.
     pub is_tight: bool,
-    /// Whether a purge should write files anew, if it has room, and not erase parts of them.
+    /// Whether a purge or a migration should write files anew, if it has room, and not erase parts of them.
     pub avoids_erasing: bool,
 }

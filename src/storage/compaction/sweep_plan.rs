@@ -62,8 +62,13 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(work: &Work<'a>, marks: &Marks) -> Self {
+        // Moving slots may change every page of the catalog. With too little room for that, a pass
+        // moves few slots, which change few pages.
+        let (free_bytes, catalog_bytes) =
+            (work.pass.free_bytes, work.previous.catalog.live_bytes());
+        let bytes_for_packs = free_bytes.saturating_sub(catalog_bytes).max(free_bytes / 4);
         // The other half is for writes that go on, and for errors in the estimates.
-        let left_bytes = work.pass.free_bytes / 2;
+        let left_bytes = bytes_for_packs / 2;
         let (emptied_blocks, emptied_catalog_files) = Default::default();
         let mut plan =
             Self { emptied_blocks, emptied_catalog_files, is_complete: true, left_bytes };
@@ -81,16 +86,18 @@ impl<'a> Plan<'a> {
         let has_next_pass = !plan.is_complete && !plan.emptied_blocks.is_empty();
         if work.pass.kind.must_be_complete() && !has_next_pass {
             // The disk's reserve is as large as one pack needs.
-            let may_use_all_room = |usage: &&&Usage<'_>| match work.pass.kind {
-                CompactionKind::Purge => {
-                    work.pass.avoids_erasing && usage.copy_bytes() <= work.pass.free_bytes
-                }
-                _ => true,
+            let may_use_all_room = |usage: &&&Usage<'_>| {
+                let has_no_other_way = work.pass.kind == CompactionKind::Migration;
+                work.pass.avoids_erasing
+                    && (has_no_other_way || usage.copy_bytes() <= bytes_for_packs)
             };
             if let Some(usage) = left_over.first().filter(may_use_all_room) {
                 plan.emptied_blocks.insert(usage.pack, usage.blocks());
             } else if work.pass.kind == CompactionKind::Purge {
-                plan.empty_dirty_blocks(left_over.iter().chain(&kept).copied());
+                plan.empty_blocks(left_over.iter().chain(&kept).copied(), |live| live.is_dirty);
+            } else {
+                let old = left_over.iter().filter(|usage| usage.format == Format::One);
+                plan.empty_blocks(old.copied(), |_| true);
             }
         }
         if plan.is_complete {
@@ -99,6 +106,7 @@ impl<'a> Plan<'a> {
                 plan.empty_pack(usage);
             }
         }
+        plan.left_bytes = if free_bytes >= catalog_bytes { catalog_bytes } else { free_bytes / 4 };
         plan.choose_catalog_files(work);
         plan
     }
@@ -115,14 +123,17 @@ impl<'a> Plan<'a> {
         fits
     }
 
-    /// Empties the blocks in which only some slots are in use, so that a purge can erase them.
-    fn empty_dirty_blocks<'u>(&mut self, packs: impl Iterator<Item = &'u Usage<'a>>)
-    where
+    /// Empties the blocks that `must_move` picks, as far as there is room, so that they can be erased.
+    fn empty_blocks<'u>(
+        &mut self,
+        packs: impl Iterator<Item = &'u Usage<'a>>,
+        must_move: fn(&LiveBlock<'a>) -> bool,
+    ) where
         'a: 'u,
     {
         self.is_complete = true;
         for usage in packs {
-            for live in usage.live_blocks.iter().filter(|live| live.is_dirty) {
+            for live in usage.live_blocks.iter().filter(|live| must_move(live)) {
                 // The first is tried even if it seems not to fit, since nothing else is left to do.
                 if self.take_room(live.copy_bytes) || self.emptied_blocks.is_empty() {
                     self.emptied_blocks.entry(usage.pack).or_default().push(live.block);
@@ -136,7 +147,7 @@ impl<'a> Plan<'a> {
     /// Chooses those that are mostly unused, and small ones that can merge.
     fn choose_catalog_files(&mut self, work: &Work<'_>) {
         // The sweep's own changes would leave unused pages in the files that stay.
-        let is_left_dirty = work.pass.avoids_erasing;
+        let is_left_dirty = work.pass.avoids_erasing && work.pass.kind == CompactionKind::Purge;
         let mut files = work.previous.catalog.files.clone();
         files.sort_unstable_by_key(|file| (file.live_bytes, file.number));
         let (wasteful, kept): (Vec<&TreeFile>, Vec<_>) = files.iter().partition(|file| {

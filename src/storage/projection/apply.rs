@@ -228,7 +228,9 @@ impl Projections {
         ttl: Ttl,
     ) {
         let stored = self.empty_session(record, incarnation, position, ttl);
-        self.staged.insert(stored.key.clone(), Staged { stored, start: position });
+        if self.staged.insert(stored.key.clone(), Staged { stored, start: position }).is_some() {
+            self.note_removal(record.time);
+        }
     }
 
     /// Returns whether it has replaced another session.
@@ -280,6 +282,12 @@ impl Projections {
                 edit(stored, backlog)
             });
         edited.ok_or(NO_SESSION)
+    }
+
+    /// Drops what puts have staged and not published. The log still has that, until a purge.
+    pub fn abandon_puts(&mut self) {
+        let began = self.staged.drain().map(|(_, staged)| staged.stored.meta.created).min();
+        began.into_iter().for_each(|time| self.note_removal(time));
     }
 
     /// Notes that the files hold something that a purge has to remove.

@@ -64,7 +64,7 @@ impl Projections {
     /// Begins a compaction of all that has happened so far. It takes no time.
     pub fn freeze(&mut self, files: Arc<FileSet>) -> FrozenProjections {
         self.new_forks.clear();
-        self.staged.clear();
+        self.abandon_puts();
         let (moment, receipts) = (self.moment(files), self.receipts.freeze());
         FrozenProjections {
             moment,

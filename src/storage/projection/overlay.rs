@@ -17,8 +17,6 @@ use crate::{
 
 /// About how much memory a session or an owner takes here, without its name and its state.
 const SLOT_BYTES: usize = 640;
-/// A state counts for no more than this, or each write to a huge one would make a compaction due.
-const MOST_COUNTED_STATE_BYTES: usize = 4 << 20;
 
 type Map<K, V> = GenericHashMap<K, V, foldhash::fast::RandomState, DefaultSharedPtr>;
 
@@ -29,6 +27,9 @@ pub(crate) struct Backlog {
     pub size_bytes: u64,
     /// About how much memory it holds until then.
     pub memory_bytes: u64,
+    /// The largest state, which that leaves out. Otherwise each write to a huge one would make a
+    /// compaction due.
+    largest_state_bytes: usize,
     /// The time of the oldest record.
     pub since: Option<Timestamp>,
 }
@@ -87,8 +88,9 @@ impl Backlog {
     }
 
     fn add_slot(&mut self, name_bytes: usize, state: Option<&State>) {
-        let state_bytes = state.map_or(0, State::memory_bytes).min(MOST_COUNTED_STATE_BYTES);
-        self.add_memory(SLOT_BYTES + name_bytes + state_bytes);
+        let state_bytes = state.map_or(0, State::memory_bytes);
+        self.add_memory(SLOT_BYTES + name_bytes + state_bytes.min(self.largest_state_bytes));
+        self.largest_state_bytes = self.largest_state_bytes.max(state_bytes);
     }
 }
 
