@@ -26,7 +26,9 @@ impl Life {
         let mut ledger = self.ledger.lock();
         let receipt_count = ledger.timeline.present().model.applied_request_ids().len();
         let write_odds = ledger.dice.pick(&[None, None, Some(3), Some(8), Some(20)]);
-        let write_odds = write_odds.filter(|_| self.trouble != Trouble::FailingReads);
+        // Each write takes a second. With many, a wrong clock would last until the store follows it.
+        let allows_writes = !matches!(self.trouble, Trouble::FailingReads | Trouble::SteppingClock);
+        let write_odds = write_odds.filter(|_| allows_writes);
         ledger.compaction = Some(RunningCompaction {
             stage: None,
             write_odds,
