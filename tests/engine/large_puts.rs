@@ -1,10 +1,7 @@
 //! A large put lets other writes go on, and is still all or nothing.
 
 use std::{
-    sync::{
-        Arc, Barrier, Mutex, Once,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Barrier, Mutex, Once},
     task::{Context, Waker},
     time::Duration,
 };
@@ -53,31 +50,27 @@ fn a_crash_between_the_parts_leaves_the_old_session() {
 fn writes_and_compactions_between_the_parts_lose_nothing() {
     let disk = FaultyDisk::new(1);
     let store = options().compact_after_bytes(50_000).open_on(disk.clone()).unwrap();
-    let is_done = Arc::new(AtomicBool::new(false));
-    let (last, count) = std::thread::scope(|scope| {
-        let others = scope.spawn(|| {
-            let rounds = (0..).take_while(|_| !is_done.load(Relaxed));
-            let write = |round: &u64| {
-                say(&store, "other", &round.to_string());
-                // This takes a position of the session that is being replaced.
-                round
-                    .is_multiple_of(150)
-                    .then(|| drop(store.patch(&key("s")).set("user:k", 1).remove("none").wait()));
-            };
-            rounds.inspect(write).count()
+    let (sessions, mut count) = (["a", "b", "c", "d"].map(large), 0);
+    std::thread::scope(|scope| {
+        let puts = scope.spawn(|| {
+            for session in &sessions {
+                store.put(session.clone()).wait().unwrap();
+                assert_eq!(read(&store, "s").events, session.events);
+            }
         });
-        let puts = ["a", "b", "c", "d"].map(large).map(|session| {
-            store.put(session.clone()).wait().unwrap();
-            assert_eq!(read(&store, "s").events, session.events);
-            session
-        });
-        is_done.store(true, Relaxed);
-        (puts[3].clone(), others.join().unwrap())
+        while count == 0 || !puts.is_finished() {
+            say(&store, "other", &count.to_string());
+            count += 1;
+            if count % 150 == 0 {
+                // This takes a position of the session that is being replaced, if that exists yet.
+                drop(store.patch(&key("s")).remove("none").wait());
+            }
+        }
     });
     for store in [open(&disk.after_power_loss()), store] {
         assert_eq!(
             (read(&store, "s").events, read(&store, "other").events.len()),
-            (last.events.clone(), count)
+            (sessions[3].events.clone(), count)
         );
         assert_eq!(store.verify().wait().unwrap().problems, [""; 0]);
     }
