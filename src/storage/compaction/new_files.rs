@@ -56,5 +56,7 @@ impl NewFiles {
     /// cannot be removed now goes with the next one.
     pub fn discard(&self) {
         self.begun.take().into_iter().for_each(|name| drop(self.dir.remove(name)));
+        // A purge may go on without them, and a power loss must not bring them back after that.
+        drop(self.dir.sync());
     }
 }
