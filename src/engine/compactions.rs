@@ -136,6 +136,8 @@ impl Compactions {
     /// `on_progress` is told now and then how many more bytes have been worked through.
     pub fn run_with_progress(&self, kind: CompactionKind, on_progress: &dyn Fn(u64)) -> Result<()> {
         let mut state = self.state.lock();
+        let is_migrating = kind == CompactionKind::Full && self.live.read()?.files.has_old_packs();
+        let kind = if is_migrating { CompactionKind::Migration } else { kind };
         let is_tight = self.space.check_growth().is_err() || self.space.is_tight();
         let mut result = self.run_passes(&mut state.compactor, kind, is_tight, on_progress);
         // A quota does not show in the free space, and other programs write too.
@@ -334,6 +336,6 @@ impl Compactions {
     fn record_purge(&self, removal_count: u64, began: Timestamp) -> Result<()> {
         let purged = OwnStep(Step::Purged { removal_count, began });
         let command = Command::new(purged, Stamp::default(), self.clock.now(), Reply::Purge)?;
-        self.writer.pause().open_committer()?.commit(vec![command])
+        self.writer.pause().open_committer()?.commit(vec![command]).map(drop)
     }
 }

@@ -38,20 +38,15 @@ impl Embedded {
     }
 
     async fn serve(&self, request: Request, stamp: Stamp) -> Result<Reply> {
-        let request = match large_puts::recognize(&self.0, request, stamp) {
-            // A driven store has no threads, so an async put takes one turn there.
-            Ok(put) if self.0.options.is_driven => put.into(),
-            Ok(put) => {
-                let store = move |engine: &Engine, is_cancelled: IsCancelled<'_>| {
-                    large_puts::store(engine, put, stamp, is_cancelled)
-                };
-                return write_on_another_thread(&self.0, store).await;
-            }
-            Err(request) => request,
-        };
         match routes::route(&self.0, request, stamp, Reach::Memory)? {
             Route::Done(reply) => Ok(reply),
             Route::Commit(command) => self.0.writer.submit(command).await,
+            Route::LargePut(put) => {
+                let store = move |engine: &Engine, is_cancelled: IsCancelled<'_>| {
+                    large_puts::store(engine, put, stamp, is_cancelled)
+                };
+                write_on_another_thread(&self.0, store).await
+            }
             Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
             Route::Slow(work) => on_another_thread(&self.0, |engine| work(engine)).await,
         }
@@ -83,13 +78,10 @@ fn serve_blocking(
     stamp: Stamp,
     is_cancelled: IsCancelled<'_>,
 ) -> Result<Reply> {
-    let request = match large_puts::recognize(engine, request, stamp) {
-        Ok(put) => return large_puts::store(engine, put, stamp, is_cancelled),
-        Err(request) => request,
-    };
     match routes::route(engine, request, stamp, Reach::Disk)? {
         Route::Done(reply) => Ok(reply),
         Route::Commit(command) => engine.writer.submit_blocking(command),
+        Route::LargePut(put) => large_puts::store(engine, put, stamp, is_cancelled),
         Route::Watch(woken) => pollster::block_on(woken).or(Ok(())).map(Reply::Watch),
         Route::Slow(work) => work(engine),
     }

@@ -1,10 +1,11 @@
 //! Stores a large put a record at a time, so that other writes go on between them.
 
-use super::{parts::Engine, stages::Stage};
+use super::{Options, parts::Engine, stages::Stage};
 use crate::{
     Error, Result,
+    files::tree::Reach,
     operations::{
-        Command, Reply, Request, Stamp,
+        Command, Reply, Stamp,
         writes::{LargePut, Put},
     },
 };
@@ -15,16 +16,15 @@ const MOST_RECORDS_IN_ONE_TURN: usize = 4;
 /// Tells whether a write's caller has gone.
 pub(super) type IsCancelled<'a> = &'a dyn Fn() -> bool;
 
-/// The put in a request, if it should be stored in parts. Otherwise the request is given back.
-#[expect(clippy::result_large_err, reason = "the request is only passed on")]
-pub(super) fn recognize(engine: &Engine, request: Request, stamp: Stamp) -> Result<Put, Request> {
-    let least_bytes =
-        engine.options.sizes.put_record_bytes.saturating_mul(MOST_RECORDS_IN_ONE_TURN);
-    match request {
-        // A replica applies all writes in one order, so none may come between.
-        Request::Put(put) if stamp.order.is_none() && put.event_bytes() > least_bytes => Ok(put),
-        request => Err(request),
-    }
+/// Whether a put should be stored in parts. `reach` says whether its caller's thread may wait.
+pub(super) fn needs_turns(engine: &Engine, put: &Put, stamp: Stamp, reach: Reach) -> bool {
+    let Options { sizes, is_driven, .. } = &engine.options;
+    // A driven store has no other thread to wait on.
+    let can_wait = reach == Reach::Disk || !is_driven;
+    // A replica applies all writes in one order, so none may come between.
+    can_wait
+        && stamp.order.is_none()
+        && put.size_bytes() > sizes.put_record_bytes.saturating_mul(MOST_RECORDS_IN_ONE_TURN)
 }
 
 /// Once `is_cancelled`, the put is dropped. Its caller may have removed the session since, so it must not
@@ -35,10 +35,8 @@ pub(super) fn store(
     stamp: Stamp,
     is_cancelled: IsCancelled<'_>,
 ) -> Result<Reply> {
-    engine.check_process()?;
-    engine.check_not_read_only()?;
     let now = || stamp.now.unwrap_or_else(|| engine.clock.now());
-    let size_bytes = put.event_bytes() as u64;
+    let size_bytes = put.size_bytes() as u64;
     let put = LargePut::new(put, now())?;
     // Each may take the log past its bound, so they go one at a time.
     let _alone = engine.large_puts.lock();
@@ -51,7 +49,7 @@ pub(super) fn store(
         if is_cancelled() {
             return Err(Error::Unavailable("the put was cancelled".into()));
         }
-        paused.open_committer()?.commit_one(command)
+        Ok(paused.open_committer()?.commit(vec![command])?.remove(0))
     };
     let stage = |part| commit(put.stage(part, now(), Reply::Flush)?);
     // If there is no room or a part is refused, the last command decides the whole put, and so

@@ -195,8 +195,7 @@ impl LineReader {
     }
 
     fn is_possible(&self, extent: &Extent) -> bool {
-        extent.slot_count > 0
-            && extent.first_slot.checked_add(extent.slot_count).is_some()
+        extent.is_possible()
             && self.manifest.packs.binary_search_by_key(&extent.pack, |pack| pack.number).is_ok()
     }
 }

@@ -1,5 +1,5 @@
-//! Writes that have to read a long history. Each test holds that read up for as long as it likes, so
-//! none depends on how fast anything runs.
+//! Writes that have to read a long history or a large state. Each test holds that read up for as long
+//! as it likes, so none depends on how fast anything runs.
 
 use std::{
     sync::{Arc, Condvar, Mutex},
@@ -10,7 +10,7 @@ use std::{
 
 use pollster::block_on;
 use sessiondb::{
-    Call, Error, Event, Options, Point, SessionKey, Store,
+    Call, Error, Event, Options, Point, SessionKey, State, Store,
     disk::FaultyDisk,
     op::{Operation, Pending},
 };
@@ -25,7 +25,8 @@ struct Gate {
     is_holding: bool,
 }
 
-/// A store that has just been opened, with one long session in packs that cannot be read yet.
+/// A store that has just been opened, with a long session and a large state in packs that cannot be
+/// read yet.
 struct Rig {
     store: Store,
     disk: FaultyDisk,
@@ -34,6 +35,10 @@ struct Rig {
 
 fn numbered(number: usize) -> Event {
     Event::user("").with_id(&number.to_string()).with_timestamp(at(1.0)).with_state("last", number)
+}
+
+fn large_text() -> String {
+    "a note. ".repeat(10_000)
 }
 
 /// Hands a write to the store, and does not wait for it.
@@ -53,6 +58,8 @@ impl Rig {
             .create_if_missing()
             .wait()
             .unwrap();
+        let with_large_state = Event::user("").with_state("notes", large_text());
+        store.append(&key("large"), with_large_state).create_if_missing().wait().unwrap();
         store.compact().wait().unwrap();
         drop(store);
         let store = Options::new().keep_expired().open_on(disk.clone()).unwrap();
@@ -62,9 +69,11 @@ impl Rig {
             if name.starts_with("pack") {
                 let (state, changed) = &*own_gate;
                 let mut state = state.lock().unwrap();
-                state.is_holding = true;
-                changed.notify_all();
-                drop(changed.wait_while(state, |state| !state.is_open));
+                // Only the first read is held, so that a compaction can go on.
+                if !std::mem::replace(&mut state.is_holding, true) {
+                    changed.notify_all();
+                    drop(changed.wait_while(state, |state| !state.is_open));
+                }
             }
             false
         });
@@ -131,6 +140,26 @@ fn other_users_write_while_each_kind_of_write_reads_a_long_history() {
     let rig = Rig::new();
     let missing = rig.finish(rig.store.rewind(long, Point::AfterEvent("none".into())));
     assert!(matches!(missing, Err(Error::NotFound(_))));
+}
+
+#[test]
+fn other_users_write_while_a_large_state_is_read() {
+    let rig = Rig::new();
+    let patched = rig.store.patch(&key("large")).set("more", 1);
+    let state = rig.finish(patched).unwrap().state;
+    assert_eq!(state, State::new().with("notes", large_text()).with("more", 1));
+}
+
+#[test]
+fn a_write_that_waited_for_its_state_sees_what_a_compaction_saved_meanwhile() {
+    let rig = Rig::new();
+    let pending = rig.hold(rig.store.patch(&key("large")).set("more", 1));
+    let other = SessionKey::new("app", "another user", "s");
+    rig.store.patch(&other).set("app:news", 2).wait().unwrap();
+    rig.store.compact().wait().unwrap();
+    rig.let_go();
+    assert_eq!(block_on(pending).unwrap().state.get("app:news"), Some(&2.into()));
+    rig.store.verify().wait().unwrap();
 }
 
 #[test]

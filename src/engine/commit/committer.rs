@@ -7,7 +7,7 @@ use super::{
     group_window::GroupWindow,
     group_writer::GroupWriter,
     long_reads::{LongReads, Resumed},
-    queue::{Job, Queue},
+    queue::{Job, Queue, ReplyReceiver},
     slowed_writes::SlowedWrites,
     turn::{Reading, Turn, TurnEnd},
     waiter::Waiter,
@@ -50,20 +50,12 @@ impl Committer {
         }
     }
 
-    /// Commits the engine's own commands, ahead of any that are queued.
-    pub fn commit(&mut self, commands: Vec<Command>) -> Result<()> {
+    /// Commits the engine's own commands, ahead of any that are queued, and returns their replies.
+    pub fn commit(&mut self, commands: Vec<Command>) -> Result<Vec<Reply>> {
         let (jobs, receivers): (Vec<_>, Vec<_>) = commands.into_iter().map(Job::new).unzip();
         jobs.into_iter().for_each(|job| self.decide(job, Reading::Here));
         self.end_group();
-        receivers.into_iter().try_for_each(|receiver| receiver.sent_reply().map(drop))
-    }
-
-    /// As [`Committer::commit`], for one command whose reply is wanted.
-    pub fn commit_one(&mut self, command: Command) -> Result<Reply> {
-        let (job, receiver) = Job::new(command);
-        self.decide(job, Reading::Here);
-        self.end_group();
-        receiver.sent_reply()
+        receivers.into_iter().map(ReplyReceiver::sent_reply).collect()
     }
 
     /// Commits the slowed writes that the log has room for, `own` and the queued commands. If more

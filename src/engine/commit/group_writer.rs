@@ -26,7 +26,7 @@ use crate::{
     operations::{HeadAfter, SessionHistory},
     primitives::Signal,
     storage::{
-        projection::{Backlog, Record},
+        projection::{Backlog, Loaded, Record},
         stored::SessionHead,
     },
 };
@@ -126,28 +126,39 @@ impl GroupWriter {
     }
 
     /// A session's head after every command so far.
-    pub fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>> {
+    pub fn head(&mut self, key: &SessionKey, reach: Reach) -> Result<Option<SessionHead>> {
         match self.open.forecast(key) {
             Some(HeadAfter::Known(head)) => return Ok(Some(head)),
             Some(HeadAfter::Missing) => return Ok(None),
             Some(HeadAfter::Unknown) => self.apply_open_group()?,
             None => {}
         }
-        self.load(key)
+        self.load(key, reach)
     }
 
     /// Brings a session and its owners into the projections, so that applying the group reads no file.
     /// Returns the head that the session has there.
-    pub fn load(&self, key: &SessionKey) -> Result<Option<SessionHead>> {
+    pub fn load(&self, key: &SessionKey, reach: Reach) -> Result<Option<SessionHead>> {
         let live = self.live().read()?;
         if let Some(stored) = live.projections.loaded_session(key.parts()) {
             return Ok(stored.map(|stored| stored.meta.head));
         }
         let moment = live.moment();
         drop(live);
-        let loaded = moment.lookup(Reach::Disk).load(key)?;
+        let loaded = moment.lookup(reach).load(key)?;
         // A change to the projections would have to copy what this still shares with them.
         drop(moment);
+        self.add_loaded(key, loaded)
+    }
+
+    /// As [`GroupWriter::load`], with what another thread has read for it, unless that is out of date.
+    pub fn finish_loading(&self, key: &SessionKey, loaded: Loaded) -> Result<()> {
+        let is_current = self.live().read()?.lookup(Reach::Memory).is_current(key, &loaded);
+        if is_current { self.add_loaded(key, loaded) } else { self.load(key, Reach::Disk) }
+            .map(drop)
+    }
+
+    fn add_loaded(&self, key: &SessionKey, loaded: Loaded) -> Result<Option<SessionHead>> {
         self.live().change(|Live { projections, .. }| {
             let before = projections.backlog();
             projections.add_loaded(key, loaded);
@@ -167,7 +178,7 @@ impl GroupWriter {
         if self.open.forecast(key).is_some() {
             self.apply_open_group()?;
         }
-        self.load(key)?;
+        self.load(key, Reach::Disk)?;
         let live = self.live().read()?;
         let stored = live.projections.session(key).cloned();
         Ok(stored.map(|stored| SessionHistory { stored, files: live.files.clone() }))

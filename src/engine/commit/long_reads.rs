@@ -1,4 +1,4 @@
-//! Keeps a command that has to read a long history from holding up other users' writes.
+//! Keeps a command that has to read a long history or a large state from holding up other users' writes.
 //!
 //! Such a command is set aside while another thread does the read, and is then decided again with
 //! the result. Later commands of the same user wait behind it, so each user's writes keep their order.
@@ -14,8 +14,12 @@ use hashbrown::HashMap;
 use super::queue::{Job, Queue};
 use crate::{
     Result, SessionKey,
+    files::tree::Reach,
     operations::{AnyRead, AnyResult, SessionHistory},
-    storage::stored::{Basis, StoredSession},
+    storage::{
+        projection::{Loaded, Moment},
+        stored::Basis,
+    },
 };
 
 /// The most threads that read at once. Further reads wait their turn.
@@ -23,23 +27,43 @@ const MOST_THREADS: usize = 4;
 /// Once this much has been set aside, the committer waits for it, and so the queue's limit holds.
 const MOST_WAITING_BYTES: usize = 64 << 20;
 
-/// A read that a command needs, and the session to do it on.
-pub(super) struct LongRead {
-    pub history: SessionHistory,
-    pub read: AnyRead,
+/// A read that a command needs.
+pub(super) enum LongRead {
+    History {
+        history: SessionHistory,
+        read: AnyRead,
+    },
+    /// Of the state of a session, its user and its app.
+    State {
+        key: SessionKey,
+        moment: Moment,
+    },
 }
 
 /// The result of a [`LongRead`].
-pub(super) struct FinishedRead {
-    /// How far the session had got when it was read.
-    basis: Basis,
-    pub result: Result<AnyResult>,
+pub(super) enum FinishedRead {
+    /// `basis` is how far the session had got when it was read.
+    History {
+        basis: Basis,
+        result: Result<AnyResult>,
+    },
+    State {
+        key: SessionKey,
+        loaded: Result<Loaded>,
+    },
 }
 
-impl FinishedRead {
-    /// Whether the session is still as it was read. A recovery may have replaced it meanwhile.
-    pub fn is_of(&self, stored: &StoredSession) -> bool {
-        self.basis == stored.meta.head.basis()
+impl LongRead {
+    fn run(self) -> FinishedRead {
+        match self {
+            Self::History { history, read } => FinishedRead::History {
+                basis: history.stored.meta.head.basis(),
+                result: read(&history),
+            },
+            Self::State { key, moment } => {
+                FinishedRead::State { loaded: moment.lookup(Reach::Disk).load(&key), key }
+            }
+        }
     }
 }
 
@@ -147,7 +171,7 @@ impl LongReads {
 
     fn start_reads(&mut self) {
         while self.thread_count < MOST_THREADS
-            && let Some((user, LongRead { history, read })) = self.not_started.pop_front()
+            && let Some((user, read)) = self.not_started.pop_front()
         {
             self.thread_count += 1;
             let report = |user: SessionKey| {
@@ -160,10 +184,8 @@ impl LongReads {
             };
             let report_result = report(user.clone());
             let run = move || {
-                let basis = history.stored.meta.head.basis();
                 // If the read panics, the committer does it again, and so stops the store.
-                let result = catch_unwind(AssertUnwindSafe(move || read(&history))).ok();
-                report_result(result.map(|result| FinishedRead { basis, result }));
+                report_result(catch_unwind(AssertUnwindSafe(|| read.run())).ok());
             };
             if std::thread::Builder::new().name("sessiondb-read".into()).spawn(run).is_err() {
                 report(user)(None);

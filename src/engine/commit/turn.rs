@@ -19,11 +19,11 @@ use crate::{
     },
 };
 
-/// What a command does when it has to read a history.
+/// What a command does when it has to read a history or a state.
 pub(super) enum Reading {
     /// It reads on the committer, while other writes wait.
     Here,
-    /// It is set aside if the history is long.
+    /// It is set aside if the history is long or the state is large.
     ElsewhereIfLong,
     /// It was set aside, and this is the result of its read.
     Finished(FinishedRead),
@@ -53,7 +53,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn run(mut self, command: &Command) -> TurnEnd {
-        let answer = match self.earlier_reply(command) {
+        let answer = match self.take_loaded_state().and_then(|()| self.earlier_reply(command)) {
             Ok(Some(reply)) => Ok(Answer::Ready(reply)),
             Ok(None) => {
                 let answer =
@@ -66,6 +66,23 @@ impl<'a> Turn<'a> {
             Err(error) => Err(error),
         };
         TurnEnd::Decided { answer, has_records: self.has_records }
+    }
+
+    /// A command that was set aside for its state starts afresh, and may yet need its history.
+    fn take_loaded_state(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.reading, Reading::ElsewhereIfLong) {
+            Reading::Finished(FinishedRead::State { key, loaded }) => {
+                self.groups.finish_loading(&key, loaded?)?;
+            }
+            other => self.reading = other,
+        }
+        Ok(())
+    }
+
+    fn set_aside<T>(&mut self, read: LongRead) -> Result<T> {
+        self.needed_read = Some(read);
+        // This only ends the decision. Nobody is given it.
+        Err(Error::Unavailable("the command has been set aside".into()))
     }
 
     /// The reply that this request got before, if it was applied.
@@ -85,7 +102,7 @@ impl<'a> Turn<'a> {
         // The open group may add this receipt or push it out, and the answer must not depend on
         // where groups happen to end.
         self.groups.finish();
-        self.groups.load(&command.key)?;
+        self.groups.load(&command.key, Reach::Disk)?;
         let live = self.groups.live().read()?;
         command.earlier_reply(&live.projections, &live.files)
     }
@@ -120,7 +137,17 @@ impl StoreAccess for Turn<'_> {
     }
 
     fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>> {
-        self.groups.head(key)
+        if !matches!(self.reading, Reading::ElsewhereIfLong) {
+            return self.groups.head(key, Reach::Disk);
+        }
+        match self.groups.head(key, Reach::Pages) {
+            Err(Error::Unavailable(_)) => {
+                self.groups.check_takes_writes()?;
+                let moment = self.groups.live().moment()?;
+                self.set_aside(LongRead::State { key: key.clone(), moment })
+            }
+            head => head,
+        }
     }
 
     fn history(&mut self, key: &SessionKey) -> Result<SessionHistory> {
@@ -129,13 +156,16 @@ impl StoreAccess for Turn<'_> {
 
     fn read_any(&mut self, history: SessionHistory, read: AnyRead) -> Result<AnyResult> {
         let is_long = history.stored.history.len() > self.sizes().long_history_entries;
-        // A command is set aside only once. Any further read that it makes is done here.
+        // A command is set aside for one read of a history. Any further one is done here.
         match std::mem::replace(&mut self.reading, Reading::Here) {
-            Reading::Finished(finished) if finished.is_of(&history.stored) => finished.result,
+            // A recovery may have replaced the session meanwhile.
+            Reading::Finished(FinishedRead::History { basis, result })
+                if basis == history.stored.meta.head.basis() =>
+            {
+                result
+            }
             Reading::ElsewhereIfLong if is_long => {
-                self.needed_read = Some(LongRead { history, read });
-                // This only ends the decision. Nobody is given it.
-                Err(Error::Unavailable("the command has been set aside".into()))
+                self.set_aside(LongRead::History { history, read })
             }
             Reading::Here | Reading::ElsewhereIfLong | Reading::Finished(_) => read(&history),
         }

@@ -49,27 +49,18 @@ pub(super) fn read_table(file: &OpenFile, table_offset: u64) -> Result<Table> {
 
 pub(super) fn read_slots(file: &OpenFile, block: &Block) -> Result<Vec<Slot>> {
     let (old, _): (Vec<OldSummary>, _) = file.read_value(block.offset)?;
-    let slot = |old| {
-        let OldSummary {
-            kind,
-            own_keys,
-            position,
-            timestamp,
-            id_hash,
-            invocation_hash,
-            size_bytes,
-        } = old;
+    let slot = |old: OldSummary| {
         let summary = EntrySummary {
-            kind,
-            own_keys,
-            position,
-            timestamp,
-            id_hash,
-            invocation_hash,
-            size_bytes,
+            kind: old.kind,
+            own_keys: old.own_keys,
+            position: old.position,
+            timestamp: old.timestamp,
+            id_hash: old.id_hash,
+            invocation_hash: old.invocation_hash,
+            size_bytes: old.size_bytes,
             written: WriteMark::UNKNOWN,
         };
-        Slot { stored_bytes: size_bytes, content: Content::Entry(summary) }
+        Slot { stored_bytes: old.size_bytes, content: Content::Entry(summary) }
     };
     Ok(old.into_iter().map(slot).collect())
 }

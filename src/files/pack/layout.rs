@@ -98,6 +98,11 @@ impl Extent {
         self.first_slot..self.first_slot + self.slot_count
     }
 
+    /// Whether it has slots, whose numbers fit. One that was read from a file has to be checked.
+    pub fn is_possible(&self) -> bool {
+        self.slot_count > 0 && self.first_slot.checked_add(self.slot_count).is_some()
+    }
+
     /// Appends this extent to a list, joining it to the last one if they touch.
     pub fn push_onto(self, extents: &mut Vec<Self>) {
         match extents.last_mut() {

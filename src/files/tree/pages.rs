@@ -14,20 +14,21 @@ use crate::{
     primitives::SharedCache,
 };
 
-/// How far a read may go for what it needs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How far a read may go for what it needs. The farthest comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
     Disk,
+    /// It reads pages, but fails if a large value is not in the cache. For the committer, which may
+    /// do only a constant amount of work for a command.
+    Pages,
     /// It fails if something is not in a cache. For a thread that must not wait for the disk.
     Memory,
 }
 
 impl Reach {
-    pub fn check_may_read(self) -> Result<()> {
-        match self {
-            Self::Disk => Ok(()),
-            Self::Memory => Err(Error::Unavailable(String::new())),
-        }
+    /// Fails unless it may read what `needed` may.
+    pub fn check_covers(self, needed: Self) -> Result<()> {
+        if self <= needed { Ok(()) } else { Err(Error::Unavailable(String::new())) }
     }
 }
 
@@ -98,7 +99,7 @@ impl Pages {
     pub(super) fn get(&self, page: PageRef, reach: Reach) -> Result<Arc<Page>> {
         let cache = if page.level == 0 { &self.leaves } else { &self.upper_pages };
         cache.get_or_read((page.file, page.offset), || {
-            reach.check_may_read()?;
+            reach.check_covers(Reach::Pages)?;
             let first = self.read_copy(page, page.offset);
             let read = first.or_else(|error| match page.copy_offset() {
                 Some(offset) => self.read_copy(page, offset).or(Err(error)),

@@ -38,8 +38,9 @@ impl Put {
         Self { session, expected: None, only_if_missing: false }
     }
 
-    pub(crate) fn event_bytes(&self) -> usize {
-        self.session.events.iter().map(crate::Event::size_bytes).sum()
+    pub(crate) fn size_bytes(&self) -> usize {
+        let Session { state, events, .. } = &self.session;
+        state.size_bytes() + events.iter().map(crate::Event::size_bytes).sum::<usize>()
     }
 }
 

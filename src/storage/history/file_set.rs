@@ -8,7 +8,7 @@ use super::{DecodedValue, id_filter::OpenRun};
 use crate::{
     Result,
     files::{
-        Dir, PackNumber, SegmentNumber,
+        Dir, Format, PackNumber, SegmentNumber,
         log::Segment,
         pack::{Block, Extent, Pack, Slot},
         tree::{PageRef, Pages, Reach, Tree},
@@ -100,6 +100,11 @@ impl FileSet {
         Self { pages, cached_slots, cached_contents, cached_values, ..self.clone() }
     }
 
+    /// Whether the migration has packs of format 1 left to rewrite.
+    pub fn has_old_packs(&self) -> bool {
+        self.packs.values().any(|pack| pack.reference.format == Format::One)
+    }
+
     /// The tree of the catalog.
     pub fn tree(&self, reach: Reach) -> Tree<'_> {
         Tree { pages: &self.pages, root: self.catalog_root, reach }
@@ -107,9 +112,7 @@ impl FileSet {
 
     /// Fails unless an extent that was read from the catalog can be used.
     pub fn check_extent(&self, extent: &Extent) -> Result<(), Malformed> {
-        let is_possible = extent.slot_count > 0
-            && extent.first_slot.checked_add(extent.slot_count).is_some()
-            && self.packs.contains_key(&extent.pack);
+        let is_possible = extent.is_possible() && self.packs.contains_key(&extent.pack);
         is_possible.then_some(()).ok_or(Malformed("a row refers to slots that cannot exist"))
     }
 

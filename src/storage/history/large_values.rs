@@ -124,7 +124,7 @@ impl FileSet {
         decode: impl FnOnce(&[u8]) -> Result<DecodedValue>,
     ) -> Result<DecodedValue> {
         self.cached_values.get_or_read(value.root, || {
-            reach.check_may_read()?;
+            reach.check_covers(Reach::Disk)?;
             decode(&self.read_value(value)?)
         })
     }

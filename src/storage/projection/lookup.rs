@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::overlay::Overlay;
 use crate::{
     Result, SessionKey, State, Version,
-    files::tree::{Direction, Reach},
+    files::tree::{Direction, PageRef, Reach},
     model::IdHash,
     storage::{
         catalog::Catalog,
@@ -43,6 +43,7 @@ pub(crate) struct Lookup<'a> {
 
 /// What a write needs of the catalog, and the overlay lacks.
 pub(crate) struct Loaded {
+    catalog_root: Option<PageRef>,
     pub(super) owners: Vec<(OwnerKey, Owner)>,
     pub(super) stored: Option<Arc<StoredSession>>,
 }
@@ -106,10 +107,23 @@ impl<'a> Lookup<'a> {
 
     /// As [`Lookup::load`], for a session that is known not to exist.
     pub(super) fn load_as_missing(&self, key: &SessionKey) -> Result<Loaded> {
-        let names = [OwnerRef::app_of(key.parts()), OwnerRef::user_of(key.parts())].into_iter();
-        let missing = names.filter(|name| !self.overlay.owners.contains_key(name));
+        let missing = self.owners_to_load(key);
         let owners = missing.map(|name| Ok((name.into(), self.catalog.owner(name)?)));
-        Ok(Loaded { owners: owners.collect::<Result<_>>()?, stored: None })
+        let catalog_root = self.catalog.tree.root;
+        Ok(Loaded { catalog_root, owners: owners.collect::<Result<_>>()?, stored: None })
+    }
+
+    fn owners_to_load<'k>(&self, key: &'k SessionKey) -> impl Iterator<Item = OwnerRef<'k>> {
+        let names = [OwnerRef::app_of(key.parts()), OwnerRef::user_of(key.parts())].into_iter();
+        names.filter(|name| !self.overlay.owners.contains_key(name))
+    }
+
+    /// Whether what [`Lookup::load`] gave at an earlier moment is still right, and enough.
+    pub fn is_current(&self, key: &SessionKey, loaded: &Loaded) -> bool {
+        let is_loaded = |name| loaded.owners.iter().any(|(owner, _)| owner.parts() == name);
+        loaded.catalog_root == self.catalog.tree.root
+            && !self.overlay.hides(key.parts())
+            && self.owners_to_load(key).all(is_loaded)
     }
 
     /// The sessions with this id, ordered by app and user.

@@ -89,7 +89,7 @@ impl Projections {
     }
 
     /// Keeps what [`Lookup::load`] has read, so that records can change it.
-    pub fn add_loaded(&mut self, key: &SessionKey, Loaded { owners, stored }: Loaded) {
+    pub fn add_loaded(&mut self, key: &SessionKey, Loaded { owners, stored, .. }: Loaded) {
         for (name, owner) in owners {
             self.overlay.load_owner(name.parts(), owner);
         }
