@@ -1,7 +1,10 @@
 """How long one app's appends wait while another process does something large in another app."""
 
 import multiprocessing
+import os
 import time
+from collections.abc import Callable
+from functools import partial
 from multiprocessing.synchronize import Event
 from pathlib import Path
 
@@ -9,9 +12,13 @@ from common import prose, sample, scratch
 
 from sessiondb import Point, Store
 
-TABLE = "What the neighbour does: the slowest append meanwhile, in ms"
+TABLE = "What the neighbour does: the slowest write meanwhile, in ms"
 LONG = "neighbour", "u", "long"
 EVENT_COUNT = 100_000
+PAYLOAD = b"x" * 1000
+SETTLING_SECONDS = 3
+"""Two seconds after files are removed, a virtual machine may hand their memory back to its host. Its
+disk stands still meanwhile."""
 
 
 def fill(store: Store) -> None:
@@ -53,21 +60,45 @@ def do(work: str, folder: Path, is_ready: Event) -> None:
                 store.purge()
 
 
-def slowest_append_millis(work: str, folder: Path) -> float:
+def slowest_millis(write: Callable[[], object], goes_on: Callable[[], bool]) -> float:
+    slowest = 0.0
+    while goes_on():
+        start = time.perf_counter()
+        write()
+        slowest = max(slowest, time.perf_counter() - start)
+        time.sleep(0.0005)
+    return slowest * 1e3
+
+
+def time_bare_writes(work: str, path: Path, is_ready: Event, is_over: Event) -> None:
+    """Shows how long the disk and the scheduler make a process wait that does not use the store."""
+    with path.open("wb", buffering=0) as file:
+
+        def write() -> None:
+            os.pwrite(file.fileno(), PAYLOAD, 0)
+            os.fdatasync(file.fileno())
+
+        write()
+        is_ready.wait()
+        sample(TABLE, work, "bare write and sync", slowest_millis(write, lambda: not is_over.is_set()))
+
+
+def time_appends(work: str, folder: Path) -> None:
     with Store(folder) as store:
         store.create("quiet", "u", "s")
-        is_ready = multiprocessing.Event()
+        is_ready, is_over = multiprocessing.Event(), multiprocessing.Event()
+        bare = multiprocessing.Process(
+            target=time_bare_writes, args=(work, folder / "bare", is_ready, is_over)
+        )
         neighbour = multiprocessing.Process(target=do, args=(work, folder, is_ready))
+        bare.start()
         neighbour.start()
         is_ready.wait()
-        slowest = 0.0
-        while neighbour.is_alive():
-            start = time.perf_counter()
-            store.append("quiet", "u", "s", b"x" * 1000)
-            slowest = max(slowest, time.perf_counter() - start)
-            time.sleep(0.0005)
-        assert neighbour.exitcode == 0
-        return slowest * 1e3
+        append = partial(store.append, "quiet", "u", "s", PAYLOAD)
+        sample(TABLE, work, "sessiondb", slowest_millis(append, neighbour.is_alive))
+        is_over.set()
+        bare.join()
+        assert neighbour.exitcode == bare.exitcode == 0
 
 
 WORK = [
@@ -87,4 +118,6 @@ if __name__ == "__main__":
             for work in WORK:
                 with scratch() as folder:
                     source.backup(folder)
-                    sample(TABLE, work, "", slowest_append_millis(work, folder))
+                    os.sync()
+                    time.sleep(SETTLING_SECONDS)
+                    time_appends(work, folder)

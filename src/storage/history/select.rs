@@ -145,15 +145,7 @@ impl FileSet {
                     self.packs[&extent.pack].read_ahead(extent.slots());
                 }
             }
-            let entries = take(candidates, filter.limit)?;
-            let size_bytes: usize =
-                entries.iter().map(|entry| entry.summary.size_bytes as usize).sum();
-            if size_bytes > most_bytes {
-                return Ok(Selection::TooLarge(
-                    entries.iter().map(|entry| (&entry.summary).into()).collect(),
-                ));
-            }
-            return self.load_events(&entries).map(Selection::Loaded);
+            return self.take_entries(candidates, filter.limit, most_bytes);
         }
         // Hashes can collide, so an event that has been read is tested by its real ids.
         let has_wanted_ids = |event: &Event| {
@@ -185,6 +177,30 @@ impl FileSet {
         let (selected, events): (Vec<_>, Vec<_>) = take(found, limit)?.into_iter().unzip();
         let events: Option<Vec<Event>> = events.into_iter().collect();
         Ok(events.map_or(Selection::TooLarge(selected), Selection::Loaded))
+    }
+
+    /// Selects the entries that `limit` asks for. Once they are too large, it keeps only their positions.
+    fn take_entries<'a>(
+        &'a self,
+        candidates: impl DoubleEndedIterator<Item = Result<EntryRef<'a>>>,
+        limit: Limit,
+        most_bytes: usize,
+    ) -> Result<Selection> {
+        let (mut entries, mut size_bytes) = (Vec::with_capacity(16), 0_usize);
+        let mut note = |entry: EntryRef<'a>| {
+            let selected = SelectedEvent::from(&entry.summary);
+            size_bytes += selected.size_bytes as usize;
+            entries.extend((size_bytes <= most_bytes).then_some(entry));
+            selected
+        };
+        let selected = take(candidates.map(|entry| entry.map(&mut note)), limit)?;
+        if size_bytes > most_bytes {
+            return Ok(Selection::TooLarge(selected));
+        }
+        if matches!(limit, Limit::Last(_)) {
+            entries.reverse();
+        }
+        self.load_events(&entries).map(Selection::Loaded)
     }
 
     /// Loads some consecutive events of a selection from this same session.

@@ -42,6 +42,9 @@ impl Projections {
         }
         assert!(overlay.lists.iter().eq(&lists), "each session is listed by its update time");
         assert!(overlay.ids.iter().eq(&ids), "each session can be found by its id");
+        let sessions = overlay.sessions.values().filter_map(|slot| slot.stored.as_ref());
+        let with_own_ttl = sessions.filter(|stored| stored.meta.head.ttl.idle().is_some());
+        assert_eq!(overlay.own_ttl_count, with_own_ttl.count() as u64, "expiry would miss one");
     }
 }
 

@@ -87,7 +87,9 @@ impl<'a> Lookup<'a> {
     /// Up to `most` of the sessions whose time to live has run out at `now`, the most overdue first.
     pub fn expired(self, now: Timestamp, most: usize) -> Result<Vec<SessionKey>> {
         let store_meta = self.store_meta;
-        let recent = self.overlay.sessions.values().filter_map(|slot| {
+        // This runs every second, and most stores have no time to live at all.
+        let may_expire = store_meta.default_ttl.is_some() || self.overlay.own_ttl_count > 0;
+        let recent = self.overlay.sessions.values().take_while(|_| may_expire).filter_map(|slot| {
             let stored = slot.stored.as_ref()?;
             let deadline = stored.meta.head.deadline(store_meta).filter(|due| *due <= now)?;
             Some((deadline, stored.key.clone()))

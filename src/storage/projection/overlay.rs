@@ -12,7 +12,7 @@ use imbl::{GenericHashMap, OrdSet, shared_ptr::DefaultSharedPtr};
 use crate::{
     Scope, SessionKey, State, Timestamp,
     model::{Change, IdHash, KeyRef},
-    storage::stored::{Counts, Owner, OwnerKey, OwnerRef, StoredSession, Totals},
+    storage::stored::{Counts, Owner, OwnerKey, OwnerRef, SessionMeta, StoredSession, Totals},
 };
 
 /// About how much memory a session or an owner takes here, without its name and its state.
@@ -62,6 +62,8 @@ pub(super) struct Overlay {
     /// Each session twice: by its app's list number and its update time, and by its user's.
     pub lists: OrdSet<(u64, Timestamp, SessionKey)>,
     pub ids: OrdSet<(IdHash, SessionKey)>,
+    /// How many of the sessions have a time to live of their own.
+    pub own_ttl_count: u64,
     pub backlog: Backlog,
     generation: Generation,
     /// The catalog has every change of the generations before this one.
@@ -74,11 +76,13 @@ pub(super) struct Overlay {
 struct Listed {
     updated: Timestamp,
     event_count: u64,
+    has_own_ttl: bool,
 }
 
 impl Listed {
     fn of(stored: &StoredSession) -> Self {
-        Self { updated: stored.meta.updated, event_count: stored.meta.event_count }
+        let SessionMeta { head, updated, event_count, .. } = stored.meta;
+        Self { updated, event_count, has_own_ttl: head.ttl.idle().is_some() }
     }
 }
 
@@ -231,6 +235,8 @@ impl Overlay {
         before: Option<Listed>,
         after: Option<Listed>,
     ) {
+        let own_ttls = |listed: Option<Listed>| listed.is_some_and(|it| it.has_own_ttl).into();
+        shift(&mut self.own_ttl_count, own_ttls(before), own_ttls(after));
         let (from, to) = (before.map(|listed| listed.updated), after.map(|listed| listed.updated));
         for number in list_numbers.into_iter().filter(|_| from != to) {
             if let Some(from) = from {
