@@ -11,7 +11,7 @@ import uuid
 import warnings
 from functools import partial
 
-from common import ROOT, ROUNDS, conversation, micros, sample, scratch, serving
+from common import ROOT, ROUNDS, conversation, holding, micros, sample, scratch, serving
 from google.adk.runners import Runner
 from google.adk.sessions import BaseSessionService, DatabaseSessionService, InMemorySessionService, Session
 from google.adk.sessions.base_session_service import GetSessionConfig
@@ -54,16 +54,26 @@ async def append(service: BaseSessionService, *, writers: int, events_each: int)
     return total / writers / events_each
 
 
+def use(session: Session) -> None:
+    """Looks into every event, as a Runner does."""
+    assert all(event.author and event.content.parts[0] for event in session.events)
+
+
 async def get(service: BaseSessionService, *, length: int, last: int | None = None, repeats: int) -> float:
     key, config = await filled(service, length), GetSessionConfig(num_recent_events=last)
     return await micros(repeats, lambda: service.get_session(**key, config=config))
 
 
-async def get_after_restart(service: BaseSessionService) -> float:
-    key = await filled(service, 200)
+async def first_get(service: BaseSessionService) -> float:
+    """Reads sessions that the service has never read, each once, after it has been closed."""
+    keys = [await filled(service, 200) for _ in range(10)]
     await service.close()
     await service.get_user_state(app_name="bench", user_id="nobody")
-    return await micros(1, lambda: service.get_session(**key))
+
+    async def get_and_use() -> None:
+        use(await service.get_session(**keys.pop()))
+
+    return await micros(len(keys), get_and_use)
 
 
 async def listing(service: BaseSessionService) -> float:
@@ -94,7 +104,7 @@ WORKLOADS = {
     "get 200 events, 20 times": partial(get, length=200, repeats=20),
     "get 1,000 events, 5 times": partial(get, length=1000, repeats=5),
     "get the last 10 of 1,000": partial(get, length=1000, last=10, repeats=50),
-    "first get of 200 after a restart": get_after_restart,
+    "first get of 200, every event used": first_get,
     "list 100 sessions": listing,
     "Runner turn, new session": partial(turn, length=0),
     "Runner turn, 200 events": partial(turn, length=200),
@@ -102,9 +112,10 @@ WORKLOADS = {
 
 
 async def main() -> None:
-    with scratch() as folder, serving(folder / "served") as url:
+    with scratch() as folder, serving(folder / "served") as url, holding(folder / "shared"):
         services = {
             "sessiondb": SessionService(folder / "own"),
+            "sessiondb guest": SessionService(folder / "shared"),
             "SQLite": SqliteSessionService(str(folder / "adk.db")),
             "sessiondb server": SessionService(url),
         }

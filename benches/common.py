@@ -93,6 +93,17 @@ def serving(directory: Path) -> Iterator[str]:
         yield json.loads(server.stdout.readline())["url"]
 
 
+@contextmanager
+def holding(directory: Path) -> Iterator[None]:
+    """Has another Python process hold a directory, so that this one becomes its guest."""
+    code = "import sessiondb, sys; store = sessiondb.Store(sys.argv[1]); print(flush=True); input()"
+    with running(
+        sys.executable, "-c", code, directory, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        holder.stdout.readline()
+        yield
+
+
 def output(*command: object, **options: object) -> str:
     return subprocess.run(
         [str(word) for word in command], check=True, stdout=subprocess.PIPE, text=True, **options

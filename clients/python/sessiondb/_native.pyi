@@ -1,10 +1,11 @@
 """The types of the native module, whose source and documentation are in clients/python/src."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import final
+from typing import Any, final
 
 from ._encoding import EncodedEvent
+from .adk._plan import Field
 from .values import Deleted, Rewound
 
 @final
@@ -90,10 +91,28 @@ class Store:
     def backup(self, directory: str | PathLike[str]) -> Pending[None]: ...
 
 @final
-class Template[T]:
-    def __new__(cls, value: T) -> Template[T]: ...
-    def copy(self) -> T: ...
+class Plan:
+    """Says what Python object each part of an event's JSON becomes."""
 
+    @staticmethod
+    def plain(schema_type: str) -> Plan | None: ...
+    def or_none(self) -> Plan: ...
+    def in_list(self) -> Plan: ...
+    def in_dict(self) -> Plan: ...
+    def then(self, function: Callable[[Any], object]) -> Plan: ...
+    @staticmethod
+    def model(
+        model: type,
+        fields: Sequence[Field],
+        defaults: dict[str, object],
+        /,
+        *,
+        ignored_keys: list[str],
+        refuses_null: bool,
+        has_post_init: bool,
+    ) -> Plan: ...
+
+def build_events[T](plan: Plan, session: RawSession, fallback: Callable[[RawEvent], T]) -> list[T]: ...
 def main(arguments: Sequence[str], program: Sequence[str]) -> int: ...
 def ctrl_c_count() -> int: ...
 def take_warning() -> tuple[bool, str] | None: ...

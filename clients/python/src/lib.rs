@@ -4,16 +4,17 @@
 //! for that call on a thread or on an event loop, and then takes its result as Python values.
 
 mod backup;
+mod builder;
 mod ctrl_c;
 mod errors;
 mod follow;
 mod listeners;
 mod lock;
 mod pending;
+mod plan;
 mod replies;
 mod request;
 mod store;
-mod template;
 mod warnings;
 
 use std::{ffi::OsString, path::PathBuf};
@@ -21,6 +22,11 @@ use std::{ffi::OsString, path::PathBuf};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
+
+/// Requests are allocated on one thread and freed on another, which the system's allocator does slowly.
+/// The `sessiondb` command has the same allocator, so a server is as fast whichever of the two runs it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs the `sessiondb` command, and returns its exit code.
 #[pyfunction]
@@ -46,17 +52,18 @@ fn saved_time(number: f64) -> Option<f64> {
 mod _native {
     #[pymodule_export]
     use super::{
+        builder::build_events,
         check_directory,
         ctrl_c::ctrl_c_count,
         follow::Follow,
         listeners::Notifier,
         main,
         pending::Pending,
+        plan::Plan,
         replies::{RawEvent, RawPage, RawSession},
         request::Request,
         saved_time,
         store::Store,
-        template::Template,
         warnings::take_warning,
     };
 }

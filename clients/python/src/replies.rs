@@ -4,6 +4,8 @@
 //! own fastest way to decode them. The fields of the raw classes are Python objects in a frozen
 //! class, which Python reads directly, without a call into this module.
 
+use std::borrow::Cow;
+
 use pyo3::{
     IntoPyObjectExt,
     prelude::*,
@@ -30,44 +32,68 @@ pub struct RawEvent {
 impl RawEvent {
     /// `buffer` is scratch space, which a caller with many events can reuse.
     pub fn new(py: Python<'_>, event: &Event, buffer: &mut Vec<u8>) -> PyResult<Self> {
-        buffer.clear();
-        let payload = if event.is_binary() {
-            adk::write_envelope(event, Case::Snake, buffer);
-            PyBytes::new(py, event.payload()).into_any().unbind()
-        } else {
-            adk::write_event(event, Case::Snake, buffer);
-            py.None()
-        };
-        let json = String::from_utf8_lossy(buffer);
         Ok(Self {
             position: event.position().into_pyobject(py)?.unbind(),
             id: PyString::new(py, event.id()).unbind(),
-            json: PyBytes::new(py, sessiondb::transport::python_text(&json).as_bytes()).unbind(),
-            payload,
+            json: PyBytes::new(py, python_json(event, buffer).as_bytes()).unbind(),
+            payload: event
+                .is_binary()
+                .then(|| PyBytes::new(py, event.payload()))
+                .into_py_any(py)?,
         })
     }
 }
 
+/// An event in ADK's JSON as Python reads it, without the payload of a binary event.
+pub fn python_json<'a>(event: &Event, buffer: &'a mut Vec<u8>) -> Cow<'a, str> {
+    buffer.clear();
+    if event.is_binary() {
+        adk::write_envelope(event, Case::Snake, buffer);
+    } else {
+        adk::write_event(event, Case::Snake, buffer);
+    }
+    // Only a forged file has an event that is not UTF-8. With no text, decoding it fails.
+    sessiondb::transport::python_text(str::from_utf8(buffer).unwrap_or_default())
+}
+
 /// A session whose state and events have not been decoded.
-#[pyclass(frozen, get_all, module = "sessiondb._native")]
+#[pyclass(frozen, module = "sessiondb._native")]
 pub struct RawSession {
+    #[pyo3(get)]
     app: Py<PyString>,
+    #[pyo3(get)]
     user: Py<PyString>,
+    #[pyo3(get)]
     id: Py<PyString>,
+    #[pyo3(get)]
     version: Py<PyString>,
+    #[pyo3(get)]
     updated: Py<PyFloat>,
+    #[pyo3(get)]
     state_json: Py<PyString>,
-    /// A list of `RawEvent`.
-    events: Py<PyList>,
+    #[pyo3(get)]
     omitted_events: Py<PyInt>,
+    #[pyo3(get)]
     expires: Option<f64>,
+    pub stored_events: Vec<Event>,
+    raw_events: PyOnceLock<Py<PyList>>,
+}
+
+#[pymethods]
+impl RawSession {
+    /// A list of `RawEvent`. It is made when it is first asked for, since ADK's adapter has no use for it.
+    #[getter]
+    fn events(&self, py: Python<'_>) -> PyResult<&Py<PyList>> {
+        self.raw_events.get_or_try_init(py, || {
+            let mut buffer = Vec::new();
+            let raw = self.stored_events.iter().map(|event| RawEvent::new(py, event, &mut buffer));
+            Ok(PyList::new(py, raw.collect::<PyResult<Vec<_>>>()?)?.unbind())
+        })
+    }
 }
 
 impl RawSession {
     fn new(py: Python<'_>, session: &Session) -> PyResult<Self> {
-        let mut buffer = Vec::new();
-        let events = session.events.iter().map(|event| RawEvent::new(py, event, &mut buffer));
-        let events = events.collect::<PyResult<Vec<_>>>()?;
         Ok(Self {
             app: PyString::new(py, session.key.app()).unbind(),
             user: PyString::new(py, session.key.user()).unbind(),
@@ -75,7 +101,8 @@ impl RawSession {
             version: PyString::new(py, &session.version.to_string()).unbind(),
             updated: PyFloat::new(py, session.updated.seconds()).unbind(),
             state_json: PyString::new(py, &session.state.to_json().to_python_text()).unbind(),
-            events: PyList::new(py, events)?.unbind(),
+            stored_events: session.events.clone(),
+            raw_events: PyOnceLock::new(),
             omitted_events: session.omitted_events.into_pyobject(py)?.unbind(),
             expires: session.expires.map(Timestamp::seconds),
         })

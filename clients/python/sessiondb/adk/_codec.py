@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from google.adk.events import Event
@@ -14,10 +15,12 @@ from .. import _decoding
 from .._encoding import EncodedEvent, to_json
 from .._ids import Key, fit_id
 from .._log import logger
-from .._native import RawEvent, RawPage, RawSession
+from .._native import Plan, RawEvent, RawPage, RawSession, build_events
 from ..errors import InvalidInputError
 from ..values import Page
+from ._garbage_collector import collector_paused
 from ._markers import MARKER_ATTRIBUTE, PARTIAL, WHOLE, marker_text
+from ._plan import plan_for
 
 _FULL_IDS = "sessiondb_full_ids"
 """The state key, and the field of an event, that holds the ids which `fit_id` has shortened."""
@@ -120,14 +123,19 @@ def decode_state(state_json: str) -> dict[str, Any]:
     return state
 
 
+@cache
+def event_plan() -> Plan:
+    # An event that Go has written has its exact time in this field too.
+    return plan_for(Event, ignored_keys=["sessiondb_nanos"])
+
+
 def decode_session(raw: RawSession) -> Session:
     """Returns a handle with the events that the read returned."""
-    events = [decode_event(event) for event in raw.events]
-    return session_with_events(raw, events, len(events) + raw.omitted_events)
+    with collector_paused():
+        return _session_with_events(raw, build_events(event_plan(), raw, decode_event))
 
 
-def session_with_events(raw: RawSession, events: list[Event], stored_event_count: int) -> Session:
-    """Returns a handle with these events. `stored_event_count` is how many the session has in the store."""
+def _session_with_events(raw: RawSession, events: list[Event]) -> Session:
     app, user, id = raw.app, raw.user, raw.id
     state = decode_state(raw.state_json)
     if _FULL_IDS in state:
@@ -141,7 +149,7 @@ def session_with_events(raw: RawSession, events: list[Event], stored_event_count
         "events": events,
         "last_update_time": raw.updated,
     }
-    marker = marker_text(WHOLE if len(events) == stored_event_count else PARTIAL, raw.version)
+    marker = marker_text(PARTIAL if raw.omitted_events else WHOLE, raw.version)
     if len(_BLANK_SESSION.__dict__) != len(fields):
         # The installed ADK gives a session more fields than these, and pydantic knows their defaults.
         session = Session.model_construct(None, **fields)
@@ -159,4 +167,4 @@ def session_with_events(raw: RawSession, events: list[Event], stored_event_count
 
 
 def decode_page(raw: RawPage) -> Page[Session]:
-    return Page([session_with_events(listed, [], listed.omitted_events) for listed in raw.sessions], raw.next)
+    return Page([_session_with_events(listed, []) for listed in raw.sessions], raw.next)

@@ -16,8 +16,7 @@ from .._ids import Key, fit_id
 from .._location import Location
 from ..values import Ttl
 from . import _appends
-from ._cache import EventCache
-from ._codec import decode_page, decode_session, decode_state, storable, stored_key, with_full_ids
+from ._codec import decode_page, decode_session, decode_state, event_plan, storable, stored_key, with_full_ids
 
 
 def parse_ttl(ttl: str | float | timedelta) -> Ttl:
@@ -40,19 +39,18 @@ class CoreService(BaseSessionService):
         memory_bytes: int | None = None,
         token: str | None = None,
         ca_file: Location | None = None,
-        cache_bytes: int = 256 << 20,
         agents_dir: str | None = None,
     ) -> None:
         """Opens a directory, a `sessiondb://` URI, a server's URL, or ":memory:".
 
-        `buffered`, `memory_bytes`, `token` and `ca_file` are as for `sessiondb.Store`. `cache_bytes`
-        bounds the further memory for decoded events. ADK's command line passes the location as `uri`,
-        and also passes `agents_dir`, which is ignored.
+        `buffered`, `memory_bytes`, `token` and `ca_file` are as for `sessiondb.Store`. ADK's command line
+        passes the location as `uri`, and also passes `agents_dir`, which is ignored.
         """
         self._connection = Connection(
             uri, buffered=buffered, memory_bytes=memory_bytes, token=token, ca_file=ca_file, reopens=True
         )
-        self._cache = EventCache(cache_bytes)
+        # This takes some milliseconds, which the first read is spared.
+        event_plan()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -106,8 +104,6 @@ class CoreService(BaseSessionService):
         key = await self._key(app_name, user_id, session_id)
         last = config.num_recent_events if config else None
         since = config.after_timestamp if config else None
-        if since is None and last != 0:
-            return await self._cache.read(self._connection, key, last)
         raw = await self._connection.acall(_operations.get(*key, last=last, since=since))
         return None if raw is None else decode_session(raw)
 
@@ -123,7 +119,6 @@ class CoreService(BaseSessionService):
     async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
         key = await self._key(app_name, user_id, session_id)
         await self._connection.acall(_operations.delete(*key))
-        self._cache.forget(key)
 
     async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
         if not isinstance(user_id, str):
@@ -153,5 +148,4 @@ class CoreService(BaseSessionService):
 
     async def close(self) -> None:
         """Releases the store. A later call opens it again."""
-        self._cache.clear()
         await self._connection.aclose()

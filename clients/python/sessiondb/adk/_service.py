@@ -43,10 +43,6 @@ class SessionService(CoreService):
             raise SessionNotFoundError(f"Session {key.id} not found.") from None
         return raw
 
-    async def _read_whole(self, key: Key) -> Session:
-        """Reads through the cache. Raises ADK's error if the session does not exist."""
-        return await self._cache.read(self._connection, key, None) or decode_session(await self._read(key))
-
     async def get_session_at(self, *, app_name: str, user_id: str, session_id: str, at: Point) -> Session:
         """Reads the events and own state that it had at a point, and the present shared state."""
         return decode_session(await self._read(await self._key(app_name, user_id, session_id), at=at))
@@ -55,7 +51,7 @@ class SessionService(CoreService):
         """Cuts the history back, and restores the session's own state exactly. `Point.start()` clears it."""
         key = await self._key(app_name, user_id, session_id)
         await self._write(key, _operations.rewind(*key, to))
-        return await self._read_whole(key)
+        return decode_session(await self._read(key))
 
     async def pop_event(self, *, app_name: str, user_id: str, session_id: str) -> Event | None:
         """Rewinds to just before the last event, and returns that event."""
@@ -84,7 +80,7 @@ class SessionService(CoreService):
 
         events = [encode_unless_stored(event) for event in session.events if not is_unstored_event(event)]
         await self._put(session, events)
-        return await self._read_whole(key)
+        return decode_session(await self._read(key))
 
     async def _put(
         self, session: Session, events: list[EncodedEvent], *, only_if_missing: bool = False
@@ -116,7 +112,7 @@ class SessionService(CoreService):
             await self._write(key, _operations.fork(*key, new_id, at=at))
         except errors.AlreadyExistsError:
             raise AlreadyExistsError(f"Session with id {new_id} already exists.") from None
-        return await self._read_whole(await self._key(app_name, user_id, new_id))
+        return decode_session(await self._read(await self._key(app_name, user_id, new_id)))
 
     async def patch_state(
         self,
@@ -144,11 +140,7 @@ class SessionService(CoreService):
 
     async def erase_user(self, *, app_name: str, user_id: str) -> int:
         """Deletes a user's sessions and user state in one step, and returns how many sessions there were."""
-        erase = _operations.erase_user(fit_id(app_name), fit_id(user_id))
-        try:
-            return await self._connection.acall(erase)
-        finally:
-            self._cache.clear()
+        return await self._connection.acall(_operations.erase_user(fit_id(app_name), fit_id(user_id)))
 
     async def purge(self) -> None:
         """Removes all that was deleted, rewound or expired from every file now."""
