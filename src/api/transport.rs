@@ -17,8 +17,9 @@ pub use crate::{
     },
     operations::{
         Access, Backend, Effect, OperationSchema, PART_BYTES, Part, Reply, ReplyInParts, Request,
-        Stamp, UnreadPart,
+        Stamp, UnreadPart, take_call,
         upkeep::{BackupPart, ReadBackup},
+        write_call,
     },
 };
 

@@ -44,6 +44,12 @@ impl Timestamp {
         Ok(Self { seconds: seconds + 0.0, correction_nanos: 0 })
     }
 
+    /// For an instant that was decoded from a message, which may hold any bits.
+    #[cfg(feature = "transport")]
+    pub(crate) fn check_finite(self) -> Result<Self> {
+        Self::from_seconds(self.seconds).map(|_| self)
+    }
+
     /// The instant at this many nanoseconds. Exact within 100 million years of the epoch.
     pub fn from_nanos(nanos: i128) -> Self {
         let (whole, fraction) = (nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND);

@@ -3,6 +3,8 @@
 //! A line in the table is all that a server, its client, the OpenAPI document and a replica need
 //! in order to carry an operation.
 
+#[cfg(feature = "transport")]
+use super::binary::{Binary, Reader};
 use super::{
     Access, Effect, Stamp, command,
     reads::{self, Read},
@@ -164,17 +166,22 @@ macro_rules! any_operation {
 
         #[cfg(feature = "transport")]
         impl Reply {
-            /// Reads the reply to the operation with this name.
-            pub fn from_json(name: &str, text: &str) -> Result<Self> {
+            /// Appends the reply, as JSON, to `out`.
+            pub fn write_json(&self, out: &mut Vec<u8>) {
+                match self { $(Self::$operation(reply) => json::write_value(reply, out),)* }
+            }
+
+            /// Reads the binary form of the reply to the operation with this name.
+            pub fn from_binary(name: &str, bytes: &bytes::Bytes) -> Result<Self> {
                 match name {
-                    $($name => json::read_fields(text).map(Self::$operation),)*
+                    $($name => Reader::new(bytes).read_last().map(Self::$operation),)*
                     _ => Err(unknown_operation(name)),
                 }
             }
 
-            /// Appends the reply, as JSON, to `out`.
-            pub fn write_json(&self, out: &mut Vec<u8>) {
-                match self { $(Self::$operation(reply) => json::write_value(reply, out),)* }
+            /// Appends the reply's binary form to `out`.
+            pub fn write_binary(&self, out: &mut Vec<u8>) {
+                match self { $(Self::$operation(reply) => reply.write(out),)* }
             }
         }
     };

@@ -74,7 +74,8 @@ impl Connect {
         self
     }
 
-    /// Whether concurrent appends are sent together in one HTTP request. The default is that they are.
+    /// Whether concurrent calls share one connection, and appends are sent together. The default is
+    /// that they do. Otherwise each call has an HTTP request of its own.
     pub fn batching(mut self, is_batching: bool) -> Self {
         self.settings.is_batching = is_batching;
         self

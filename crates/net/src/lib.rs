@@ -20,17 +20,19 @@
 //! | `src/per_process` | values that a forked child makes again |
 //! | `src/tasks` | the threads that do the networking |
 //! | `src/wire` | the headers, batches and errors that the client and the server agree on |
+//! | `src/frames` | the frames that carry calls and replies in binary form |
 //! | `src/tls` | certificates and keys |
 //! | `src/settings` | the settings of an open store |
 //! | `src/directory` | the paths of a shared directory, and the check that it has not been replaced |
 //! | `src/client` | sends a request to a server, in a batch if it can, and retries it |
-//! | `src/server` | serves a store over HTTP and JSON |
+//! | `src/server` | serves a store over HTTP, in JSON and in binary form |
 //! | `src/shared` | lets processes share a directory: the holder is a server, and its guests are clients |
 //! | `src/connect` | [`open`] and [`Connect`] |
 
 mod client;
 mod connect;
 mod directory;
+mod frames;
 mod per_process;
 pub mod server;
 mod settings;

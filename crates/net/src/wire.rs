@@ -10,8 +10,6 @@ use sessiondb::Error;
 pub(crate) const REQUEST_ID_HEADER: &str = "idempotency-key";
 /// On a retry, the milliseconds since the first attempt was sent.
 pub(crate) const RETRY_AGE_HEADER: &str = "sessiondb-retry-age-ms";
-/// A guest sends [`STORE_FORMAT`] in this header, to show that it could take over from the holder.
-pub(crate) const FORMAT_HEADER: &str = "sessiondb-format";
 /// The format of the stores that this release writes.
 pub(crate) const STORE_FORMAT: u32 = 2;
 /// Takes the place of an operation's name in the path of a request that carries several writes.
@@ -90,15 +88,6 @@ pub(crate) fn error_json(error: &Error) -> String {
 /// it for a short reply. The error is on a line of its own, and replies have no other line break.
 pub(crate) fn late_error(error: &Error) -> String {
     format!("\n{}", error_json(error))
-}
-
-/// The error at the end of a body, if [`late_error`] has put one there.
-pub(crate) fn find_late_error(body: &[u8]) -> Option<Error> {
-    let last_line = &body[body.iter().rposition(|byte| *byte == b'\n')?..];
-    match serde_json::from_slice(last_line).ok()? {
-        Outcome::Error(error) => Some(error.detail),
-        Outcome::Result(_) => None,
-    }
 }
 
 /// The status that an error is usually sent with.

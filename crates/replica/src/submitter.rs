@@ -68,7 +68,7 @@ impl Submitter {
         if let Request::Append(append) = &request {
             sessiondb::transport::check_append_size(append)?;
         }
-        let command = Command::encode(request, stamp, (self.command_clock)());
+        let command = Command::encode(&request, stamp, (self.command_clock)());
         let max_bytes = max_command_bytes(&self.stream);
         if command.len() > max_bytes {
             return Err(Error::InvalidInput(format!(

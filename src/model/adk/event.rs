@@ -20,14 +20,14 @@ use crate::{
 
 pub(super) const PAYLOAD_START: &str = r#"{"actions":{"#;
 /// The field that carries a binary event's payload, in base64.
-const BINARY_FIELD: &str = "sessiondb_payload";
+pub(super) const BINARY_FIELD: &str = "sessiondb_payload";
 /// The field that carries a timestamp which a float cannot hold, or which would be taken for
 /// milliseconds.
-const NANOS_FIELD: &str = "sessiondb_nanos";
+pub(super) const NANOS_FIELD: &str = "sessiondb_nanos";
 /// The field that carries an event's position in a reply.
-const POSITION_FIELD: &str = "sessiondb_position";
+pub(super) const POSITION_FIELD: &str = "sessiondb_position";
 /// A state value lies inside the event, its `actions` and their `state_delta`.
-const WRAPPERS: usize = 3;
+pub(super) const WRAPPERS: usize = 3;
 
 /// What an event gets for the fields that its JSON lacks.
 #[derive(Debug, Clone, Copy, Default)]

@@ -59,6 +59,16 @@ impl Json {
         Ok(Self(compact(raw.get(), 0)?.text.into()))
     }
 
+    /// Fails unless text that arrived in a message is a value as [`Json::parse`] leaves it.
+    #[cfg(feature = "transport")]
+    pub(crate) fn check_stored(text: &str) -> Result<()> {
+        serde_json::from_str::<&RawValue>(text).map_err(invalid)?;
+        match compact(text, 0)?.text {
+            Cow::Borrowed(_) => Ok(()),
+            Cow::Owned(_) => Err(crate::Error::invalid("stored JSON has no white space")),
+        }
+    }
+
     /// Wraps text that was checked before it was stored.
     pub(crate) fn trusted(text: &str) -> Self {
         Self(text.into())

@@ -2,7 +2,11 @@
 
 use std::fmt::Display;
 
+use hyper::StatusCode;
 use sessiondb::{Error, transport::Reply};
+
+use super::Endpoint;
+use crate::wire::Outcome;
 
 pub(crate) type Attempt = Result<Reply, Failure>;
 
@@ -21,6 +25,35 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
+    pub(super) fn lost(server: &Endpoint, reason: impl Display) -> Self {
+        Self::Lost(format!("no answer from {server}: {reason}"))
+    }
+
+    /// What a response with a failing status means for the attempt.
+    pub(super) fn of_response(status: StatusCode, body: &[u8], server: &Endpoint) -> Self {
+        if let Ok(Outcome::Error(error)) = serde_json::from_slice(body) {
+            return match status {
+                StatusCode::PAYLOAD_TOO_LARGE => Self::Blocked(error.detail),
+                // A missing session is the outcome of a call, so this is about the path.
+                StatusCode::NOT_FOUND => Self::Blocked(Error::Unavailable(format!(
+                    "{server} does not take this release's calls. If it runs sessiondb 0.1.0, \
+                    upgrade it. Otherwise check the path in its URL"
+                ))),
+                _ => Self::from(error.detail),
+            };
+        }
+        // The body is not sessiondb's, so a proxy has answered.
+        let message = format!("{server} answered {status}");
+        match status {
+            // It may have passed the request on before it failed.
+            _ if status.is_server_error() => Self::lost(server, status),
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+                Self::Busy(Error::Unavailable(message))
+            }
+            _ => Self::Blocked(Error::InvalidInput(message)),
+        }
+    }
+
     /// The server answered with something that cannot be decoded.
     pub fn undecodable(reason: impl Display) -> Self {
         Self::Answered(Error::OutcomeUnknown(format!("the reply makes no sense: {reason}")))

@@ -5,7 +5,6 @@ use std::{
     time::Instant,
 };
 
-use bytes::Bytes;
 use sessiondb::transport::{Effect, Request, Stamp};
 
 use crate::{per_process::PerProcess, wire};
@@ -15,8 +14,8 @@ const USUAL_BODY_BYTES: usize = 2048;
 
 pub(crate) struct Call {
     pub request: Request,
-    /// The request's JSON.
-    pub body: Bytes,
+    /// The request's binary form.
+    pub body: Vec<u8>,
     /// The age in this stamp is the one that the call had at `created`.
     stamp: Stamp,
     created: Instant,
@@ -29,8 +28,8 @@ impl Call {
             stamp.request_id.get_or_insert_with(new_request_id);
         }
         let mut body = Vec::with_capacity(USUAL_BODY_BYTES);
-        request.write_json(&mut body);
-        Self { request, body: body.into(), stamp, created: Instant::now() }
+        request.write_binary(&mut body);
+        Self { request, body, stamp, created: Instant::now() }
     }
 
     pub fn is_write(&self) -> bool {

@@ -6,14 +6,14 @@ use bytes::Bytes;
 use http_body_util::Full;
 use hyper::{Uri, client::conn::http1, header, header::HeaderValue};
 use hyper_util::rt::TokioIo;
-use sessiondb::{Error, Result, transport::Stamp};
+use sessiondb::{Error, Result};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
 };
 use tokio_rustls::{TlsConnector, rustls::pki_types::ServerName};
 
-use crate::{directory::Directory, settings::Settings, tls, wire};
+use crate::{directory::Directory, frames, settings::Settings, tls};
 
 const HTTP_PORT: u16 = 80;
 const HTTPS_PORT: u16 = 443;
@@ -61,30 +61,31 @@ impl Endpoint {
         }
     }
 
-    /// The HTTP request that posts `body` to an operation.
-    pub(super) fn request(&self, operation: &str, body: Bytes, stamp: Stamp) -> HttpRequest {
-        let post = |host: &str, path_prefix: &str| {
-            hyper::Request::post(format!("{path_prefix}/v1/{operation}")).header(header::HOST, host)
-        };
-        let mut request = match self {
-            Self::Server { url, .. } => {
+    /// The HTTP request that carries a message of calls.
+    pub(super) fn post(&self, message: Bytes) -> HttpRequest {
+        let (host, path_prefix, authorization) = match self {
+            Self::Server { url, authorization, .. } => {
                 let host = url.authority().map_or("", |authority| authority.as_str());
-                post(host, url.path().trim_end_matches('/'))
+                (host, url.path().trim_end_matches('/'), authorization.as_ref())
             }
-            Self::Holder(_) => {
-                post("localhost", "").header(wire::FORMAT_HEADER, wire::STORE_FORMAT)
-            }
+            Self::Holder(_) => ("localhost", "", None),
         };
-        if let Self::Server { authorization: Some(authorization), .. } = self {
+        let mut request = hyper::Request::post(format!("{path_prefix}{}", frames::CALLS_PATH))
+            .header(header::HOST, host)
+            .header(header::CONTENT_TYPE, frames::CONTENT_TYPE)
+            .header(header::CONTENT_LENGTH, message.len());
+        if let Some(authorization) = authorization {
             request = request.header(header::AUTHORIZATION, authorization);
         }
-        if let Some(id) = stamp.request_id {
-            request = request.header(wire::REQUEST_ID_HEADER, format!("{id:032x}"));
-        }
-        if let Some(age) = stamp.first_sent_ago {
-            request = request.header(wire::RETRY_AGE_HEADER, age.as_millis() as u64);
-        }
-        request.body(Full::new(body)).expect("its parts come from a valid URL")
+        request.body(Full::new(message)).expect("its parts come from a valid URL")
+    }
+
+    /// The HTTP request that asks to make a link of its connection. If a proxy drops the two headers
+    /// that say so, it is a message with no calls.
+    pub(super) fn link_request(&self) -> HttpRequest {
+        let mut request = self.post(Bytes::new());
+        request.headers_mut().extend(frames::link_headers());
+        request
     }
 }
 
@@ -125,6 +126,6 @@ async fn start_http(
 ) -> io::Result<Connection> {
     let (connection, io_task) =
         http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
-    tokio::spawn(io_task);
+    tokio::spawn(io_task.with_upgrades());
     Ok(connection)
 }

@@ -8,16 +8,18 @@
 //!    task of its own.
 //! 4. `retry` makes attempts until one has an answer. It asks a `route` for each attempt, and the
 //!    route picks the server.
-//! 5. `send` makes one attempt, alone or as a `batch`, and decodes the reply.
-//! 6. `pool` sends the HTTP request on a connection to the server's `endpoint`.
+//! 5. `send` makes one attempt, and `answer` decodes the frames that come back.
+//! 6. `pool` carries it to the server's `endpoint`: on the `link` that all calls share, or else in an
+//!    HTTP request.
 //!
 //! `attempt` lists the ways in which an attempt can end. The request goes on in `server/mod.rs`.
 
+mod answer;
 mod attempt;
-mod batch;
 mod call;
 mod dispatch;
 mod endpoint;
+mod link;
 mod pool;
 mod queue;
 mod remote;

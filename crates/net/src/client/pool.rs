@@ -1,47 +1,77 @@
-//! The connections to one server, and one HTTP request over them.
+//! The connections to one server: its link, and those that carry one HTTP request at a time.
 
-use std::{fmt::Display, io, sync::Mutex, time::Duration};
+use std::{
+    io,
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
 
-use bytes::Bytes;
-use http_body_util::BodyExt;
-use hyper::{StatusCode, body::Incoming};
-use sessiondb::{Error, transport::Stamp};
+use bytes::{Bytes, BytesMut};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use sessiondb::Error;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,
 };
+use tokio_util::codec::Decoder;
 
 use super::{
     Failure,
-    endpoint::{Connection, Endpoint},
+    answer::Answer,
+    endpoint::{Connection, Endpoint, HttpRequest},
+    link::{Exchange, Link},
 };
-use crate::wire::Outcome;
+use crate::{
+    frames::{FrameDecoder, MOST_LINK_MESSAGE_BYTES},
+    settings::Settings,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// How long a call waits for a free connection, for its response to begin, and for each part of it.
-const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-/// A request gets one more second for each this many bytes of its body.
-const SLOWEST_BYTES_PER_SECOND: usize = 256 << 10;
+/// How long a call waits for a free connection, for its answer to begin, and for each part of it.
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The most connections that [`ConnectionPool::reserve`] gives out at once.
 const MOST_RESERVED: usize = 64;
-
-/// How long to wait for a response to begin.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum TimeLimit {
-    /// [`CALL_TIMEOUT`], and the time that sending the body may take.
-    Usual,
-    Unlimited,
-}
+/// The most that is read of a response with a failing status.
+const MOST_ERROR_BYTES: usize = 1 << 20;
+/// The least time between two requests for a link, after one that was granted and one that was not.
+const PAUSE_AFTER_LINK: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct ConnectionPool {
     endpoint: Endpoint,
     idle: Mutex<Vec<Connection>>,
     reservations: Semaphore,
+    /// `None` if each call is to have an HTTP request of its own.
+    link: Option<Arc<Mutex<LinkSlot>>>,
+}
+
+struct LinkSlot {
+    link: Option<Link>,
+    /// No link is asked for before this.
+    next_request: Instant,
 }
 
 impl ConnectionPool {
-    pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, idle: Mutex::default(), reservations: Semaphore::new(MOST_RESERVED) }
+    pub fn new(endpoint: Endpoint, settings: &Settings) -> Self {
+        let slot = LinkSlot { link: None, next_request: Instant::now() };
+        Self {
+            endpoint,
+            idle: Mutex::default(),
+            reservations: Semaphore::new(MOST_RESERVED),
+            link: settings.is_batching.then(|| Arc::new(Mutex::new(slot))),
+        }
+    }
+
+    pub(super) fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// Sends a message on the link. `None` if there is no link, or the message is too large for one.
+    pub(super) fn begin_on_link(&self, message: &[u8]) -> Option<Exchange> {
+        let slot = self.link.as_ref().filter(|_| message.len() <= MOST_LINK_MESSAGE_BYTES)?;
+        lock(slot).link.as_ref()?.begin(message)
     }
 
     /// Waits until fewer than [`MOST_RESERVED`] calls use a connection, and counts one more.
@@ -55,37 +85,40 @@ impl ConnectionPool {
         }
     }
 
-    /// Posts `body` to an operation. Returns the body of a successful response.
+    /// Posts a message, and adds the frames of the response to `answer`.
     pub(super) async fn post(
         &self,
-        operation: &str,
-        body: Bytes,
-        stamp: Stamp,
-        time_limit: TimeLimit,
-    ) -> Result<Bytes, Failure> {
+        message: Bytes,
+        longest_wait: Duration,
+        answer: &mut Answer,
+    ) -> Result<(), Failure> {
         let mut connection = self.take_connection().await.map_err(|error| {
             let message = format!("cannot reach {}: {error}", self.endpoint);
             Failure::Unreachable(Error::Unavailable(message))
         })?;
-        let sending_time = Duration::from_secs((body.len() / SLOWEST_BYTES_PER_SECOND) as u64);
-        let longest_wait = match time_limit {
-            TimeLimit::Usual => CALL_TIMEOUT + sending_time,
-            TimeLimit::Unlimited => Duration::MAX,
-        };
-        let request = self.endpoint.request(operation, body, stamp);
-        let response = timeout(longest_wait, connection.send_request(request))
+        let response = timeout(longest_wait, connection.send_request(self.endpoint.post(message)))
             .await
-            .map_err(|elapsed| self.lost(elapsed))?
-            .map_err(|error| self.lost(error))?;
+            .map_err(|elapsed| Failure::lost(&self.endpoint, elapsed))?
+            .map_err(|error| Failure::lost(&self.endpoint, error))?;
         let status = response.status();
-        let body = self.read_body(response.into_body()).await?;
-        self.idle.lock().expect("no thread panics with the lock").push(connection);
-        if status.is_success() { Ok(body) } else { Err(self.failure(status, &body)) }
+        if !status.is_success() {
+            let body = Limited::new(response.into_body(), MOST_ERROR_BYTES).collect();
+            let body = timeout(CALL_TIMEOUT, body)
+                .await
+                .map_err(|elapsed| Failure::lost(&self.endpoint, elapsed))?
+                .map_err(|error| Failure::lost(&self.endpoint, error))?;
+            lock(&self.idle).push(connection);
+            return Err(Failure::of_response(status, &body.to_bytes(), &self.endpoint));
+        }
+        self.read_frames(response.into_body(), answer).await?;
+        self.reuse(connection);
+        Ok(())
     }
 
     /// An idle connection that is still open, or else a new one.
     async fn take_connection(&self) -> io::Result<Connection> {
-        while let Some(mut connection) = self.pop_idle() {
+        let pop_idle = || lock(&self.idle).pop();
+        while let Some(mut connection) = pop_idle() {
             if connection.ready().await.is_ok() {
                 return Ok(connection);
             }
@@ -93,42 +126,57 @@ impl ConnectionPool {
         timeout(CONNECT_TIMEOUT, self.endpoint.connect()).await?
     }
 
-    fn pop_idle(&self) -> Option<Connection> {
-        self.idle.lock().expect("no thread panics with the lock").pop()
-    }
-
-    async fn read_body(&self, mut incoming: Incoming) -> Result<Bytes, Failure> {
-        let mut body = Vec::new();
-        while let Some(part) =
-            timeout(CALL_TIMEOUT, incoming.frame()).await.map_err(|elapsed| self.lost(elapsed))?
+    async fn read_frames(&self, mut body: Incoming, answer: &mut Answer) -> Result<(), Failure> {
+        let (mut arrived, mut decoder) = (BytesMut::new(), FrameDecoder::for_replies());
+        while let Some(chunk) = timeout(CALL_TIMEOUT, body.frame())
+            .await
+            .map_err(|elapsed| Failure::lost(&self.endpoint, elapsed))?
         {
-            let part = part.map_err(|error| self.lost(error))?;
-            body.extend_from_slice(&part.into_data().unwrap_or_default());
-        }
-        Ok(body.into())
-    }
-
-    /// What a response with a failing status means for the attempt.
-    fn failure(&self, status: StatusCode, body: &[u8]) -> Failure {
-        if let Ok(Outcome::Error(error)) = serde_json::from_slice(body) {
-            return match status {
-                StatusCode::PAYLOAD_TOO_LARGE => Failure::Blocked(error.detail),
-                _ => Failure::from(error.detail),
-            };
-        }
-        // The body is not sessiondb's, so a proxy has answered.
-        let message = format!("{} answered {status}", self.endpoint);
-        match status {
-            // It may have passed the request on before it failed.
-            _ if status.is_server_error() => self.lost(status),
-            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
-                Failure::Busy(Error::Unavailable(message))
+            let chunk = chunk.map_err(|error| Failure::lost(&self.endpoint, error))?;
+            arrived.extend_from_slice(&chunk.into_data().unwrap_or_default());
+            while let Some(frame) = decoder.decode(&mut arrived).map_err(Failure::undecodable)? {
+                answer.add(frame)?;
             }
-            _ => Failure::Blocked(Error::InvalidInput(message)),
         }
+        Ok(())
     }
 
-    fn lost(&self, reason: impl Display) -> Failure {
-        Failure::Lost(format!("no answer from {}: {reason}", self.endpoint))
+    /// Tries to make a link of a connection that has just worked, or else keeps it for the next POST.
+    /// No call waits for a link, so a proxy that does not pass one on costs nothing.
+    fn reuse(&self, connection: Connection) {
+        match self.link.as_ref().filter(|slot| lock(slot).take_turn_to_ask()).cloned() {
+            Some(slot) => {
+                let asking =
+                    timeout(CALL_TIMEOUT, upgrade(connection, self.endpoint.link_request()));
+                tokio::spawn(async move {
+                    if let Ok(Ok(link)) = asking.await {
+                        let next_request = Instant::now() + PAUSE_AFTER_LINK;
+                        *lock(&slot) = LinkSlot { link: Some(link), next_request };
+                    }
+                });
+            }
+            None => lock(&self.idle).push(connection),
+        }
     }
+}
+
+impl LinkSlot {
+    fn take_turn_to_ask(&mut self) -> bool {
+        let now = Instant::now();
+        let is_due = self.link.as_ref().is_none_or(Link::is_retired) && now >= self.next_request;
+        if is_due {
+            self.next_request = now + PAUSE_AFTER_REFUSAL;
+        }
+        is_due
+    }
+}
+
+async fn upgrade(mut connection: Connection, request: HttpRequest) -> hyper::Result<Link> {
+    connection.ready().await?;
+    let response = connection.send_request(request).await?;
+    Ok(Link::start(TokioIo::new(hyper::upgrade::on(response).await?)))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no thread panics with the lock")
 }

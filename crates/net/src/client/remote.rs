@@ -51,8 +51,9 @@ impl RemoteBackend {
         if self.is_closed.load(Relaxed) {
             return Box::pin(async { Err(Error::Closed) });
         }
+        let server_at = |endpoint| RemoteServer::new(endpoint, &self.settings);
         let servers = self.servers.get_or_make(|| ServerList {
-            servers: self.endpoints.iter().cloned().map(RemoteServer::new).collect(),
+            servers: self.endpoints.iter().map(server_at).collect(),
             settings: self.settings.clone(),
             health: self.health.clone(),
         });
@@ -84,8 +85,8 @@ struct RemoteServer {
 }
 
 impl RemoteServer {
-    fn new(endpoint: Endpoint) -> Self {
-        Self { pool: ConnectionPool::new(endpoint), queue: Arc::default() }
+    fn new(endpoint: &Endpoint, settings: &Settings) -> Self {
+        Self { pool: ConnectionPool::new(endpoint.clone(), settings), queue: Arc::default() }
     }
 }
 

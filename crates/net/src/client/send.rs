@@ -1,51 +1,63 @@
-//! Makes one attempt at one or more calls to a server.
+//! Makes one attempt at one or more calls to a server: on its link if there is one, or else in a POST.
+
+use std::time::Duration;
 
 use futures_util::future::join_all;
-use sessiondb::transport::{Reply, Request, Stamp};
+use sessiondb::transport::{self, Request};
 
 use super::{
-    Attempt, Call, Failure, batch,
-    pool::{ConnectionPool, TimeLimit},
+    Attempt, Call, Failure,
+    answer::Answer,
+    pool::{CALL_TIMEOUT, ConnectionPool},
 };
-use crate::{tasks::Cost, wire};
 
-/// Returns how the attempt at each of `calls` ended. If there are several, they must all be writes,
-/// and they go in one batch.
+/// A message gets one more second for each this many of its bytes.
+const SLOWEST_BYTES_PER_SECOND: usize = 256 << 10;
+/// About how much a message adds to each request.
+const STAMP_BYTES: usize = 40;
+
+/// Returns how the attempt at each of `calls` ended. If there are several, they must all be writes.
 pub(crate) async fn send(pool: &ConnectionPool, calls: &[Call]) -> Vec<Attempt> {
-    if let [call] = calls {
-        return vec![send_alone(pool, call).await];
-    }
-    match pool.post(wire::BATCH, batch::encode(calls), Stamp::default(), TimeLimit::Usual).await {
-        Ok(body) => batch::decode(&body, calls),
+    match exchange(pool, calls).await {
+        Ok(attempts) => attempts,
         // The batch may be too large for the server or a proxy, although each write alone is not.
-        Err(Failure::Blocked(_)) => join_all(calls.iter().map(|call| send_alone(pool, call))).await,
+        Err(Failure::Blocked(_)) if calls.len() > 1 => {
+            let alone = calls.chunks(1).map(async |call| exchange(pool, call).await?.remove(0));
+            join_all(alone.collect::<Vec<_>>()).await
+        }
         Err(failure) => vec![Err(failure); calls.len()],
     }
 }
 
-async fn send_alone(pool: &ConnectionPool, call: &Call) -> Attempt {
-    let time_limit = time_limit(&call.request);
-    // Calls that wait for long are not counted, or they could leave no connection for the others.
-    let waits_long =
-        time_limit == TimeLimit::Unlimited || matches!(call.request, Request::Watch(_));
-    let _reservation = if waits_long { None } else { Some(pool.reserve().await?) };
-    let operation = call.request.name();
-    let body = pool.post(operation, call.body.clone(), call.stamp(), time_limit).await?;
-    let cost = Cost::of_json(body.len());
-    let json = body.clone();
-    let decode = move || Reply::from_json(operation, &String::from_utf8_lossy(&json));
-    cost.run(decode).await.map_err(|error| match wire::find_late_error(&body) {
-        Some(late_error) => Failure::from(late_error),
-        None => Failure::undecodable(error),
-    })
+async fn exchange(pool: &ConnectionPool, calls: &[Call]) -> Result<Vec<Attempt>, Failure> {
+    let size_bytes = calls.iter().map(|call| STAMP_BYTES + call.body.len()).sum();
+    let mut message = Vec::with_capacity(size_bytes);
+    calls.iter().for_each(|call| transport::write_call(call.stamp(), &call.body, &mut message));
+    let request = &calls[0].request;
+    let longest_wait = longest_wait(request, size_bytes);
+
+    let mut answer = Answer::default();
+    if let Some(mut exchange) = pool.begin_on_link(&message) {
+        while !answer.is_complete() {
+            let frame = exchange.next_frame(longest_wait).await;
+            answer.add(frame.map_err(|error| Failure::lost(pool.endpoint(), error))?)?;
+        }
+    } else {
+        // Calls that wait for long are not counted, or they could leave no connection for the others.
+        let waits_long = longest_wait == Duration::MAX || matches!(request, Request::Watch(_));
+        let _reservation = if waits_long { None } else { Some(pool.reserve().await?) };
+        pool.post(message.into(), longest_wait, &mut answer).await?;
+    }
+    answer.into_attempts(calls, pool.endpoint())
 }
 
-fn time_limit(request: &Request) -> TimeLimit {
+/// How long to wait for an answer to begin.
+fn longest_wait(request: &Request, size_bytes: usize) -> Duration {
     match request {
         // The larger the store is, the longer these take.
         Request::Compact(_) | Request::Purge(_) | Request::Verify(_) | Request::ReadBackup(_) => {
-            TimeLimit::Unlimited
+            Duration::MAX
         }
-        _ => TimeLimit::Usual,
+        _ => CALL_TIMEOUT + Duration::from_secs((size_bytes / SLOWEST_BYTES_PER_SECOND) as u64),
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct BodyReader {
 }
 
 pub(super) struct RequestBody<'a> {
-    pub text: String,
+    pub bytes: Vec<u8>,
     /// Counts the body against the server's memory. Keep it until the request has been served.
     pub reservation: SemaphorePermit<'a>,
 }
@@ -53,9 +53,15 @@ impl BodyReader {
             reservation.merge(self.reserve(data.len())?);
             bytes.extend_from_slice(&data);
         }
-        let text = String::from_utf8(bytes)
-            .map_err(|_| Error::InvalidInput("the request is not UTF-8".into()))?;
-        Ok(RequestBody { text, reservation })
+        Ok(RequestBody { bytes, reservation })
+    }
+
+    /// Applies the same limits to a message that has arrived on a link.
+    pub fn admit(&self, size_bytes: usize) -> Result<SemaphorePermit<'_>, HttpError> {
+        if size_bytes > self.limits.body_bytes {
+            return Err(self.too_large());
+        }
+        Ok(self.reserve(size_bytes)?)
     }
 
     fn reserve(&self, size_bytes: usize) -> Result<SemaphorePermit<'_>> {

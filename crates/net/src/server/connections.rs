@@ -3,7 +3,13 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::{header, server::conn::http1};
+use hyper::{
+    Request,
+    body::Incoming,
+    header,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -20,9 +26,11 @@ use tokio_util::task::TaskTracker;
 
 use super::{
     admission::Admission,
+    link::LinkGrant,
     listener::{Listener, Stream},
     response::HttpError,
 };
+use crate::frames;
 
 /// Connections past the limit get an error response, this many at a time. Further ones are closed.
 const MOST_REFUSALS: usize = 64;
@@ -92,18 +100,35 @@ impl Connections {
         stream.set_timeout(Some(self.stall));
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.stall).max_buf_size(BUFFER_BYTES);
-        let service = TowerToHyperService::new(router);
-        let mut connection =
-            pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
+        let (router, grant) = (TowerToHyperService::new(router), LinkGrant::default());
+        let service = service_fn(|mut request: Request<Incoming>| {
+            if request.headers().get(header::UPGRADE).is_some_and(|to| to == frames::LINK_PROTOCOL)
+            {
+                request.extensions_mut().insert(grant.clone());
+            }
+            router.call(request)
+        });
+        let mut connection = builder.serve_connection(TokioIo::new(Box::pin(stream)), service);
         tokio::select! {
             biased;
-            _ = connection.as_mut() => return,
-            () = self.admission.asked_to_finish() => connection.as_mut().graceful_shutdown(),
+            _ = &mut connection => {}
+            () = self.admission.asked_to_finish() => {
+                std::pin::Pin::new(&mut connection).graceful_shutdown();
+                self.finish_in_time(&mut connection).await;
+            }
         }
-        // The present request may take long, as a purge does. It gets a time limit only when the
-        // server shuts down, and not when a guest's turn is over.
-        if self.admission.stop().run_until_cancelled(connection.as_mut()).await.is_none() {
-            let _ = timeout(DRAIN_TIMEOUT, connection).await;
+        if let Some(link) = grant.get() {
+            let http1::Parts { io, read_buf, .. } = connection.into_parts();
+            let serving = link.serve(io.into_inner(), read_buf, &self.admission, self.stall);
+            self.finish_in_time(pin!(serving)).await;
+        }
+    }
+
+    /// A call may take long, as a purge does. It gets a time limit only when the server shuts down,
+    /// and not when a guest's turn is over.
+    async fn finish_in_time(&self, mut serving: impl Future + Unpin) {
+        if self.admission.stop().run_until_cancelled(&mut serving).await.is_none() {
+            let _ = timeout(DRAIN_TIMEOUT, serving).await;
         }
     }
 }

@@ -11,6 +11,7 @@ use std::{
 
 use serde::Deserialize;
 use sessiondb::{Error, Result, SessionKey, limits, transport::Request};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     auth::{CallerKind, Token},
@@ -58,6 +59,26 @@ impl KeyedWrite {
             },
         })
     }
+
+    /// For a call in binary form. `request` was read from `bytes`, and came with `sent_id`.
+    pub fn of_binary(
+        request: &mut Request,
+        bytes: &[u8],
+        sent_id: u128,
+        caller: CallerKind,
+    ) -> Result<Self> {
+        if caller == CallerKind::Guest {
+            return Ok(Self { request_id: sent_id, key_digest: None });
+        }
+        if wire::has_same_bytes_prefix(sent_id) {
+            let both = [xxh3_128(bytes), sent_id].map(u128::to_le_bytes);
+            return Ok(Self { request_id: xxh3_128(both.as_flattened()), key_digest: None });
+        }
+        // The program has chosen this id, and may have sent it before with JSON.
+        let mut json = Vec::new();
+        request.write_json(&mut json);
+        Self::new(request, &String::from_utf8_lossy(&json), &format!("{sent_id:032x}"), caller)
+    }
 }
 
 fn parse_request_id(key: &str) -> Option<u128> {
@@ -87,7 +108,7 @@ fn lacks_id(create: &str) -> bool {
 fn digest(parts: &[&str]) -> u128 {
     // UTF-8 never has the byte 0xff, so different parts never join to the same bytes.
     let parts: Vec<_> = parts.iter().map(|part| part.as_bytes()).collect();
-    xxhash_rust::xxh3::xxh3_128(&parts.join(&0xff))
+    xxh3_128(&parts.join(&0xff))
 }
 
 /// The keys that this server has seen lately. Each token and app has keys of its own.

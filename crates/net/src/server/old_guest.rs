@@ -9,7 +9,7 @@ use sessiondb::Error;
 use crate::wire;
 
 /// A 0.1.0 guest does not say which release it is, but it sends no headers other than these. Newer
-/// guests add [`wire::FORMAT_HEADER`], and other clients, such as Go's and curl, add `User-Agent`.
+/// guests add `Content-Type`, and other clients, such as Go's and curl, add `User-Agent`.
 const OLD_GUEST_HEADERS: [&str; 4] =
     ["host", "content-length", wire::REQUEST_ID_HEADER, wire::RETRY_AGE_HEADER];
 

@@ -4,11 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use axum::body::Body;
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
-use hyper::StatusCode;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use sessiondb::{
     Error, Result,
-    adk::Case,
     transport::{self, PART_BYTES, Reply, ReplyInParts, UnreadPart},
 };
 use tokio::{
@@ -16,7 +17,8 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{tasks::Cost, wire};
+use super::reply_form::ReplyForm;
+use crate::tasks::Cost;
 
 /// How long a reply waits for memory before it has begun. It is less than a client waits for a reply.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -24,6 +26,30 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// What is larger than this draws on a half of the budget of its own, so that a few huge events cannot
 /// hold up the ordinary parts of other replies.
 const HUGE_BYTES: usize = 4 << 20;
+
+pub(super) enum EncodedReply {
+    Whole(Bytes),
+    /// Each part is read when it is asked for. An error is to break the connection.
+    InParts(BoxStream<'static, Result<Bytes>>),
+}
+
+impl EncodedReply {
+    pub fn into_chunks(self) -> BoxStream<'static, Result<Bytes>> {
+        match self {
+            Self::Whole(bytes) => stream::iter([Ok(bytes)]).boxed(),
+            Self::InParts(chunks) => chunks,
+        }
+    }
+}
+
+impl From<EncodedReply> for Body {
+    fn from(reply: EncodedReply) -> Self {
+        match reply {
+            EncodedReply::Whole(bytes) => bytes.into(),
+            EncodedReply::InParts(chunks) => Self::from_stream(chunks),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct ReplyEncoder {
@@ -33,15 +59,15 @@ pub(super) struct ReplyEncoder {
     free_for_huge: Arc<Semaphore>,
 }
 
-/// JSON that counts against the budget until it has been sent, or its connection has closed.
-struct CountedJson {
-    json: Vec<u8>,
+/// Bytes that count against the budget until they have been sent, or their connection has closed.
+struct CountedBytes {
+    bytes: Vec<u8>,
     _reservation: OwnedSemaphorePermit,
 }
 
-impl AsRef<[u8]> for CountedJson {
+impl AsRef<[u8]> for CountedBytes {
     fn as_ref(&self) -> &[u8] {
-        &self.json
+        &self.bytes
     }
 }
 
@@ -52,41 +78,33 @@ impl ReplyEncoder {
         Self { half_budget_bytes, free_for_ordinary: half(), free_for_huge: half() }
     }
 
-    /// `case` is how the reply to a `get` spells ADK's fields.
-    pub async fn encode(&self, reply: ReplyInParts, case: Case) -> Result<Body> {
+    pub async fn encode(&self, reply: ReplyInParts, form: ReplyForm) -> Result<EncodedReply> {
         let ReplyInParts { start, parts } = reply;
-        let start = self.encode_whole(start, case).await?;
+        let start = self.encode_whole(start, form).await?;
         let mut parts = parts.into_iter();
-        let Some(first) = parts.next() else { return Ok(start.into()) };
-        // A session's JSON ends with its list of events, and a page's begins with its list of sessions.
-        let list_end = match start.strip_suffix(b"]}") {
-            Some(before) => before.len(),
-            None => br#"{"sessions":["#.len(),
-        };
-        debug_assert_eq!(&start[list_end - 1..=list_end], b"[]");
+        let Some(first) = parts.next() else { return Ok(EncodedReply::Whole(start)) };
         // The start is copied, so that it holds none of the budget while the first part waits for some.
-        let (beginning, end) = start.split_at(list_end);
+        let (beginning, end) = start.split_at(form.place_of_parts(&start));
         let (beginning, end) = (Bytes::copy_from_slice(beginning), Bytes::copy_from_slice(end));
         drop(start);
         // Until the first part is ready, a failure can still be given its own status.
         let reservation = self.reserve_soon(first.size_bytes).await?;
-        let first = encode_part(first, reservation, b"", case).await?;
-        let rest = Rest { encoder: self.clone(), case, parts, end };
+        let first = encode_part(first, reservation, b"", form).await?;
+        let rest = Rest { encoder: self.clone(), form, parts, end };
         let chunks = stream::iter([Ok(beginning), Ok(first)]);
-        Ok(Body::from_stream(chunks.chain(stream::unfold(Some(rest), Rest::next_chunk))))
+        Ok(EncodedReply::InParts(
+            chunks.chain(stream::unfold(Some(rest), Rest::next_chunk)).boxed(),
+        ))
     }
 
-    async fn encode_whole(&self, reply: Reply, case: Case) -> Result<Bytes> {
+    async fn encode_whole(&self, reply: Reply, form: ReplyForm) -> Result<Bytes> {
         let size_bytes = transport::reply_size_bytes(&reply);
         let encode = move || {
-            let mut json = Vec::new();
-            match &reply {
-                Reply::Get(Some(session)) => session.write_json(case, &mut json),
-                other => other.write_json(&mut json),
-            }
-            Ok(json)
+            let mut bytes = buffer_for(size_bytes);
+            form.write_reply(&reply, &mut bytes);
+            Ok(bytes)
         };
-        // A small reply never waits for memory. Each connection has at most one.
+        // A small reply never waits for memory. Each connection has few of them at a time.
         if size_bytes <= PART_BYTES {
             return encode().map(Bytes::from);
         }
@@ -94,7 +112,7 @@ impl ReplyEncoder {
         Ok(counted(Cost::of_json(size_bytes).run(encode).await?, reservation))
     }
 
-    /// Waits for the memory that something of this size takes, both as it is and as JSON.
+    /// Waits for the memory that something of this size takes, both as it is and encoded.
     async fn reserve(&self, size_bytes: usize) -> OwnedSemaphorePermit {
         let free =
             if size_bytes > HUGE_BYTES { &self.free_for_huge } else { &self.free_for_ordinary };
@@ -110,36 +128,41 @@ impl ReplyEncoder {
     }
 }
 
-/// Reads a part, and gives its JSON after `separator`.
+/// Room for encoding something of about this size.
+fn buffer_for(size_bytes: usize) -> Vec<u8> {
+    Vec::with_capacity(64 + size_bytes + size_bytes / 4)
+}
+
+/// Reads a part, and gives its encoding after `separator`.
 async fn encode_part(
     UnreadPart { size_bytes, read }: UnreadPart,
     reservation: OwnedSemaphorePermit,
     separator: &'static [u8],
-    case: Case,
+    form: ReplyForm,
 ) -> Result<Bytes> {
     let part = read.await?;
     let encode = move || {
-        let mut json = Vec::with_capacity(size_bytes + size_bytes / 4);
-        json.extend_from_slice(separator);
-        part.write_json(case, &mut json);
-        Ok(json)
+        let mut bytes = buffer_for(size_bytes);
+        bytes.extend_from_slice(separator);
+        form.write_part(&part, &mut bytes);
+        Ok(bytes)
     };
     Ok(counted(Cost::of_json(size_bytes).run(encode).await?, reservation))
 }
 
-/// Gives back the part of the reservation that the JSON does not need.
-fn counted(mut json: Vec<u8>, mut reservation: OwnedSemaphorePermit) -> Bytes {
-    json.shrink_to_fit();
-    drop(reservation.split(reservation.num_permits().saturating_sub(json.len())));
-    Bytes::from_owner(CountedJson { json, _reservation: reservation })
+/// Gives back the part of the reservation that the bytes do not need.
+fn counted(mut bytes: Vec<u8>, mut reservation: OwnedSemaphorePermit) -> Bytes {
+    bytes.shrink_to_fit();
+    drop(reservation.split(reservation.num_permits().saturating_sub(bytes.len())));
+    Bytes::from_owner(CountedBytes { bytes, _reservation: reservation })
 }
 
 /// What is still to be sent of a long reply.
 struct Rest {
     encoder: ReplyEncoder,
-    case: Case,
+    form: ReplyForm,
     parts: std::vec::IntoIter<UnreadPart>,
-    /// The JSON that follows the last part.
+    /// What follows the last part.
     end: Bytes,
 }
 
@@ -149,16 +172,9 @@ impl Rest {
         let mut rest = rest?;
         let Some(part) = rest.parts.next() else { return Some((Ok(rest.end), None)) };
         let reservation = rest.encoder.reserve(part.size_bytes).await;
-        Some(match encode_part(part, reservation, b",", rest.case).await {
+        Some(match encode_part(part, reservation, rest.form.separator(), rest.form).await {
             Ok(chunk) => (Ok(chunk), Some(rest)),
-            // Breaking the connection makes the client try again, as it would after this error.
-            Err(error) if wire::status(&error) == StatusCode::SERVICE_UNAVAILABLE => {
-                (Err(error), None)
-            }
-            Err(error) => {
-                tracing::error!(%error, "a reply failed after it had begun");
-                (Ok(wire::late_error(&error).into()), None)
-            }
+            Err(error) => (rest.form.late_error(error), None),
         })
     }
 }

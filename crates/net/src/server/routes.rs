@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use axum::{
     Router,
+    body::Body,
     extract::{Query, Request as HttpRequest, State, rejection::QueryRejection},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -17,14 +18,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     auth::{CallerKind, Callers},
-    body,
+    body::{self, RequestBody},
+    exchange::{Exchange, UNDECODED},
     follow::{self, FollowQuery},
-    metrics::Metrics,
+    link::{Link, LinkGrant},
     openapi,
     operation::Operations,
     response::{HttpError, json_response},
 };
-use crate::wire;
+use crate::{frames, wire};
 
 const METRICS_CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -32,9 +34,7 @@ const METRICS_CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0;
 pub(super) struct Api {
     pub store: Store,
     pub callers: Callers,
-    pub operations: Operations,
-    /// The holder of a shared directory keeps none.
-    pub metrics: Option<Metrics>,
+    pub operations: Arc<Operations>,
     /// It is cancelled when the server starts to shut down.
     pub stop: CancellationToken,
 }
@@ -45,7 +45,8 @@ pub(super) fn router(api: Api) -> Router {
         .route("/readyz", get(serve_ready))
         .route("/metrics", get(serve_metrics))
         .route("/openapi.json", get(async || json_response(openapi::document().to_string())))
-        .route("/v1/follow", get(serve_follow));
+        .route("/v1/follow", get(serve_follow))
+        .route(frames::CALLS_PATH, post(serve_calls));
     let operations = Request::NAMES.iter().copied().filter(|name| *name != wire::CLOSE);
     for name in operations.chain([wire::BATCH]) {
         let handler = move |api, request| serve_operation(name, api, request);
@@ -65,7 +66,7 @@ async fn serve_operation(
 ) -> Result<Response, HttpError> {
     let started = Instant::now();
     let result = match api.callers.authenticate(request.headers()) {
-        Ok(token) => api.operations.serve(name, token, request).await,
+        Ok(token) => api.operations.serve_json(name, token, request).await,
         Err(denied) => {
             // A stranger on the network gets no such work from the server.
             if api.callers.kind() == CallerKind::Guest {
@@ -74,22 +75,31 @@ async fn serve_operation(
             Err(denied)
         }
     };
-    let outcome = result.as_ref().map_or_else(|failure| failure.error.kind(), |_| "ok");
-    if let Some(metrics) = &api.metrics {
-        metrics.record(name, outcome, started.elapsed());
-    }
-    if let Err(HttpError { status: StatusCode::INTERNAL_SERVER_ERROR, error }) = &result {
-        tracing::error!(operation = name, %error, "failed");
-    } else {
-        // The messages of other errors can quote the request, so only their kind is logged.
-        tracing::debug!(
-            operation = name,
-            outcome,
-            micros = started.elapsed().as_micros(),
-            "served"
-        );
-    }
+    api.operations.record(name, result.as_ref().err(), started.elapsed());
     result.map(json_response)
+}
+
+/// Serves a message of binary calls, or grants a link.
+async fn serve_calls(
+    State(api): State<Arc<Api>>,
+    request: HttpRequest,
+) -> Result<Response, HttpError> {
+    let (operations, started) = (&api.operations, Instant::now());
+    let serve = async {
+        let token = api.callers.authenticate(request.headers())?;
+        if let Some(grant) = request.extensions().get::<LinkGrant>() {
+            grant.get_or_init(|| Link::new(operations.clone(), token.clone()));
+            return Ok((StatusCode::SWITCHING_PROTOCOLS, frames::link_headers()).into_response());
+        }
+        let RequestBody { bytes, reservation: _reservation } =
+            operations.bodies.read(request.into_body()).await?;
+        let exchange = Exchange { operations, token, number: 0, read_turns: None };
+        let body = Body::from(exchange.serve(bytes.into()).await?);
+        Ok(([(header::CONTENT_TYPE, frames::CONTENT_TYPE)], body).into_response())
+    };
+    serve
+        .await
+        .inspect_err(|failure| operations.record(UNDECODED, Some(failure), started.elapsed()))
 }
 
 async fn serve_follow(
@@ -104,13 +114,7 @@ async fn serve_follow(
 }
 
 async fn serve_ready(State(api): State<Arc<Api>>) -> Result<Response, HttpError> {
-    let is_ready = match api.store.call(op::Ready::default()).await {
-        // The server is the guest of a 0.1.0 holder, which does not have that operation.
-        Err(Error::NotFound(_)) => {
-            api.store.stats().await.is_ok_and(|stats| stats.write_failure.is_none())
-        }
-        result => result.is_ok(),
-    };
+    let is_ready = api.store.call(op::Ready::default()).await.is_ok();
     if !is_ready || api.stop.is_cancelled() {
         return Err(Error::Unavailable("the store takes no writes at present".into()).into());
     }
@@ -124,7 +128,8 @@ async fn serve_metrics(
     let token = api.callers.authenticate(&headers)?;
     token.check_allows(Access { app: None, effect: Effect::Read })?;
     let stats = api.store.stats().await?;
-    let text = api.metrics.as_ref().map(|metrics| metrics.text(&stats)).unwrap_or_default();
+    let text =
+        api.operations.metrics.as_ref().map(|metrics| metrics.text(&stats)).unwrap_or_default();
     Ok(([(header::CONTENT_TYPE, METRICS_CONTENT_TYPE)], text).into_response())
 }
 

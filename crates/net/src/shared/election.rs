@@ -80,7 +80,7 @@ impl Election {
     }
 
     fn pool_to_holder(&self) -> ConnectionPool {
-        ConnectionPool::new(Endpoint::Holder(self.directory.clone()))
+        ConnectionPool::new(Endpoint::Holder(self.directory.clone()), &self.settings)
     }
 }
 

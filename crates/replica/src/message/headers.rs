@@ -9,7 +9,7 @@ use crate::ids::{MessageId, Sequence};
 
 /// Raise this whenever a node of an earlier release could decide a command differently.
 const VERSION: &str = "2";
-/// Earlier versions have the same bytes, and are read too.
+/// Earlier versions are read too.
 const KNOWN_VERSIONS: [&str; 2] = ["1", VERSION];
 const VERSION_HEADER: &str = "Sessiondb-Version";
 const SENT_HEADER: &str = "Sessiondb-Sent";

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use sessiondb::Result;
 use zstd::bulk::{Compressor, Decompressor};
 
-use super::command::Command;
+use super::{command::Command, format1};
 use crate::{error::cannot, ids::Order};
 
 /// The most commands that a node puts in one message.
@@ -39,5 +39,7 @@ pub(crate) fn read_commands(
     let capacity = stated_bytes.min(MAX_UNCOMPRESSED_BYTES) as usize;
     let commands = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(payload, capacity));
     let mut commands = Bytes::from(commands.map_err(cannot("read the stream"))?);
-    Ok(std::iter::from_fn(move || Command::take_from(&mut commands)))
+    let is_old = format1::is_format_of(&commands);
+    let take_command = if is_old { format1::take_command } else { Command::take_from };
+    Ok(std::iter::from_fn(move || take_command(&mut commands)))
 }
