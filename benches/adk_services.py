@@ -10,8 +10,10 @@ import sys
 import uuid
 import warnings
 from functools import partial
+from pathlib import Path
 
 from common import ROOT, ROUNDS, conversation, holding, micros, sample, scratch, serving
+from google.adk.events import Event
 from google.adk.runners import Runner
 from google.adk.sessions import BaseSessionService, DatabaseSessionService, InMemorySessionService, Session
 from google.adk.sessions.base_session_service import GetSessionConfig
@@ -33,6 +35,19 @@ class NoStore(InMemorySessionService):
         return self.sessions[app_name][user_id][session_id]
 
     append_event = BaseSessionService.append_event
+
+
+class OnlySyncs(NoStore):
+    """Writes and syncs a block for each event, and does nothing else. No durable store can take less."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.file = os.open(path, os.O_CREAT | os.O_WRONLY)
+
+    async def append_event(self, session: Session, event: Event) -> Event:
+        os.pwrite(self.file, bytes(1000), 0)
+        os.fdatasync(self.file)
+        return await super().append_event(session, event)
 
 
 async def filled(service: BaseSessionService, length: int, user: str = "") -> dict[str, str]:
@@ -121,10 +136,11 @@ async def main() -> None:
         }
         if postgres := os.environ.get("POSTGRES"):
             services["PostgreSQL"] = DatabaseSessionService(postgres)
+        baselines = {"only syncs": OnlySyncs(folder / "bare"), "no store": NoStore()}
         for name, workload in WORKLOADS.items():
-            baseline = {"no store": NoStore()} if name.startswith("Runner") else {}
+            columns = services | baselines if name.startswith("Runner") else services
             for _ in ROUNDS:
-                for column, service in (services | baseline).items():
+                for column, service in columns.items():
                     sample("Python ADK: µs an operation", name, column, await workload(service))
         for service in services.values():
             await service.close()

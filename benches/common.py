@@ -87,9 +87,9 @@ def running(*command: object, **options: object) -> Iterator[subprocess.Popen[st
 
 
 @contextmanager
-def serving(directory: Path) -> Iterator[str]:
+def serving(directory: Path, program: Path = PROGRAM) -> Iterator[str]:
     options = "--json", "--listen", "127.0.0.1:0", "--log", "warn"
-    with running(PROGRAM, "serve", directory, *options, stdout=subprocess.PIPE) as server:
+    with running(program, "serve", directory, *options, stdout=subprocess.PIPE) as server:
         yield json.loads(server.stdout.readline())["url"]
 
 

@@ -27,7 +27,10 @@ SUITES = {
         for name in ["adk_services", "frameworks", "go", "server", "memory", "neighbours", "files", "sweep"]
     },
     "adk-rust": [*CARGO, "benches/adk-rust/Cargo.toml", "--", "target"],
-    "replicas": ["cargo", "bench", "--quiet", "-p", "sessiondb-cli", "--bench", "replicas"],
+    **{
+        name: ["cargo", "bench", "--quiet", "-p", "sessiondb-cli", "--bench", name]
+        for name in ["long_read", "replicas"]
+    },
 }
 CHARTED = {"burst", "read", "server"}
 

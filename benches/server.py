@@ -1,11 +1,13 @@
 """The server beside Redis with `appendfsync always`, on loopback. It needs redis-server and wrk.
 
-Each server is loaded by a C program on one thread, with 64 connections and one event a request.
+Each server has 64 appends under way. They come from a C program on one thread, or from sessiondb's client.
 """
 
 import json
 import re
+import sys
 import time
+from pathlib import Path
 from subprocess import DEVNULL
 
 from common import PROGRAM, ROUNDS, TOKEN, conversation, output, running, sample, scratch, serving
@@ -29,6 +31,11 @@ function request()
 end
 """
 PORT = 7466
+REDIS_CLIENTS = {"Redis XADD": ["-c", 64], "Redis XADD, pipelined on one connection": ["-c", 1, "-P", 64]}
+SERVERS = {
+    "sessiondb, one event a request": PROGRAM,
+    "sessiondb from pip, one event a request": Path(sys.executable).with_name("sessiondb"),
+}
 
 for _ in ROUNDS:
     with scratch() as folder:
@@ -37,22 +44,19 @@ for _ in ROUNDS:
             "redis-server", "--bind", "127.0.0.1", "--port", PORT, "--dir", folder, *durable, stdout=DEVNULL
         ):
             time.sleep(1)
-            load = "-c", 64, "-n", 100_000, "-r", 64, "--csv"
+            load = "-n", 100_000, "-r", 64, "--csv"
             command = "XADD", "session:__rand_int__", "*", "event", EVENT
-            row = output("redis-benchmark", "-p", PORT, *load, *command).splitlines()[-1]
-            sample(TABLE, "Redis XADD", "", float(row.rsplit('","', 7)[1]))
+            for name, clients in REDIS_CLIENTS.items():
+                row = output("redis-benchmark", "-p", PORT, *clients, *load, *command).splitlines()[-1]
+                sample(TABLE, name, "", float(row.rsplit('","', 7)[1]))
 
-        with serving(folder / "alone") as url:
-            (folder / "load.lua").write_text(SCRIPT % (EVENT, TOKEN))
-            report = output("wrk", "-t1", "-c64", "-d3s", "-s", folder / "load.lua", url)
+        (folder / "load.lua").write_text(SCRIPT % (EVENT, TOKEN))
+        for name, program in SERVERS.items():
+            with serving(folder / name, program) as url:
+                report = output("wrk", "-t1", "-c64", "-d3s", "-s", folder / "load.lua", url)
             assert "Non-2xx" not in report and "errors" not in report, report
-            sample(
-                TABLE,
-                "sessiondb, one event a request",
-                "",
-                float(re.findall(r"Requests/sec: *(\S+)", report)[0]),
-            )
+            sample(TABLE, name, "", float(re.findall(r"Requests/sec: *(\S+)", report)[0]))
 
         with serving(folder / "batched") as url:
             measured = json.loads(output(PROGRAM, "bench", url, "--reads", 0, "--json"))
-            sample(TABLE, "sessiondb, its client batching", "", measured["appends"]["per_second"])
+            sample(TABLE, "sessiondb, through its client", "", measured["appends"]["per_second"])

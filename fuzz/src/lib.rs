@@ -8,7 +8,7 @@ use sessiondb::{
     Options,
     adk::{self, Case, Document},
     disk::MemoryDisk,
-    transport::Request,
+    transport::{self, Part, Reply, Request},
 };
 use sessiondb_sim::{Comparison, Dice};
 pub use tamper::{packs, segments, snapshots};
@@ -30,6 +30,34 @@ pub fn adk_json(input: &[u8]) {
             let json = adk::event_json(&event, case);
             serde_json::from_str::<&serde_json::value::RawValue>(&json).expect("it is valid JSON");
             assert_eq!(adk::parse_event(&json).expect("it can be read back"), event, "{json}");
+        }
+    }
+}
+
+/// No binary message causes a panic, and each event that a server would accept reads back from its JSON.
+pub fn binary(input: &[u8]) {
+    let mut message = input.to_vec().into();
+    let _ = Part::from_binary(&message);
+    for name in ["get", "list", "pop", "read_backup"] {
+        let _ = Reply::from_binary(name, &message);
+    }
+    while let Ok((_, request)) = transport::take_call(&mut message) {
+        let Ok(mut request) = Request::from_binary(&request) else { continue };
+        if request.check_stored_json().is_err() {
+            continue;
+        }
+        let mut json = Vec::new();
+        request.write_json(&mut json);
+        serde_json::from_slice::<&serde_json::value::RawValue>(&json).expect("it is valid JSON");
+        for event in request.events_mut().into_iter().flatten() {
+            let json = adk::event_json(event, Case::Snake);
+            // Parsing refuses some mistakes of users that do no harm in the store.
+            if let Ok(read) = adk::parse_event(&json)
+                && !event.id().is_empty()
+            {
+                assert_eq!((read.id(), read.is_partial()), (event.id(), false), "{json}");
+                assert_eq!(read.state_delta(), event.state_delta(), "{json}");
+            }
         }
     }
 }

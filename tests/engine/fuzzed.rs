@@ -1,5 +1,10 @@
 //! The fuzz targets, on seeded inputs and on those that once failed.
 
+use sessiondb::{
+    Event, Session, State, op,
+    transport::{self, Reply, Request, Stamp},
+};
+
 #[path = "../../fuzz/src/lib.rs"]
 mod targets;
 
@@ -37,4 +42,27 @@ fn edits(seed: u64) -> Vec<u8> {
 #[test]
 fn a_forged_payload_that_is_not_text_causes_no_panic() {
     targets::packs(&[0xfc, 0xd0, 0xfd, 0xfd]);
+}
+
+#[test]
+fn seeded_edits_to_binary_messages_pass_their_target() {
+    let event = Event::model("agent", "Sunny.").with_id("e").with_state("user:days", 3);
+    let (key, events) = (crate::key("s"), vec![event, Event::binary(b"bytes").with_id("b")]);
+    let session = Session::new(key.clone(), State::new().with("city", "Leeds"), events.clone());
+    let mut messages = vec![Vec::new(), Vec::new()];
+    Reply::Get(Some(session.clone())).write_binary(&mut messages[0]);
+    for request in [Request::from(op::Append::new(key, events)), op::Put::new(session).into()] {
+        let mut bytes = Vec::new();
+        request.write_binary(&mut bytes);
+        transport::write_call(Stamp::default(), &bytes, &mut messages[1]);
+    }
+    let rng = &mut fastrand::Rng::with_seed(1);
+    for round in 0..20_000 {
+        let mut message = messages[round % 2].clone();
+        for _ in 0..rng.usize(..4) {
+            let (place, other) = (rng.usize(..message.len()), rng.usize(..message.len()));
+            message[place] = [rng.u8(..), rng.u8(251..), message[other]][rng.usize(..3)];
+        }
+        targets::binary(&message);
+    }
 }

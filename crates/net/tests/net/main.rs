@@ -3,8 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod behaviour;
+mod binary;
 mod guards;
+mod links;
 mod long_replies;
+mod nginx;
 mod old_release;
 mod retries;
 mod sharing;

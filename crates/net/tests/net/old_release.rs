@@ -1,19 +1,14 @@
-//! Meeting sessiondb 0.1.0 as a guest, as a server's client and as a holder.
+//! Meeting sessiondb 0.1.0 as a guest, as a client and as a server.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::net::UnixStream,
     path::Path,
-    sync::Arc,
     time::Duration,
 };
 
-use sessiondb::{
-    Error, Result, Store,
-    op::Pending,
-    transport::{Backend, Reply, Request, Stamp},
-};
-use sessiondb_net::open;
+use sessiondb::{Error, Store};
+use sessiondb_net::{Connect, open};
 
 use crate::{Running, TOKEN, bearer, key};
 
@@ -72,7 +67,7 @@ fn a_holder_serves_new_guests_and_other_http_clients() {
     let dir = tempfile::tempdir().unwrap();
     let [_holder, guest] = [(); 2].map(|()| open(dir.path()).unwrap());
     guest.create(&key("s")).wait().unwrap();
-    for header in ["sessiondb-format: 2\r\n", "user-agent: Go-http-client/1.1\r\n"] {
+    for header in ["content-type: application/json\r\n", "user-agent: Go-http-client/1.1\r\n"] {
         let (status, body) = ask_holder(dir.path(), &request("get", header, CREATE));
         assert!(status == 200 && body.contains(r#""s""#), "{status} {body}");
     }
@@ -87,27 +82,15 @@ fn a_server_serves_a_0_1_0_client() {
     assert!(store.get(&key("s")).wait().unwrap().is_some());
 }
 
-/// Answers as a 0.1.0 holder does, which has no path for the operation `ready`.
-struct OldHolder(Store);
-
-impl Backend for OldHolder {
-    fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
-        Box::pin(std::future::ready(self.call_blocking(request, stamp)))
-    }
-
-    fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
-        match request {
-            Request::Ready(_) => Err(Error::NotFound("this path".into())),
-            _ => self.0.backend().call_blocking(request, stamp),
-        }
-    }
-}
-
 #[test]
-fn a_server_is_ready_as_long_as_its_0_1_0_holder_is() {
-    let holder = Store::in_memory().unwrap();
-    let server = Running::plain(&Store::from_backend(OldHolder(holder.clone())));
-    assert_eq!(server.ask("/readyz", "", "").0, 200);
-    holder.close().wait().unwrap();
-    assert_eq!(server.ask("/readyz", "", "").0, 503);
+fn a_client_is_told_to_upgrade_a_server_that_takes_no_binary_calls() {
+    let server = Running::plain(&Store::in_memory().unwrap());
+    // Under this prefix the server knows no path, just as 0.1.0 does not know the one for calls.
+    let client =
+        Connect::new().token(TOKEN).open(format!("http://{}/old", server.address)).unwrap();
+    let refused = client.delete(&key("s")).wait();
+    assert!(
+        matches!(&refused, Err(Error::Unavailable(why)) if why.contains("upgrade")),
+        "{refused:?}"
+    );
 }

@@ -31,9 +31,11 @@ fn lossy(server: SocketAddr, is_lost: fn(usize) -> bool) -> String {
         let (mut from, mut to) = (client.try_clone().unwrap(), upstream.try_clone().unwrap());
         [&client, &upstream].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
         std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-        let mut buffer = vec![0; 1 << 20];
+        let (mut buffer, mut is_link) = (vec![0; 1 << 20], false);
         while let Ok(count @ 1..) = upstream.read(&mut buffer) {
-            let is_cut = buffer.starts_with(b"HTTP/1.1") && is_lost(answers.fetch_add(1, SeqCst));
+            let is_answer = is_link || buffer.starts_with(b"HTTP/1.1 200");
+            is_link |= buffer.starts_with(b"HTTP/1.1 101");
+            let is_cut = is_answer && is_lost(answers.fetch_add(1, SeqCst));
             if is_cut || client.write_all(&buffer[..count]).is_err() {
                 break;
             }

@@ -11,6 +11,12 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sessiondb::{
+    Version,
+    transport::{self, Part, Request},
+};
+
+use crate::binary::{OUTCOMES, PART, frame, with_size};
 
 /// What one attempt meets. `tests/fixtures/README.md` describes the fields.
 #[derive(Clone, Deserialize)]
@@ -38,9 +44,9 @@ impl Reply {
 /// One attempt at one call, as it arrived.
 #[derive(Debug, Clone)]
 pub struct Seen {
-    pub key: Option<String>,
+    pub key: Option<u128>,
     pub has_age: bool,
-    pub body: Value,
+    pub body: Vec<u8>,
     pub is_in_batch: bool,
 }
 
@@ -50,8 +56,8 @@ pub struct Scripted {
     pub arrived: Barrier,
     /// It is answered once this is unlocked.
     pub hold: Mutex<()>,
-    /// The attempts at each call, by its idempotency key.
-    pub seen: Mutex<HashMap<Option<String>, Vec<Seen>>>,
+    /// The attempts at each call, by its request id.
+    pub seen: Mutex<HashMap<Option<u128>, Vec<Seen>>>,
     script: Vec<Reply>,
     listener: Mutex<Option<TcpListener>>,
 }
@@ -85,24 +91,29 @@ impl Scripted {
     fn serve(&self, mut stream: TcpStream) {
         stream.set_nonblocking(false).unwrap();
         let mut reader = BufReader::new(stream.try_clone().unwrap());
-        while let Some(request) = Request::read(&mut reader) {
-            let response = self.respond(&request);
-            if stream.write_all(response.text.as_bytes()).is_err() || response.is_last {
+        while let Some(calls) = read_calls(&mut reader) {
+            let response = self.respond(&calls);
+            if stream.write_all(&response.bytes).is_err() || response.is_last {
                 return;
             }
         }
     }
 
-    fn respond(&self, request: &Request) -> Response {
-        if request.operation == "users" {
-            return Response::new(200, "[]", false);
+    fn respond(&self, calls: &[Seen]) -> Response {
+        // A request for a link has no calls. This server grants none.
+        let Some(first) = calls.first() else { return Response::new(200, b"", false) };
+        let request = Request::from_binary(&first.body.clone().into()).unwrap();
+        let each = |outcome: Vec<u8>| frame(0, OUTCOMES, &outcome.repeat(calls.len()));
+        let success = each(success_of(&request));
+        match &request {
+            Request::Users(_) => return Response::new(200, &success, false),
+            Request::Append(append) if append.key.id() == "held" => {
+                self.arrived.wait();
+                drop(self.hold.lock());
+                return Response::new(200, &success, true);
+            }
+            _ => {}
         }
-        if request.body["key"]["id"] == "held" {
-            self.arrived.wait();
-            drop(self.hold.lock());
-            return Response::new(200, r#""1.1""#, true);
-        }
-        let calls = request.calls();
         let index = calls.iter().map(|call| self.record(call)).max().unwrap();
         let is_last = self.script.get(index + 1).is_some_and(Reply::is_down);
         if is_last {
@@ -113,20 +124,22 @@ impl Scripted {
             let is_in_body = reply.fault == Some(Fault::CloseInBody);
             let text =
                 if is_in_body { "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n[" } else { "" };
-            return Response { text: text.into(), is_last: true };
+            return Response { bytes: text.into(), is_last: true };
         };
-        let each = |answer: Value| json!(vec![answer; calls.len()]).to_string();
-        let body = match (&reply.body, &reply.error, request.operation.as_str()) {
-            (Some(body), ..) => body.clone(),
-            // A batch as a whole is refused only before its calls have been read.
-            (_, Some(error), "batch") if ![401, 413].contains(&status) => {
-                return Response::new(200, &each(json!({"error": error})), is_last);
+        let failure = |json: &str| each([vec![0], with_size(json.as_bytes())].concat());
+        let error = reply.error.as_ref().map(|error| json!({"error": error}).to_string());
+        let (status, body) = match (&reply.body, error) {
+            // A reply that fails after it has begun.
+            (Some(body), _) if let Some((_, error)) = body.split_once('\n') => {
+                let mut part = Vec::new();
+                Part::Events(Vec::new()).write_binary(&mut part);
+                (status, [frame(0, PART, &part), failure(error)].concat())
             }
-            (_, Some(error), _) => json!({"error": error}).to_string(),
-            (.., "batch") => each(json!({"result": "1.1"})),
-            (.., "append") => r#""1.1""#.into(),
-            (.., "delete") => "true".into(),
-            _ => "[]".into(),
+            (Some(body), _) => (status, body.clone().into()),
+            // A message as a whole is refused only before its calls have been read.
+            (_, Some(error)) if [401, 413].contains(&status) => (status, error.into()),
+            (_, Some(error)) => (200, failure(&error)),
+            (None, None) => (status, success),
         };
         Response::new(status, &body, is_last)
     }
@@ -134,60 +147,54 @@ impl Scripted {
     /// Returns how many attempts at this call came before.
     fn record(&self, call: &Seen) -> usize {
         let mut seen = self.seen.lock().unwrap();
-        let attempts = seen.entry(call.key.clone()).or_default();
+        let attempts = seen.entry(call.key).or_default();
         attempts.push(call.clone());
         attempts.len() - 1
     }
 }
 
-struct Request {
-    operation: String,
-    headers: HashMap<String, String>,
-    body: Value,
+/// The outcome of a request that has succeeded.
+fn success_of(request: &Request) -> Vec<u8> {
+    let reply = match request {
+        Request::Append(_) => transport::Reply::Append(Version::default()),
+        Request::Delete(_) => transport::Reply::Delete(true),
+        _ => transport::Reply::Apps(Vec::new()),
+    };
+    let mut bytes = Vec::new();
+    reply.write_binary(&mut bytes);
+    [vec![1], with_size(&bytes)].concat()
 }
 
-impl Request {
-    fn read(reader: &mut BufReader<TcpStream>) -> Option<Self> {
-        let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-        let operation = lines.next()?.split(' ').nth(1)?.strip_prefix("/v1/")?.into();
-        let headers: HashMap<String, String> = lines
-            .filter_map(|line| line.split_once(": ").map(|(name, text)| (name.into(), text.into())))
-            .collect();
-        let mut body = vec![0; headers["content-length"].parse().unwrap()];
-        reader.read_exact(&mut body).ok()?;
-        Some(Self { operation, headers, body: serde_json::from_slice(&body).unwrap() })
-    }
-
-    fn calls(&self) -> Vec<Seen> {
-        let in_batch = |call: &Value| Seen {
-            key: call["idempotency_key"].as_str().map(Into::into),
-            has_age: call["retry_age_ms"].is_u64(),
-            body: call["body"].clone(),
-            is_in_batch: true,
-        };
-        match self.body.as_array() {
-            Some(calls) => calls.iter().map(in_batch).collect(),
-            None => vec![Seen {
-                key: self.headers.get("idempotency-key").cloned(),
-                has_age: self.headers.contains_key("sessiondb-retry-age-ms"),
-                body: self.body.clone(),
-                is_in_batch: false,
-            }],
-        }
-    }
+/// The calls in the next HTTP request.
+fn read_calls(reader: &mut BufReader<TcpStream>) -> Option<Vec<Seen>> {
+    let lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let head: Vec<_> = lines.collect();
+    let size_bytes = head.iter().find_map(|line| line.strip_prefix("content-length: "))?;
+    let mut body = vec![0; size_bytes.parse().unwrap()];
+    reader.read_exact(&mut body).ok()?;
+    let mut message = body.into();
+    let calls: Vec<_> = std::iter::from_fn(|| transport::take_call(&mut message).ok()).collect();
+    let seen = calls.iter().map(|(stamp, request)| Seen {
+        key: stamp.request_id,
+        has_age: stamp.first_sent_ago.is_some(),
+        body: request.to_vec(),
+        is_in_batch: calls.len() > 1,
+    });
+    Some(seen.collect())
 }
 
 struct Response {
-    text: String,
+    bytes: Vec<u8>,
     /// Whether the connection is closed after it.
     is_last: bool,
 }
 
 impl Response {
-    fn new(status: u16, body: &str, is_last: bool) -> Self {
+    fn new(status: u16, body: &[u8], is_last: bool) -> Self {
         let (connection, length) = (if is_last { "close" } else { "keep-alive" }, body.len());
         let headers =
             format!("location: /v1/moved\r\nconnection: {connection}\r\ncontent-length: {length}");
-        Self { text: format!("HTTP/1.1 {status} Scripted\r\n{headers}\r\n\r\n{body}"), is_last }
+        let head = format!("HTTP/1.1 {status} Scripted\r\n{headers}\r\n\r\n");
+        Self { bytes: [head.as_bytes(), body].concat(), is_last }
     }
 }

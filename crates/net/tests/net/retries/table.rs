@@ -95,8 +95,7 @@ fn check_case(table: &Table, case: &Case, kind: Kind) {
         assert!(case.last_repeats || attempts.len() <= arriving + extra, "{case:?}");
         assert_eq!(attempts[0].is_in_batch, kind == Kind::BatchedAppends, "{case:?}");
         for (Seen { key, has_age, body, .. }, number) in attempts.iter().zip(1..) {
-            let has_prefix =
-                key.as_ref().map(|key| key.starts_with(&table.key_prefix) && key.len() == 32);
+            let has_prefix = key.map(|key| format!("{key:032x}").starts_with(&table.key_prefix));
             assert_eq!(has_prefix, (kind != Kind::Read).then_some(true), "{case:?}");
             let needs_age = case.age_from_attempt.is_some_and(|first| number >= first);
             assert_eq!(*has_age, needs_age && kind != Kind::Read, "attempt {number}: {case:?}");
