@@ -49,7 +49,7 @@ fn seeded_edits_to_binary_messages_pass_their_target() {
     let event = Event::model("agent", "Sunny.").with_id("e").with_state("user:days", 3);
     let (key, events) = (crate::key("s"), vec![event, Event::binary(b"bytes").with_id("b")]);
     let session = Session::new(key.clone(), State::new().with("city", "Leeds"), events.clone());
-    let mut messages = vec![Vec::new(), Vec::new()];
+    let mut messages = [Vec::new(), Vec::new()];
     Reply::Get(Some(session.clone())).write_binary(&mut messages[0]);
     for request in [Request::from(op::Append::new(key, events)), op::Put::new(session).into()] {
         let mut bytes = Vec::new();

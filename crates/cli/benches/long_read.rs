@@ -4,6 +4,7 @@
 
 use std::{
     io::{BufRead, BufReader},
+    path::Path,
     process::{Command, Stdio},
     time::Instant,
 };
@@ -34,20 +35,31 @@ fn main() -> Result<()> {
         .unwrap();
     let first_line = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let started: serde_json::Value = serde_json::from_str(&first_line).unwrap();
-    let client = Connect::new().token(&token.secret).open(started["url"].as_str().unwrap())?;
-    let guest = sessiondb_net::open(&served)?;
+    let timed = time_reads(&embedded, &served, started["url"].as_str().unwrap(), &token, &key);
+    server.kill().unwrap();
+    server.wait().unwrap();
+    timed
+}
+
+fn time_reads(
+    embedded: &Store,
+    served: &Path,
+    url: &str,
+    token: &Token,
+    key: &SessionKey,
+) -> Result<()> {
+    let client = Connect::new().token(&token.secret).open(url)?;
+    let guest = sessiondb_net::open(served)?;
 
     for _ in 0..ROUNDS {
-        for (name, store) in [("embedded", &embedded), ("guest", &guest), ("server", &client)] {
+        for (name, store) in [("embedded", embedded), ("guest", &guest), ("server", &client)] {
             let start = Instant::now();
-            let session = store.get(&key).wait()?.unwrap();
+            let session = store.get(key).wait()?.unwrap();
             let millis = start.elapsed().as_secs_f64() * 1e3;
             assert_eq!(session.events.len(), EVENT_COUNT);
             let table = "Reading 100,000 events from Rust: ms";
             println!("{}", serde_json::json!({"table": table, "name": name, "value": millis}));
         }
     }
-    server.kill().unwrap();
-    server.wait().unwrap();
     Ok(())
 }

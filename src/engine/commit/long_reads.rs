@@ -36,7 +36,7 @@ pub(super) enum LongRead {
     /// Of the state of a session, its user and its app.
     State {
         key: SessionKey,
-        moment: Moment,
+        moment: Box<Moment>,
     },
 }
 

@@ -144,7 +144,7 @@ impl StoreAccess for Turn<'_> {
             Err(Error::Unavailable(_)) => {
                 self.groups.check_takes_writes()?;
                 let moment = self.groups.live().moment()?;
-                self.set_aside(LongRead::State { key: key.clone(), moment })
+                self.set_aside(LongRead::State { key: key.clone(), moment: moment.into() })
             }
             head => head,
         }

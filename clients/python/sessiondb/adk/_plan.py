@@ -113,7 +113,7 @@ class _Planner:
         def validator() -> SchemaValidator:
             """Most are never needed, so each is made at its first use."""
             others = [it for it in self._definitions if it["ref"] != schema.get("ref")]
-            whole = core_schema.definitions_schema(cast(core_schema.CoreSchema, schema), others)
+            whole = core_schema.definitions_schema(schema, others)
             return SchemaValidator(whole, cast(CoreConfig, settings))
 
         return cast(Plan, Plan.plain("any")).then(lambda value: validator().validate_python(value))
