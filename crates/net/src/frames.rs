@@ -43,6 +43,8 @@ pub(crate) enum FrameKind {
     Refusal = 4,
     /// Asks the client to begin no more exchanges on this link.
     Closing = 5,
+    /// Ends the exchange of a read whose reply would hold up the link. The client is to post it.
+    TooLarge = 6,
 }
 
 pub(crate) struct Frame {
@@ -63,6 +65,13 @@ pub(crate) fn write_frame(
         out.push(kind as u8);
         write_body(out);
     });
+}
+
+/// A frame that has no body.
+pub(crate) fn empty_frame(exchange: u32, kind: FrameKind) -> Bytes {
+    let mut frame = Vec::new();
+    write_frame(exchange, kind, &mut frame, |_| {});
+    frame.into()
 }
 
 fn write_with_size(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
@@ -98,11 +107,12 @@ impl Decoder for FrameDecoder {
     type Error = io::Error;
 
     fn decode(&mut self, arrived: &mut BytesMut) -> io::Result<Option<Frame>> {
-        use FrameKind::{Calls, Closing, Outcomes, Part, Refusal};
+        use FrameKind::{Calls, Closing, Outcomes, Part, Refusal, TooLarge};
         let Some(mut frame) = self.0.decode(arrived)? else { return Ok(None) };
         let (exchange, number) = (frame.try_get_u32_le()?, frame.try_get_u8()?);
-        let kind =
-            [Calls, Part, Outcomes, Refusal, Closing].into_iter().find(|it| *it as u8 == number);
+        let kind = [Calls, Part, Outcomes, Refusal, Closing, TooLarge]
+            .into_iter()
+            .find(|it| *it as u8 == number);
         let kind = kind.ok_or_else(|| io::Error::other("a frame is of an unknown kind"))?;
         let is_small = frame.len() < READ_BYTES / 2;
         let body = if is_small { Bytes::copy_from_slice(&frame) } else { frame.freeze() };

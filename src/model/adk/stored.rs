@@ -20,7 +20,9 @@ const ENVELOPE_FIELDS: [&str; 8] = [
     POSITION_FIELD,
 ];
 
-/// Fails unless the event can be written as JSON that reads back as the same event.
+/// Fails unless the event can be written as valid JSON, in which nothing contradicts its envelope.
+///
+/// How its fields are spelled is not checked. That does no harm, and 0.1.0 stored any spelling.
 pub(crate) fn check_stored_event(event: &Event) -> Result<()> {
     let entry = event.entry();
     let Envelope { timestamp, delta, .. } = entry.envelope();

@@ -1,27 +1,14 @@
 //! The binary form of each value that a request or a reply can hold.
 
-use serde::{Serialize, de::DeserializeOwned};
-
-use super::{Reader, reader::malformed};
+use super::form::{Binary, Reader, malformed};
 use crate::{
     Event, Json, Page, Result, Session, SessionKey, State, Timestamp, Version,
-    model::{KeyRef, Malformed, Position, codec, json},
+    model::{KeyRef, Malformed, Position, codec},
     operations::{
         upkeep::{BackupPart, Stats, Verified},
         writes::{Append, Put},
     },
 };
-
-/// A value with a binary form. By default that is its JSON, which must then end the message.
-pub(crate) trait Binary: Serialize + DeserializeOwned {
-    fn write(&self, out: &mut Vec<u8>) {
-        json::write_value(self, out);
-    }
-
-    fn read(reader: &mut Reader<'_>) -> Result<Self> {
-        json::read_fields(reader.read_rest_as_text()?)
-    }
-}
 
 impl Binary for () {}
 impl Binary for bool {}
@@ -66,7 +53,7 @@ impl Binary for Event {
     }
 }
 
-pub(super) fn write_events(events: &[Event], out: &mut Vec<u8>) {
+pub(crate) fn write_events(events: &[Event], out: &mut Vec<u8>) {
     let stored = events.iter().filter(|event| !event.is_partial());
     codec::encode(&stored.clone().count(), out);
     stored.for_each(|event| event.write(out));
@@ -108,7 +95,7 @@ impl Binary for Session {
     }
 }
 
-pub(super) fn write_sessions(sessions: &[Session], out: &mut Vec<u8>) {
+pub(crate) fn write_sessions(sessions: &[Session], out: &mut Vec<u8>) {
     codec::encode(&sessions.len(), out);
     sessions.iter().for_each(|session| session.write(out));
 }

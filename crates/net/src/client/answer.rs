@@ -29,6 +29,10 @@ impl Answer {
         self.last.is_some()
     }
 
+    pub fn is_too_large_for_link(&self) -> bool {
+        self.last.as_ref().is_some_and(|frame| frame.kind == FrameKind::TooLarge)
+    }
+
     /// How the attempt at each of `calls` ended, unless the message failed as a whole.
     pub fn into_attempts(self, calls: &[Call], from: &Endpoint) -> Result<Vec<Attempt>, Failure> {
         let mut body = match self.last {

@@ -22,6 +22,7 @@ use crate::frames::{self, Frame, FrameDecoder, FrameKind};
 
 /// A link is given up if the server takes nothing for this long. Its exchanges time out sooner.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+const MOST_WAITS: usize = 4;
 
 /// Once this is dropped, the connection closes when its last exchange has ended.
 pub(super) struct Link(Arc<Traffic>);
@@ -90,20 +91,20 @@ impl Drop for Link {
 }
 
 impl Exchange {
-    /// It waits past `longest_wait` while a large frame is arriving, since its own may be behind that.
+    /// It waits some times `longest_wait` while a large frame is arriving, since its own may be behind that.
     pub async fn next_frame(&mut self, longest_wait: Duration) -> io::Result<Frame> {
-        loop {
+        for _ in 0..MOST_WAITS {
             let partial_read_count = self.traffic.partial_read_count.load(Relaxed);
-            match timeout(longest_wait, self.frames.recv()).await {
-                Ok(frame) => return frame.ok_or_else(|| io::Error::other("the connection closed")),
-                Err(_) if self.traffic.partial_read_count.load(Relaxed) > partial_read_count => {}
-                Err(elapsed) => {
-                    // The connection may be dead, so later calls take another.
-                    self.traffic.retire();
-                    return Err(elapsed.into());
-                }
+            if let Ok(frame) = timeout(longest_wait, self.frames.recv()).await {
+                return frame.ok_or_else(|| io::Error::other("the connection closed"));
+            }
+            if self.traffic.partial_read_count.load(Relaxed) == partial_read_count {
+                break;
             }
         }
+        // The connection may be dead, so later calls take another.
+        self.traffic.retire();
+        Err(io::ErrorKind::TimedOut.into())
     }
 }
 

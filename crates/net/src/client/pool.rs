@@ -149,7 +149,7 @@ impl ConnectionPool {
                 let asking =
                     timeout(CALL_TIMEOUT, upgrade(connection, self.endpoint.link_request()));
                 tokio::spawn(async move {
-                    if let Ok(Ok(link)) = asking.await {
+                    if let Ok(Some(link)) = asking.await {
                         let next_request = Instant::now() + PAUSE_AFTER_LINK;
                         *lock(&slot) = LinkSlot { link: Some(link), next_request };
                     }
@@ -171,10 +171,13 @@ impl LinkSlot {
     }
 }
 
-async fn upgrade(mut connection: Connection, request: HttpRequest) -> hyper::Result<Link> {
-    connection.ready().await?;
-    let response = connection.send_request(request).await?;
-    Ok(Link::start(TokioIo::new(hyper::upgrade::on(response).await?)))
+async fn upgrade(mut connection: Connection, request: HttpRequest) -> Option<Link> {
+    connection.ready().await.ok()?;
+    let response = connection.send_request(request).await.ok()?;
+    let link = Link::start(TokioIo::new(hyper::upgrade::on(response).await.ok()?));
+    // A gateway may pass the upgrade on, and then carry nothing that is not WebSocket.
+    link.begin(&[])?.next_frame(CALL_TIMEOUT).await.ok()?;
+    Some(link)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

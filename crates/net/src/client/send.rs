@@ -42,7 +42,9 @@ async fn exchange(pool: &ConnectionPool, calls: &[Call]) -> Result<Vec<Attempt>,
             let frame = exchange.next_frame(longest_wait).await;
             answer.add(frame.map_err(|error| Failure::lost(pool.endpoint(), error))?)?;
         }
-    } else {
+    }
+    if !answer.is_complete() || answer.is_too_large_for_link() {
+        answer = Answer::default();
         // Calls that wait for long are not counted, or they could leave no connection for the others.
         let waits_long = longest_wait == Duration::MAX || matches!(request, Request::Watch(_));
         let _reservation = if waits_long { None } else { Some(pool.reserve().await?) };

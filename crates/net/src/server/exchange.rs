@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use sessiondb::transport::{Effect, Request};
+use sessiondb::transport::{self, Effect, ReplyInParts, Request};
 use tokio::sync::Semaphore;
 
 use super::{
@@ -15,16 +15,21 @@ use super::{
     reply_form::ReplyForm,
     response::HttpError,
 };
-use crate::{frames, tasks::Cost};
+use crate::{
+    frames::{self, FrameKind},
+    tasks::Cost,
+};
 
 /// What stands for the operation in the metrics, for a call that cannot be decoded.
 pub(super) const UNDECODED: &str = "calls";
+/// No other frame can pass one that is being sent, so a link carries no larger one for a read.
+const MOST_LINK_FRAME_BYTES: usize = 1 << 20;
 
 pub(super) struct Exchange<'a> {
     pub operations: &'a Operations,
     pub token: &'a Token,
     pub number: u32,
-    /// Bounds the reads that one link has under way, each of which holds some memory.
+    /// Bounds the reads that one link has under way, each of which holds some memory. `None` in a POST.
     pub read_turns: Option<&'a Arc<Semaphore>>,
 }
 
@@ -67,11 +72,15 @@ impl Exchange<'_> {
         let call = call?;
         let is_read = call.request.access().effect == Effect::Read
             && !matches!(call.request, Request::Watch(_));
+        let is_get_or_list = matches!(call.request, Request::Get(_) | Request::List(_));
         let turn = match self.read_turns.filter(|_| is_read) {
             Some(turns) => turns.clone().acquire_owned().await.ok(),
             None => None,
         };
         let reply = self.operations.executor.execute_in_parts(self.token, call).await?;
+        if is_get_or_list && self.read_turns.is_some() && would_hold_up_link(&reply) {
+            return Ok(EncodedReply::Whole(frames::empty_frame(self.number, FrameKind::TooLarge)));
+        }
         Ok(match self.operations.replies.encode(reply, ReplyForm::Frames(self.number)).await? {
             EncodedReply::InParts(parts) => {
                 let keep_turn = move |_: &_| _ = &turn;
@@ -80,4 +89,10 @@ impl Exchange<'_> {
             whole => whole,
         })
     }
+}
+
+fn would_hold_up_link(ReplyInParts { start, parts }: &ReplyInParts) -> bool {
+    let mut sizes = parts.iter().map(|part| part.size_bytes);
+    transport::reply_size_bytes(start) > MOST_LINK_FRAME_BYTES
+        || sizes.any(|size_bytes| size_bytes > MOST_LINK_FRAME_BYTES)
 }

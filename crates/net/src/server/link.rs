@@ -97,9 +97,7 @@ impl Link {
             // The client closes the link. If the server did, a call that is on its way would be lost.
             if should_close {
                 is_closing = true;
-                let mut closing = Vec::new();
-                frames::write_frame(0, FrameKind::Closing, &mut closing, |_| {});
-                writer.write_all(&closing).await?;
+                writer.write_all(&frames::empty_frame(0, FrameKind::Closing)).await?;
             }
             writer.flush().await?;
             idle_timer

@@ -8,6 +8,7 @@ pub const CALLS: u8 = 1;
 pub const PART: u8 = 2;
 pub const OUTCOMES: u8 = 3;
 pub const CLOSING: u8 = 5;
+pub const TOO_LARGE: u8 = 6;
 
 pub fn with_size(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u64).to_le_bytes(), bytes].concat()

@@ -11,7 +11,7 @@ use sessiondb_net::server::{Limits, Server, Token};
 
 use crate::{
     Running, TOKEN, bearer,
-    binary::{CALLS, CLOSING, OUTCOMES, call, frame, read_frame, request_bytes},
+    binary::{CALLS, CLOSING, OUTCOMES, TOO_LARGE, call, frame, read_frame, request_bytes},
     key,
 };
 
@@ -152,4 +152,16 @@ fn a_client_goes_on_after_its_link_has_closed() {
         std::thread::sleep(stall);
     }
     assert!(matches!(client.create(&key("s")).wait(), Err(Error::AlreadyExists(_))));
+}
+
+#[test]
+fn a_huge_event_is_read_apart_from_the_link() {
+    let store = Store::in_memory().unwrap();
+    store.append(&key("s"), Event::binary(&vec![7; 2 << 20])).create_if_missing().wait().unwrap();
+    let server = Running::plain(&store);
+    let (_, mut link) = open_link(&server, TOKEN);
+    link.write_all(&frame(1, CALLS, &call(&request_bytes(op::Get::new(key("s")))))).unwrap();
+    assert_eq!(read_frame(&mut link), Some((1, TOO_LARGE, Vec::new())));
+    let (client, stored) = (server.client(), store.get(&key("s")).wait().unwrap());
+    (0..10).for_each(|_| assert_eq!(client.get(&key("s")).wait().unwrap(), stored));
 }

@@ -1,19 +1,32 @@
-//! Reads the values of a binary message one after another.
+//! What it takes for a value to have a binary form.
 
 use bytes::Bytes;
+use serde::{Serialize, de::DeserializeOwned};
 
-use super::Binary;
 use crate::{
     Error, Result,
     model::{
         Malformed,
         codec::{self, BorrowDecode},
+        json,
     },
 };
 
 /// A list gets room for at most this many items before they have been read, since its count may be false.
 const MOST_RESERVED_ITEMS: usize = 1024;
 
+/// A value with a binary form. By default that is its JSON, which must then end the message.
+pub(crate) trait Binary: Serialize + DeserializeOwned {
+    fn write(&self, out: &mut Vec<u8>) {
+        json::write_value(self, out);
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        json::read_fields(reader.read_rest_as_text()?)
+    }
+}
+
+/// Reads the values of a message one after another.
 pub(crate) struct Reader<'a> {
     message: &'a Bytes,
     /// The end of `message` that has not been read.
@@ -29,21 +42,21 @@ impl<'a> Reader<'a> {
         Self { message, rest: message }
     }
 
-    pub(super) fn read<T: BorrowDecode<'a, ()>>(&mut self) -> Result<T> {
+    pub fn read<T: BorrowDecode<'a, ()>>(&mut self) -> Result<T> {
         let value;
         (value, self.rest) = codec::decode_prefix(self.rest).map_err(malformed)?;
         Ok(value)
     }
 
     /// Reads a size and that many bytes, which share the message's memory.
-    pub(super) fn read_bytes(&mut self) -> Result<Bytes> {
+    pub fn read_bytes(&mut self) -> Result<Bytes> {
         let size_bytes = self.read()?;
         let bytes = self.rest.split_off(..size_bytes);
         Ok(self.message.slice_ref(bytes.ok_or_else(|| malformed(Malformed("it is cut short")))?))
     }
 
     /// Reads a count and that many items.
-    pub(super) fn read_list<T: Binary>(&mut self) -> Result<Vec<T>> {
+    pub fn read_list<T: Binary>(&mut self) -> Result<Vec<T>> {
         let count: usize = self.read()?;
         let mut items = Vec::with_capacity(count.min(MOST_RESERVED_ITEMS));
         for _ in 0..count {
@@ -52,11 +65,11 @@ impl<'a> Reader<'a> {
         Ok(items)
     }
 
-    pub(super) fn read_rest(&mut self) -> Bytes {
+    pub fn read_rest(&mut self) -> Bytes {
         self.message.slice_ref(std::mem::take(&mut self.rest))
     }
 
-    pub(super) fn read_rest_as_text(&mut self) -> Result<&'a str> {
+    pub fn read_rest_as_text(&mut self) -> Result<&'a str> {
         let text = str::from_utf8(std::mem::take(&mut self.rest));
         text.map_err(|_| malformed(Malformed("its JSON is not UTF-8")))
     }
@@ -67,7 +80,7 @@ impl<'a> Reader<'a> {
         self.check_ended().map(|()| value)
     }
 
-    pub(super) fn check_ended(&self) -> Result<()> {
+    pub fn check_ended(&self) -> Result<()> {
         if self.rest.is_empty() { Ok(()) } else { Err(malformed(Malformed("bytes are left over"))) }
     }
 }
