@@ -5,7 +5,6 @@ from os import PathLike
 from typing import Any, final
 
 from ._encoding import EncodedEvent
-from .adk._plan import Field
 from .values import Deleted, Rewound
 
 @final
@@ -103,7 +102,7 @@ class Plan:
     @staticmethod
     def model(
         model: type,
-        fields: Sequence[Field],
+        fields: Sequence[object],
         defaults: dict[str, object],
         /,
         *,

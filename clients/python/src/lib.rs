@@ -3,6 +3,7 @@
 //! Python builds a `Request` and gives it to a `Store`, which returns a `Pending` call. Python waits
 //! for that call on a thread or on an event loop, and then takes its result as Python values.
 
+mod allocator;
 mod backup;
 mod builder;
 mod ctrl_c;
@@ -23,14 +24,10 @@ use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
 
-/// Requests are allocated on one thread and freed on another, which the system's allocator does slowly.
-/// The `sessiondb` command has the same allocator, so a server is as fast whichever of the two runs it.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Runs the `sessiondb` command, and returns its exit code.
 #[pyfunction]
 fn main(py: Python<'_>, arguments: Vec<OsString>, program: Vec<OsString>) -> u8 {
+    allocator::use_mimalloc();
     py.detach(|| sessiondb_cli::run(arguments, program))
 }
 
