@@ -17,7 +17,7 @@ pub use crate::{
     },
     operations::{
         Access, Backend, Effect, OperationSchema, PART_BYTES, Part, Reply, ReplyInParts, Request,
-        Stamp, UnreadPart, take_call,
+        STAMP_BYTES, Stamp, UnreadPart, take_call,
         upkeep::{BackupPart, ReadBackup},
         write_call,
     },

@@ -50,7 +50,7 @@ impl<'a> EntryHeader<'a> {
 }
 
 /// The part of an entry that the engine reads. The payload follows it.
-#[derive(Debug, Encode, BorrowDecode)]
+#[derive(Debug, Encode)]
 pub(crate) struct Envelope<'a> {
     pub kind: EntryKind,
     pub timestamp: Timestamp,
@@ -62,7 +62,16 @@ pub(crate) struct Envelope<'a> {
 impl<'a> Envelope<'a> {
     /// Splits an entry's bytes into envelope and payload.
     pub fn split(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Malformed> {
-        codec::decode_prefix(bytes)
+        let ((header, change_count), mut rest) = codec::decode_prefix::<(_, usize)>(bytes)?;
+        let EntryHeader { kind, timestamp, id, invocation_id } = header;
+        // The count may come from the network, so the list grows only as changes are found.
+        let mut delta = Vec::new();
+        for _ in 0..change_count {
+            let change;
+            (change, rest) = codec::decode_prefix(rest)?;
+            delta.push(change);
+        }
+        Ok((Self { kind, timestamp, id, invocation_id, delta }, rest))
     }
 
     /// The changes to the session's own scope.

@@ -12,8 +12,14 @@ use crate::{
     model::{adk, codec},
 };
 
-/// Appends a call: a stamp, and what [`Request::write_binary`] has written.
+/// Most requests fit in this, so that encoding them allocates once.
+const USUAL_REQUEST_BYTES: usize = 2048;
+/// The most that a call takes beside its request.
+pub const STAMP_BYTES: usize = 64;
+
+/// Appends a call: a stamp, and what [`Request::to_binary`] has given.
 pub fn write_call(stamp: Stamp, request: &[u8], out: &mut Vec<u8>) {
+    out.reserve(STAMP_BYTES + request.len());
     codec::encode(&(stamp.request_id, stamp.first_sent_ago, stamp.now, request.len()), out);
     out.extend_from_slice(request);
 }
@@ -29,17 +35,19 @@ pub fn take_call(bytes: &mut Bytes) -> Result<(Stamp, Bytes)> {
 }
 
 impl Request {
-    /// Appends the request's binary form. Partial events are left out, since no store keeps them.
-    pub fn write_binary(&self, out: &mut Vec<u8>) {
-        codec::encode(&self.name(), out);
+    /// The request's binary form. Partial events are left out, since no store keeps them.
+    pub fn to_binary(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(USUAL_REQUEST_BYTES);
+        codec::encode(&self.name(), &mut out);
         match self {
-            Self::Append(append) => append.write(out),
-            Self::Put(put) => put.write(out),
-            other => other.write_json(out),
+            Self::Append(append) => append.write(&mut out),
+            Self::Put(put) => put.write(&mut out),
+            other => other.write_json(&mut out),
         }
+        out
     }
 
-    /// The reverse of [`Request::write_binary`]. It trusts the JSON inside events and state, as reading
+    /// The reverse of [`Request::to_binary`]. It trusts the JSON inside events and state, as reading
     /// a file does. So a request from the network has to pass [`Request::check_stored_json`] too.
     pub fn from_binary(bytes: &Bytes) -> Result<Self> {
         let mut reader = Reader::new(bytes);

@@ -52,9 +52,7 @@ fn seeded_edits_to_binary_messages_pass_their_target() {
     let mut messages = [Vec::new(), Vec::new()];
     Reply::Get(Some(session.clone())).write_binary(&mut messages[0]);
     for request in [Request::from(op::Append::new(key, events)), op::Put::new(session).into()] {
-        let mut bytes = Vec::new();
-        request.write_binary(&mut bytes);
-        transport::write_call(Stamp::default(), &bytes, &mut messages[1]);
+        transport::write_call(Stamp::default(), &request.to_binary(), &mut messages[1]);
     }
     let rng = &mut fastrand::Rng::with_seed(1);
     for round in 0..20_000 {

@@ -6,7 +6,10 @@
 use std::io;
 
 use bytes::{Buf, Bytes, BytesMut};
-use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::{
+    StatusCode,
+    header::{self, HeaderName, HeaderValue},
+};
 use sessiondb::{Error, Result, transport::Reply};
 use tokio_util::codec::{Decoder, LengthDelimitedCodec};
 
@@ -71,6 +74,16 @@ pub(crate) fn write_frame(
 pub(crate) fn empty_frame(exchange: u32, kind: FrameKind) -> Bytes {
     let mut frame = Vec::new();
     write_frame(exchange, kind, &mut frame, |_| {});
+    frame.into()
+}
+
+/// The frame that refuses a message as a whole.
+pub(crate) fn refusal_frame(exchange: u32, status: StatusCode, error: &Error) -> Bytes {
+    let mut frame = Vec::new();
+    write_frame(exchange, FrameKind::Refusal, &mut frame, |out| {
+        out.extend_from_slice(&status.as_u16().to_le_bytes());
+        out.extend_from_slice(wire::error_json(error).as_bytes());
+    });
     frame.into()
 }
 

@@ -9,9 +9,6 @@ use sessiondb::transport::{Effect, Request, Stamp};
 
 use crate::{per_process::PerProcess, wire};
 
-/// Most requests fit in this, so that encoding them allocates once.
-const USUAL_BODY_BYTES: usize = 2048;
-
 pub(crate) struct Call {
     pub request: Request,
     /// The request's binary form.
@@ -27,9 +24,7 @@ impl Call {
         if request.access().effect == Effect::Write {
             stamp.request_id.get_or_insert_with(new_request_id);
         }
-        let mut body = Vec::with_capacity(USUAL_BODY_BYTES);
-        request.write_binary(&mut body);
-        Self { request, body, stamp, created: Instant::now() }
+        Self { body: request.to_binary(), request, stamp, created: Instant::now() }
     }
 
     pub fn is_write(&self) -> bool {

@@ -22,6 +22,7 @@ use crate::frames::{self, Frame, FrameDecoder, FrameKind};
 
 /// A link is given up if the server takes nothing for this long. Its exchanges time out sooner.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+/// How many times an exchange may wait its full time, while another frame is still arriving.
 const MOST_WAITS: usize = 4;
 
 /// Once this is dropped, the connection closes when its last exchange has ended.

@@ -1,12 +1,14 @@
 //! The connections to one server: its link, and those that carry one HTTP request at a time.
 
 use std::{
+    fmt::Display,
     io,
     sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
 use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
@@ -96,23 +98,30 @@ impl ConnectionPool {
             let message = format!("cannot reach {}: {error}", self.endpoint);
             Failure::Unreachable(Error::Unavailable(message))
         })?;
-        let response = timeout(longest_wait, connection.send_request(self.endpoint.post(message)))
-            .await
-            .map_err(|elapsed| Failure::lost(&self.endpoint, elapsed))?
-            .map_err(|error| Failure::lost(&self.endpoint, error))?;
+        let response = connection.send_request(self.endpoint.post(message));
+        let response = self.receive(longest_wait, response).await?;
         let status = response.status();
         if !status.is_success() {
             let body = Limited::new(response.into_body(), MOST_ERROR_BYTES).collect();
-            let body = timeout(CALL_TIMEOUT, body)
-                .await
-                .map_err(|elapsed| Failure::lost(&self.endpoint, elapsed))?
-                .map_err(|error| Failure::lost(&self.endpoint, error))?;
+            let body = self.receive(CALL_TIMEOUT, body).await?;
             lock(&self.idle).push(connection);
             return Err(Failure::of_response(status, &body.to_bytes(), &self.endpoint));
         }
         self.read_frames(response.into_body(), answer).await?;
         self.reuse(connection);
         Ok(())
+    }
+
+    /// Waits for something from the server. If it fails or is late, the attempt is lost.
+    async fn receive<T>(
+        &self,
+        longest_wait: Duration,
+        arrival: impl Future<Output = Result<T, impl Display>>,
+    ) -> Result<T, Failure> {
+        match timeout(longest_wait, arrival).await {
+            Ok(arrived) => arrived.map_err(|error| Failure::lost(&self.endpoint, error)),
+            Err(elapsed) => Err(Failure::lost(&self.endpoint, elapsed)),
+        }
     }
 
     /// An idle connection that is still open, or else a new one.
@@ -128,11 +137,9 @@ impl ConnectionPool {
 
     async fn read_frames(&self, mut body: Incoming, answer: &mut Answer) -> Result<(), Failure> {
         let (mut arrived, mut decoder) = (BytesMut::new(), FrameDecoder::for_replies());
-        while let Some(chunk) = timeout(CALL_TIMEOUT, body.frame())
-            .await
-            .map_err(|elapsed| Failure::lost(&self.endpoint, elapsed))?
+        while let Some(chunk) =
+            self.receive(CALL_TIMEOUT, body.frame().map(Option::transpose)).await?
         {
-            let chunk = chunk.map_err(|error| Failure::lost(&self.endpoint, error))?;
             arrived.extend_from_slice(&chunk.into_data().unwrap_or_default());
             while let Some(frame) = decoder.decode(&mut arrived).map_err(Failure::undecodable)? {
                 answer.add(frame)?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use sessiondb::transport::{self, Request};
+use sessiondb::transport::{self, Request, STAMP_BYTES};
 
 use super::{
     Attempt, Call, Failure,
@@ -13,8 +13,6 @@ use super::{
 
 /// A message gets one more second for each this many of its bytes.
 const SLOWEST_BYTES_PER_SECOND: usize = 256 << 10;
-/// About how much a message adds to each request.
-const STAMP_BYTES: usize = 40;
 
 /// Returns how the attempt at each of `calls` ended. If there are several, they must all be writes.
 pub(crate) async fn send(pool: &ConnectionPool, calls: &[Call]) -> Vec<Attempt> {

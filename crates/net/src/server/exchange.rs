@@ -25,15 +25,24 @@ pub(super) const UNDECODED: &str = "calls";
 /// No other frame can pass one that is being sent, so a link carries no larger one for a read.
 const MOST_LINK_FRAME_BYTES: usize = 1 << 20;
 
-pub(super) struct Exchange<'a> {
+pub(super) struct ServedExchange<'a> {
     pub operations: &'a Operations,
     pub token: &'a Token,
     pub number: u32,
-    /// Bounds the reads that one link has under way, each of which holds some memory. `None` in a POST.
-    pub read_turns: Option<&'a Arc<Semaphore>>,
+    pub carrier: Carrier<'a>,
 }
 
-impl Exchange<'_> {
+/// What a message came in.
+#[derive(Clone, Copy)]
+pub(super) enum Carrier<'a> {
+    Post,
+    /// `read_turns` bounds the reads that the link has under way, each of which holds some memory.
+    Link {
+        read_turns: &'a Arc<Semaphore>,
+    },
+}
+
+impl ServedExchange<'_> {
     /// Returns the frames that answer the message. It fails only if that is refused as a whole.
     pub async fn serve(self, message: Bytes) -> Result<EncodedReply, HttpError> {
         let (started, caller) = (Instant::now(), self.operations.caller);
@@ -73,12 +82,17 @@ impl Exchange<'_> {
         let is_read = call.request.access().effect == Effect::Read
             && !matches!(call.request, Request::Watch(_));
         let is_get_or_list = matches!(call.request, Request::Get(_) | Request::List(_));
-        let turn = match self.read_turns.filter(|_| is_read) {
-            Some(turns) => turns.clone().acquire_owned().await.ok(),
-            None => None,
+        let turn = match self.carrier {
+            Carrier::Link { read_turns } if is_read => {
+                read_turns.clone().acquire_owned().await.ok()
+            }
+            Carrier::Link { .. } | Carrier::Post => None,
         };
         let reply = self.operations.executor.execute_in_parts(self.token, call).await?;
-        if is_get_or_list && self.read_turns.is_some() && would_hold_up_link(&reply) {
+        if is_get_or_list
+            && matches!(self.carrier, Carrier::Link { .. })
+            && would_hold_up_link(&reply)
+        {
             return Ok(EncodedReply::Whole(frames::empty_frame(self.number, FrameKind::TooLarge)));
         }
         Ok(match self.operations.replies.encode(reply, ReplyForm::Frames(self.number)).await? {

@@ -22,14 +22,11 @@ use tokio_util::codec::FramedRead;
 use super::{
     admission::Admission,
     auth::Token,
-    exchange::{Exchange, UNDECODED},
+    exchange::{Carrier, ServedExchange, UNDECODED},
     operation::Operations,
     reply::EncodedReply,
 };
-use crate::{
-    frames::{self, Frame, FrameDecoder, FrameKind},
-    wire,
-};
+use crate::frames::{self, Frame, FrameDecoder, FrameKind};
 
 /// While this many exchanges are under way, no more are read. Most are watches, if there are so many.
 const MOST_EXCHANGES: usize = 16_384;
@@ -38,15 +35,15 @@ const MOST_READS: usize = 64;
 const CLOSING_TIME: Duration = Duration::from_millis(500);
 
 /// Goes with a request for a link. The handler that grants it tells the connection through this.
-pub(super) type LinkGrant = Arc<OnceLock<Link>>;
+pub(super) type LinkGrant = Arc<OnceLock<ServedLink>>;
 
-pub(super) struct Link {
+pub(super) struct ServedLink {
     operations: Arc<Operations>,
     token: Token,
     read_turns: Arc<Semaphore>,
 }
 
-impl Link {
+impl ServedLink {
     pub fn new(operations: Arc<Operations>, token: Token) -> Self {
         Self { operations, token, read_turns: Semaphore::new(MOST_READS).into() }
     }
@@ -111,17 +108,13 @@ impl Link {
         let Self { operations, token, read_turns } = self;
         let serve = async move {
             let _reservation = operations.bodies.admit(body.len())?;
-            Exchange { operations, token, number, read_turns: Some(read_turns) }.serve(body).await
+            let carrier = Carrier::Link { read_turns };
+            ServedExchange { operations, token, number, carrier }.serve(body).await
         };
         let frames = serve.map(move |served| {
             let reply = served.unwrap_or_else(|failure| {
                 operations.record(UNDECODED, Some(&failure), Duration::ZERO);
-                let mut frame = Vec::new();
-                frames::write_frame(number, FrameKind::Refusal, &mut frame, |out| {
-                    out.extend_from_slice(&failure.status.as_u16().to_le_bytes());
-                    out.extend_from_slice(wire::error_json(&failure.error).as_bytes());
-                });
-                EncodedReply::Whole(frame.into())
+                EncodedReply::Whole(frames::refusal_frame(number, failure.status, &failure.error))
             });
             // Only a reply in JSON fails in the middle. One in frames ends with its error.
             reply.into_chunks().filter_map(async |chunk| chunk.ok())

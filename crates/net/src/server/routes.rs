@@ -19,9 +19,9 @@ use tokio_util::sync::CancellationToken;
 use super::{
     auth::{CallerKind, Callers},
     body::{self, RequestBody},
-    exchange::{Exchange, UNDECODED},
+    exchange::{Carrier, ServedExchange, UNDECODED},
     follow::{self, FollowQuery},
-    link::{Link, LinkGrant},
+    link::{LinkGrant, ServedLink},
     openapi,
     operation::Operations,
     response::{HttpError, json_response},
@@ -88,12 +88,12 @@ async fn serve_calls(
     let serve = async {
         let token = api.callers.authenticate(request.headers())?;
         if let Some(grant) = request.extensions().get::<LinkGrant>() {
-            grant.get_or_init(|| Link::new(operations.clone(), token.clone()));
+            grant.get_or_init(|| ServedLink::new(operations.clone(), token.clone()));
             return Ok((StatusCode::SWITCHING_PROTOCOLS, frames::link_headers()).into_response());
         }
         let RequestBody { bytes, reservation: _reservation } =
             operations.bodies.read(request.into_body()).await?;
-        let exchange = Exchange { operations, token, number: 0, read_turns: None };
+        let exchange = ServedExchange { operations, token, number: 0, carrier: Carrier::Post };
         let body = Body::from(exchange.serve(bytes.into()).await?);
         Ok(([(header::CONTENT_TYPE, frames::CONTENT_TYPE)], body).into_response())
     };

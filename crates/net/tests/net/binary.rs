@@ -28,9 +28,7 @@ pub fn read_frame(stream: &mut impl Read) -> Option<(u32, u8, Vec<u8>)> {
 }
 
 pub fn request_bytes(request: impl Into<Request>) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    request.into().write_binary(&mut bytes);
-    bytes
+    request.into().to_binary()
 }
 
 pub fn call(request: &[u8]) -> Vec<u8> {

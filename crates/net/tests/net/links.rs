@@ -2,7 +2,8 @@
 
 use std::{
     io::{Read, Write},
-    net::TcpStream,
+    net::{TcpListener, TcpStream},
+    sync::mpsc,
     time::Duration,
 };
 
@@ -164,4 +165,46 @@ fn a_huge_event_is_read_apart_from_the_link() {
     assert_eq!(read_frame(&mut link), Some((1, TOO_LARGE, Vec::new())));
     let (client, stored) = (server.client(), store.get(&key("s")).wait().unwrap());
     (0..10).for_each(|_| assert_eq!(client.get(&key("s")).wait().unwrap(), stored));
+}
+
+/// Passes a connection on to `server`, but answers a request for a link itself, and then reads what
+/// is sent on that link and passes none of it on. `swallowed` gets those bytes.
+fn swallow_links(mut client: TcpStream, server: &str, swallowed: &mpsc::Sender<Vec<u8>>) {
+    let mut upstream = TcpStream::connect(server).unwrap();
+    let (mut from, mut to) = (upstream.try_clone().unwrap(), client.try_clone().unwrap());
+    std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+    let (mut buffer, mut is_link) = ([0; 4096], false);
+    while let Ok(size_bytes @ 1..) = client.read(&mut buffer) {
+        let bytes = &buffer[..size_bytes];
+        if is_link {
+            let _ = swallowed.send(bytes.into());
+        } else if String::from_utf8_lossy(bytes).contains("upgrade: sessiondb") {
+            is_link = true;
+            let grant = "HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: sessiondb\r\n\r\n";
+            client.write_all(grant.as_bytes()).unwrap();
+        } else {
+            upstream.write_all(bytes).unwrap();
+        }
+    }
+}
+
+#[test]
+fn no_call_is_sent_on_a_link_that_has_never_answered() {
+    let server = Running::plain(&Store::in_memory().unwrap());
+    let gateway = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", gateway.local_addr().unwrap());
+    let (address, (sender, swallowed)) = (server.address.to_string(), mpsc::channel());
+    std::thread::spawn(move || {
+        for client in gateway.incoming() {
+            let (address, sender) = (address.clone(), sender.clone());
+            std::thread::spawn(move || swallow_links(client.unwrap(), &address, &sender));
+        }
+    });
+    let client = sessiondb_net::Connect::new().token(TOKEN).open(url).unwrap();
+    client.create(&key("s")).wait().unwrap();
+    assert_eq!(swallowed.recv_timeout(Duration::from_secs(30)).unwrap(), frame(1, CALLS, b""));
+    for _ in 0..5 {
+        client.append(&key("s"), Event::user("")).wait().unwrap();
+    }
+    assert!(swallowed.try_recv().is_err());
 }

@@ -6,10 +6,6 @@ use sessiondb::{
     transport::{self, Request, Stamp},
 };
 
-/// Most requests fit in this, so that encoding them allocates once.
-const USUAL_REQUEST_BYTES: usize = 2048;
-const STAMP_BYTES: usize = 64;
-
 /// A request as it was read from the stream. Its stamp has the time that every node decides it by.
 pub(crate) struct Command {
     pub request: Request,
@@ -19,10 +15,8 @@ pub(crate) struct Command {
 impl Command {
     /// The bytes of the command that makes `request` at the time `now`.
     pub fn encode(request: &Request, stamp: Stamp, now: Timestamp) -> Vec<u8> {
-        let mut request_bytes = Vec::with_capacity(USUAL_REQUEST_BYTES);
-        request.write_binary(&mut request_bytes);
-        let mut bytes = Vec::with_capacity(STAMP_BYTES + request_bytes.len());
-        transport::write_call(Stamp { now: Some(now), ..stamp }, &request_bytes, &mut bytes);
+        let mut bytes = Vec::new();
+        transport::write_call(Stamp { now: Some(now), ..stamp }, &request.to_binary(), &mut bytes);
         bytes
     }
 
