@@ -45,9 +45,26 @@ class OnlySyncs(NoStore):
         self.file = os.open(path, os.O_CREAT | os.O_WRONLY)
 
     async def append_event(self, session: Session, event: Event) -> Event:
-        os.pwrite(self.file, bytes(1000), 0)
-        os.fdatasync(self.file)
+        await self.store(event)
         return await super().append_event(session, event)
+
+    async def store(self, event: Event) -> None:
+        self.write(bytes(1000))
+
+    def write(self, data: bytes) -> None:
+        os.pwrite(self.file, data, 0)
+        os.fdatasync(self.file)
+
+
+class SyncsOffLoop(OnlySyncs):
+    """Also encodes each event, and syncs on another thread, as a store must that leaves the event loop free.
+
+    It still reads nothing back.
+    """
+
+    async def store(self, event: Event) -> None:
+        encoded = event.model_dump_json(exclude_none=True).encode()
+        await asyncio.get_running_loop().run_in_executor(None, self.write, encoded)
 
 
 async def filled(service: BaseSessionService, length: int, user: str = "") -> dict[str, str]:
@@ -136,7 +153,11 @@ async def main() -> None:
         }
         if postgres := os.environ.get("POSTGRES"):
             services["PostgreSQL"] = DatabaseSessionService(postgres)
-        baselines = {"only syncs": OnlySyncs(folder / "bare"), "no store": NoStore()}
+        baselines = {
+            "syncs off the loop": SyncsOffLoop(folder / "bare"),
+            "only syncs": OnlySyncs(folder / "bare"),
+            "no store": NoStore(),
+        }
         for name, workload in WORKLOADS.items():
             columns = services | baselines if name.startswith("Runner") else services
             for _ in ROUNDS:

@@ -13,6 +13,7 @@ from subprocess import DEVNULL
 from common import PROGRAM, ROUNDS, TOKEN, conversation, output, running, sample, scratch, serving
 
 TABLE = "64 clients on loopback: synced appends a second"
+LIMITS = "The limits, with 64 callers: calls a second"
 EVENT = min(
     (event.model_dump_json(exclude_none=True, exclude={"id"}) for event in conversation(200)),
     key=lambda json: abs(len(json) - 1000),
@@ -37,6 +38,17 @@ SERVERS = {
     "sessiondb from pip, one event a request": Path(sys.executable).with_name("sessiondb"),
 }
 
+
+def requests_a_second(*arguments: object) -> float:
+    report = output("wrk", "-t1", "-c64", "-d3s", *arguments)
+    assert "Non-2xx" not in report and "errors" not in report, report
+    return float(re.findall(r"Requests/sec: *(\S+)", report)[0])
+
+
+def appends_a_second(location: object) -> float:
+    return json.loads(output(PROGRAM, "bench", location, "--reads", 0, "--json"))["appends"]["per_second"]
+
+
 for _ in ROUNDS:
     with scratch() as folder:
         durable = "--appendonly", "yes", "--appendfsync", "always", "--save", "", "--loglevel", "warning"
@@ -53,10 +65,9 @@ for _ in ROUNDS:
         (folder / "load.lua").write_text(SCRIPT % (EVENT, TOKEN))
         for name, program in SERVERS.items():
             with serving(folder / name, program) as url:
-                report = output("wrk", "-t1", "-c64", "-d3s", "-s", folder / "load.lua", url)
-            assert "Non-2xx" not in report and "errors" not in report, report
-            sample(TABLE, name, "", float(re.findall(r"Requests/sec: *(\S+)", report)[0]))
+                sample(TABLE, name, "", requests_a_second("-s", folder / "load.lua", url))
 
         with serving(folder / "batched") as url:
-            measured = json.loads(output(PROGRAM, "bench", url, "--reads", 0, "--json"))
-            sample(TABLE, "sessiondb, through its client", "", measured["appends"]["per_second"])
+            sample(TABLE, "sessiondb, through its client", "", appends_a_second(url))
+            sample(LIMITS, "requests that do nothing", "", requests_a_second(f"{url}/healthz"))
+        sample(LIMITS, "appends with no server between", "", appends_a_second(folder))

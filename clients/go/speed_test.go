@@ -2,6 +2,8 @@ package sessiondb_test
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,6 +53,22 @@ func BenchmarkService(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkFloor times the least that a write through a server needs: a request that does nothing, and a
+// bare write and sync.
+func BenchmarkFloor(b *testing.B) {
+	url, _ := serve(b, b.TempDir(), "127.0.0.1:0")
+	file := must(os.Create(filepath.Join(b.TempDir(), "bare")))
+	defer file.Close()
+	block := make([]byte, 1000)
+	for b.Loop() {
+		response := must(http.Get(url + "/healthz"))
+		must(io.Copy(io.Discard, response.Body))
+		check(b, response.Body.Close())
+		must(file.WriteAt(block, 0))
+		check(b, file.Sync())
 	}
 }
 

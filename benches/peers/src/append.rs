@@ -6,7 +6,7 @@ use anyhow::Result;
 use sessiondb::{Options, adk};
 use sessiondb_workload::{Load, Summary, bare_sync, on_threads};
 
-use crate::{Bench, peers, sample};
+use crate::{Bench, bare_group, peers, sample};
 
 const BURST: Duration = Duration::from_millis(700);
 const SUSTAINED_EVENTS: f64 = 2e6;
@@ -47,17 +47,19 @@ pub fn burst(bench: &Bench) -> Result<()> {
         );
         let tasks = Load { is_blocking: false, ..load.clone() };
         sample(table, "sessiondb, async", ours(bench, &tasks, Options::new())?.0.per_second);
+        let handed_over = bare_group::run(bench.scratch()?.path(), &tasks)?;
+        sample(table, "bare write and sync, on another thread", handed_over);
         for name in peers::LOGS.into_iter().chain(peers::STORES) {
             sample(table, name, theirs(bench, &load, name)?.per_second);
         }
 
         let table = "64 writers, in a burst: synced appends a second";
-        for (name, is_blocking) in [("sessiondb, tasks", false), ("sessiondb, threads", true)] {
-            sample(
-                table,
-                name,
-                ours(bench, &Load::appends(64, is_blocking, BURST), Options::new())?.0.per_second,
-            );
+        for (writers, is_blocking) in [("tasks", false), ("threads", true)] {
+            let load = Load::appends(64, is_blocking, BURST);
+            let own = ours(bench, &load, Options::new())?.0.per_second;
+            sample(table, &format!("sessiondb, {writers}"), own);
+            let bare = bare_group::run(bench.scratch()?.path(), &load)?;
+            sample(table, &format!("bare group commit, {writers}"), bare);
         }
         for name in peers::LOGS.into_iter().chain(peers::STORES) {
             sample(table, name, theirs(bench, &Load::appends(64, true, BURST), name)?.per_second);

@@ -4,6 +4,7 @@
 
 mod append;
 mod attachment;
+mod bare_group;
 mod forks;
 mod growth;
 mod idle;
