@@ -51,8 +51,8 @@ pub use api::{Call, Follow, Store, Update, op};
 pub use engine::{Durability, Options};
 pub use files::disk;
 pub use model::{
-    Cursor, Error, Event, Json, Page, Point, Result, Scope, Session, SessionKey, State, Timestamp,
-    Ttl, Version, adk, limits,
+    Cursor, Error, Event, Json, Page, Point, Result, Retention, Scope, Session, SessionKey, State,
+    StoredPatch, Timestamp, Ttl, Version, adk, limits,
 };
 pub use operations::upkeep::{Stats, Verified};
 pub use storage::repair::{Repaired, repair, repair_on};

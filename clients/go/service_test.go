@@ -2,6 +2,7 @@ package sessiondb_test
 
 import (
 	"bufio"
+	stdcmp "cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,12 +23,11 @@ import (
 
 const token = "a-token-for-these-tests"
 
+// program is the path of the sessiondb command.
+var program = stdcmp.Or(os.Getenv("SESSIONDB_PROGRAM"), "../../target/debug/sessiondb")
+
 // serve starts a real server, and returns its URL and a function that kills it.
 func serve(t testing.TB, dir, listen string) (string, func()) {
-	program := os.Getenv("SESSIONDB_PROGRAM")
-	if program == "" {
-		program = "../../target/debug/sessiondb"
-	}
 	server := exec.Command(program, "serve", dir, "--json", "--listen", listen, "--token", token)
 	output := must(server.StdoutPipe())
 	check(t, server.Start())

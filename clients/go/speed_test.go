@@ -21,7 +21,11 @@ import (
 
 // onSQLite is ADK's own service, with every commit synced.
 func onSQLite(b testing.TB) session.Service {
-	path := filepath.Join(b.TempDir(), "adk.db") + "?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"
+	return sqliteAt(b, filepath.Join(b.TempDir(), "adk.db"))
+}
+
+func sqliteAt(b testing.TB, file string) session.Service {
+	path := file + "?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"
 	service := must(database.NewSessionService(sqlite.Open(path), &gorm.Config{PrepareStmt: true, Logger: logger.Discard}))
 	check(b, database.AutoMigrate(service))
 	return service

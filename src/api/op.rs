@@ -8,7 +8,7 @@ pub use crate::{
     model::Limit,
     operations::{
         Operation, Pending,
-        reads::{Apps, Expired, Find, Get, List, SharedState, Users, Watch},
+        reads::{Apps, Expired, Find, Get, List, Patches, SharedState, Users, Watch},
         upkeep::{Close, Compact, GetStats, Purge, Ready, Verify},
         writes::*,
     },

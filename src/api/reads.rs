@@ -12,6 +12,11 @@ impl Store {
         self.call(op::Get::new(key.clone()))
     }
 
+    /// Reads the changes of a session's own state that no event made: its initial state and its patches.
+    pub fn patches(&self, key: &SessionKey) -> Call<op::Patches> {
+        self.call(op::Patches::new(key.clone()))
+    }
+
     /// Lists an app's sessions with their state and no events, least recently updated first.
     pub fn list(&self, app: &str) -> Call<op::List> {
         self.call(op::List::new(app))
@@ -57,6 +62,11 @@ impl Call<op::Get> {
     /// Only events with this timestamp or a later one.
     pub fn since(self, timestamp: Timestamp) -> Self {
         self.with(|get| get.since = Some(timestamp))
+    }
+
+    /// Only events with this timestamp or an earlier one.
+    pub fn until(self, timestamp: Timestamp) -> Self {
+        self.with(|get| get.until = Some(timestamp))
     }
 
     /// Only events after this position. With [`first`](Self::first), it pages forwards.

@@ -1,7 +1,7 @@
 //! The calls that write, and their options.
 
 use super::{Call, Store, op};
-use crate::{Event, Json, Point, Session, SessionKey, State, Ttl, Version};
+use crate::{Event, Json, Point, Retention, Session, SessionKey, State, Ttl, Version};
 
 impl Store {
     /// Creates a session, and returns it. Use [`SessionKey::generate`] for a random id.
@@ -77,6 +77,11 @@ impl Store {
         self.call(op::SetDefaultTtl::new(ttl.into()))
     }
 
+    /// Sets how long one app keeps the sessions that have no time to live of their own. The setting is stored.
+    pub fn set_retention(&self, app: &str, retention: Retention) -> Call<op::SetRetention> {
+        self.call(op::SetRetention::new(app, retention))
+    }
+
     /// Deletes a user's sessions and user state in one step, and returns how many sessions there
     /// were. [`Store::purge`] then removes their bytes.
     pub fn erase_user(&self, app: &str, user: &str) -> Call<op::EraseUser> {
@@ -114,6 +119,11 @@ impl Call<op::Fork> {
     /// Branches at this point, and not at the present.
     pub fn at(self, point: Point) -> Self {
         self.with(|fork| fork.at = Some(point))
+    }
+
+    /// Gives the new session to another user, who gets a copy of its events but no `user:` keys.
+    pub fn to_user(self, user: &str) -> Self {
+        self.with(|fork| fork.new_user = Some(user.into()))
     }
 }
 

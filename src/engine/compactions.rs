@@ -234,7 +234,7 @@ impl Compactions {
             self.installer.stages.before(Stage::Erasure);
             compactor.erase(&unused, &pace, || self.live.leases.end_all())?;
             self.measure_space()?;
-            let store_meta = compactor.snapshots.newest().store_meta;
+            let store_meta = compactor.snapshots.newest().store_meta.clone();
             if is_complete && store_meta.unpurged_since.is_some() {
                 self.record_purge(store_meta.removal_count, began)?;
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::live::LiveState;
 use crate::{
-    Cursor, Error, Event, Page, Result, Session, SessionKey,
+    Cursor, Error, Event, Page, Point, Result, Session, SessionKey, StoredPatch,
     files::tree::Reach,
     operations::reads::{Get, List},
     storage::{
@@ -63,6 +63,10 @@ impl FoundSession {
     pub fn read(&self, get: &Get) -> Result<Session> {
         let (session, selection) = self.select(get, usize::MAX)?;
         Ok(Session { events: selection.into_loaded(), ..session })
+    }
+
+    pub fn patches(&self, at: Option<&Point>) -> Result<Vec<StoredPatch>> {
+        self.files.patches(&self.view.stored, at)
     }
 
     pub fn load(&self, selected: &[SelectedEvent]) -> Result<Vec<Event>> {

@@ -34,6 +34,20 @@ impl Event {
         Self::with_new_id(EntryKind::BinaryEvent, payload)
     }
 
+    /// A binary event with all of its fields given, which is faster than setting them one by one.
+    #[cfg(feature = "transport")]
+    pub fn binary_with_fields(
+        id: &str,
+        invocation_id: &str,
+        timestamp: Timestamp,
+        state_delta: &State,
+        payload: &[u8],
+    ) -> Self {
+        let (kind, delta) = (EntryKind::BinaryEvent, state_delta.changes().collect());
+        let envelope = Envelope { kind, timestamp, id, invocation_id, delta };
+        Self::stored(Entry::new(envelope, payload), Position::START)
+    }
+
     pub(crate) fn with_new_id(kind: EntryKind, payload: &[u8]) -> Self {
         let (id, timestamp) = (&super::new_id(), Timestamp::now());
         let envelope = Envelope { kind, timestamp, id, invocation_id: "", delta: Vec::new() };

@@ -31,7 +31,7 @@ pub(crate) use numbers::{
     IdHash, Incarnation, InvocationHash, KeyBits, Position, ReplicaOrder, RequestId, Sequence,
 };
 pub use paging::{Cursor, Limit, Page};
-pub use session::{Point, Session, Ttl};
+pub use session::{Point, Retention, Session, StoredPatch, Ttl};
 pub(crate) use shared_values::{SharedValues, ValueParts};
 pub use sizes::Sizes;
 pub(crate) use state::{Change, write_object};

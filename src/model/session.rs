@@ -61,6 +61,24 @@ pub enum Point {
     AfterEvent(String),
     /// Just before the first event of the invocation with this id.
     BeforeInvocation(String),
+    /// Just before the first event or patch whose timestamp is later than this.
+    Time(Timestamp),
+}
+
+/// A change of a session's own state that no event made.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+pub struct StoredPatch {
+    /// Where it is among the session's events.
+    pub position: u64,
+    /// When it was stored.
+    pub timestamp: Timestamp,
+    /// Whether it is the state that the session began with.
+    pub is_initial: bool,
+    /// The keys that it removed first.
+    pub removed: Vec<String>,
+    /// The keys that it set.
+    pub set: State,
 }
 
 /// How long a session may go without a write before the store deletes it.
@@ -87,6 +105,20 @@ impl Ttl {
         }
         Ok(())
     }
+}
+
+/// How long one app keeps the sessions that have no time to live of their own.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    /// Their time to live. The default is the store's.
+    pub ttl: Ttl,
+    /// Whether idle time counts from a session's own last update. Otherwise it starts afresh when the
+    /// session is imported, and when the retention is set.
+    pub from_update: bool,
+    /// Whether a user's `user:` keys expire too, once the user has no sessions and has been idle for as long.
+    pub user_keys: bool,
 }
 
 impl From<Duration> for Ttl {

@@ -62,7 +62,7 @@ impl Forecast {
                 }
                 Step::Push { ref entries } => {
                     if let HeadAfter::Known(head) = &mut self.head_after {
-                        head.touched = touched;
+                        head.touch(touched);
                         entries
                             .iter()
                             .for_each(|entry| head.push(EntryHeader::of(entry.bytes).kind));
@@ -70,7 +70,7 @@ impl Forecast {
                 }
                 Step::SetTtl { ttl } => {
                     if let HeadAfter::Known(head) = &mut self.head_after {
-                        head.touched = touched;
+                        head.touch(touched);
                         head.ttl = ttl;
                     }
                 }
@@ -87,7 +87,11 @@ impl Forecast {
                 | Step::Cut { .. } => {
                     self.head_after = HeadAfter::Unknown;
                 }
-                Step::SetDefaultTtl { .. } | Step::ShiftClock { .. } | Step::EraseUser => {
+                Step::SetDefaultTtl { .. }
+                | Step::SetRetention { .. }
+                | Step::DeleteOfUser { .. }
+                | Step::ShiftClock { .. }
+                | Step::EraseUser => {
                     self.changes_other_sessions = true;
                     self.head_after = HeadAfter::Unknown;
                 }

@@ -20,7 +20,7 @@ pub(crate) struct NewEntry {
 }
 
 impl NewEntry {
-    fn new(entry: Entry) -> Self {
+    pub(super) fn new(entry: Entry) -> Self {
         Self { id_hash: IdHash::of(entry.header().id), crc: crc32fast::hash(entry.bytes()), entry }
     }
 

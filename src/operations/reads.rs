@@ -28,6 +28,8 @@ pub struct Get {
     pub at: Option<Point>,
     /// Only events with this timestamp or a later one.
     pub since: Option<Timestamp>,
+    /// Only events with this timestamp or an earlier one.
+    pub until: Option<Timestamp>,
     /// Only events after this position.
     pub after: Option<u64>,
     /// Only events before this position.
@@ -36,7 +38,9 @@ pub struct Get {
     pub ids: Option<Vec<String>>,
     /// Only the events of this invocation.
     pub invocation_id: Option<String>,
-    /// How many of the events that pass those filters.
+    /// Of the events that pass those filters, only those that have one of the latest so many timestamps.
+    pub latest_times: Option<usize>,
+    /// How many of the events that pass all filters.
     #[serde(default)]
     pub limit: Limit,
 }
@@ -48,6 +52,8 @@ impl Get {
             key,
             at: None,
             since: None,
+            until: None,
+            latest_times: None,
             after: None,
             before: None,
             ids: None,
@@ -59,6 +65,8 @@ impl Get {
     pub(crate) fn filter(&self) -> EventFilter<'_> {
         EventFilter {
             since: self.since,
+            until: self.until,
+            latest_times: self.latest_times,
             after: self.after.map(Position),
             before: self.before.map(Position),
             ids: self.ids.as_ref().map(|ids| ids.iter().map(String::as_str).collect()),
@@ -69,6 +77,31 @@ impl Get {
 }
 
 impl Read for Get {
+    fn app(&self) -> Option<&str> {
+        Some(self.key.app())
+    }
+}
+
+/// Reads the changes of a session's own state that no event made: its initial state, and its patches.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Patches {
+    /// The session.
+    pub key: SessionKey,
+    /// Only those before this point.
+    pub at: Option<Point>,
+}
+
+impl Patches {
+    /// Reads all of them.
+    pub fn new(key: SessionKey) -> Self {
+        Self { key, at: None }
+    }
+}
+
+impl Read for Patches {
     fn app(&self) -> Option<&str> {
         Some(self.key.app())
     }
@@ -223,7 +256,7 @@ impl Read for Watch {
     }
 }
 
-/// Lists some of the sessions whose time to live has run out.
+/// Lists some of the sessions whose time to live has run out. An empty id may stand for a user's keys.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -10,7 +10,7 @@ use crate::{
     storage::{
         history::FileSet,
         projection::Record,
-        stored::{SessionHead, StoreMeta, StoredSession},
+        stored::{Owner, SessionHead, StoreMeta, StoredSession},
     },
 };
 
@@ -22,7 +22,7 @@ pub(crate) type AnyResult = Box<dyn Any + Send>;
 pub(crate) trait StoreAccess {
     fn sizes(&self) -> &Sizes;
 
-    fn store_meta(&self) -> StoreMeta;
+    fn store_meta(&self) -> &StoreMeta;
 
     fn head(&mut self, key: &SessionKey) -> Result<Option<SessionHead>>;
 
@@ -40,8 +40,11 @@ pub(crate) trait StoreAccess {
         entries: &[NewEntry],
     ) -> Result<Vec<Event>>;
 
-    /// `None` if the user has neither sessions nor state.
-    fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>>;
+    /// The user of a session whose head has been read.
+    fn user_of(&mut self, key: &SessionKey) -> Result<Owner>;
+
+    /// A session of any user that has this key's app and id.
+    fn session_with_same_id(&mut self, key: &SessionKey) -> Result<Option<SessionKey>>;
 
     /// How far a put has got: the position that its entries follow, and how many it has staged.
     fn staged(&mut self, key: &SessionKey) -> Result<Option<(Position, u64)>>;

@@ -14,7 +14,7 @@ use super::{
 };
 #[cfg(feature = "transport")]
 use crate::{Error, model::json};
-use crate::{Event, Page, Result, Session, SessionKey, State, Timestamp, Version};
+use crate::{Event, Page, Result, Session, SessionKey, State, StoredPatch, Timestamp, Version};
 
 /// A request that knows the type of its reply.
 pub trait Operation: Into<Request> + Send + 'static {
@@ -221,13 +221,16 @@ operations! {
         writes::Rewind "rewind" -> Session,
         writes::Pop "pop" -> Option<Event>,
         writes::Fork "fork" -> Session,
+        writes::Rewrite "rewrite" -> Session,
         writes::SetTtl "set_ttl" -> Session,
         writes::SetDefaultTtl "set_default_ttl" -> (),
+        writes::SetRetention "set_retention" -> (),
         writes::Expire "expire" -> bool,
         writes::EraseUser "erase_user" -> u64,
     }
     reads {
         reads::Get "get" -> Option<Session>,
+        reads::Patches "patches" -> Vec<StoredPatch>,
         reads::List "list" -> Page,
         reads::SharedState "shared_state" -> State,
         reads::Find "find" -> Vec<SessionKey>,

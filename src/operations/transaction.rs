@@ -8,7 +8,7 @@ use crate::{
     storage::{
         history::PastState,
         projection::{PoppedEvent, Record, Step},
-        stored::{SessionHead, StoreMeta},
+        stored::{Owner, SessionHead, StoreMeta},
     },
 };
 
@@ -63,7 +63,7 @@ impl<'a> Transaction<'a> {
         self.store.sizes()
     }
 
-    pub fn store_meta(&self) -> StoreMeta {
+    pub fn store_meta(&self) -> &StoreMeta {
         self.store.store_meta()
     }
 
@@ -100,9 +100,34 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// If a version is given, fails unless the session exists and still has all the events that it had then.
+    pub fn check_extends(&self, version: Option<Version>) -> Result<()> {
+        match version {
+            Some(version) if self.check_exists()?.extends(version) => Ok(()),
+            other => self.check_version(other),
+        }
+    }
+
+    /// Fails if any user of the app has a session with the id of the command's own.
+    pub fn check_id_is_free(&mut self) -> Result<()> {
+        self.store
+            .session_with_same_id(self.key)?
+            .map_or(Ok(()), |key| Err(Error::AlreadyExists(key)))
+    }
+
+    /// The head of another session. Fails unless that exists.
+    pub fn head_of(&mut self, key: &SessionKey) -> Result<SessionHead> {
+        self.store.head(key)?.ok_or_else(|| Error::no_session(key))
+    }
+
+    /// The key's user.
+    pub fn user(&mut self) -> Result<Owner> {
+        self.store.user_of(self.key)
+    }
+
     /// Names the session that the command's new one is a copy of, and fails unless it exists.
     pub fn set_source(&mut self, source: &SessionKey) -> Result<()> {
-        self.source = Some(self.store.head(source)?.ok_or_else(|| Error::no_session(source))?);
+        self.source = Some(self.head_of(source)?);
         Ok(())
     }
 
@@ -132,11 +157,6 @@ impl<'a> Transaction<'a> {
     pub fn events_with_same_ids(&mut self, entries: &[NewEntry]) -> Result<Vec<Event>> {
         let Some(head) = self.head else { return Ok(Vec::new()) };
         self.store.events_with_same_ids(self.key, head.incarnation, entries)
-    }
-
-    /// How many sessions the key's user has. `None` if the user has neither sessions nor state.
-    pub fn session_count_of_user(&mut self) -> Result<Option<u64>> {
-        self.store.session_count_of_user(self.key.app(), self.key.user())
     }
 
     /// How far a put of the command's session has got: the position that its entries follow, and how
@@ -184,7 +204,7 @@ impl<'a> Transaction<'a> {
         remembered: Remembered<'r>,
     ) -> Result<HeadAfter> {
         assert!(!std::mem::replace(&mut self.has_recorded, true), "a write records only once");
-        let forecast = Forecast::of(self.head, records, &self.store_meta());
+        let forecast = Forecast::of(self.head, records, self.store_meta());
         let last = records.last_mut().expect("a write has at least one record");
         let basis = if forecast.new_incarnation.is_some() { self.source } else { self.head };
         last.basis = basis.map(|head| head.basis());

@@ -104,6 +104,9 @@ pub struct Stats {
     pub slowed_writes: u64,
     /// The time to live of sessions that have none of their own.
     pub default_ttl_seconds: Option<f64>,
+    /// The apps that have a retention of their own.
+    #[serde(default)]
+    pub retentions: std::collections::BTreeMap<String, crate::Retention>,
     /// On a replica, the number of the last write in the cluster's order. Otherwise 0.
     pub order: u64,
     /// How long ago the first removal was made that no purge has followed, if there is one.

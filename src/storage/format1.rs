@@ -14,13 +14,13 @@ use super::{
     },
 };
 use crate::{
-    Error, Json, Result, State, Timestamp, Version,
+    Error, Json, Result, State, Timestamp, Ttl, Version,
     files::{
         Format, OpenFile, PREAMBLE_BYTES, PackNumber, SegmentNumber, SnapshotNumber,
         pack::{Extent, PackRef},
     },
     model::{
-        Incarnation, KeyRef, Malformed, ReplicaOrder, RequestId, Sequence, Sizes,
+        Incarnation, KeyRef, Malformed, Position, ReplicaOrder, RequestId, Sequence, Sizes,
         codec::{self, BorrowDecode, Decode},
     },
 };
@@ -41,6 +41,15 @@ struct Head {
     order: ReplicaOrder,
 }
 
+#[derive(Decode)]
+struct OldSessionHead {
+    incarnation: Incarnation,
+    revision: Position,
+    position: Position,
+    touched: Timestamp,
+    ttl: Ttl,
+}
+
 /// The other chunks are lists of these.
 #[derive(BorrowDecode)]
 enum Line<'a> {
@@ -52,7 +61,7 @@ enum Line<'a> {
     /// The sessions of a family follow one another.
     Session {
         key: KeyRef<'a>,
-        head: SessionHead,
+        head: OldSessionHead,
         family: Incarnation,
         created: Timestamp,
         updated: Timestamp,
@@ -81,7 +90,7 @@ pub(super) fn read_snapshot(
 ) -> Result<(Manifest, Projections)> {
     let (head, mut offset) = file.read_value::<Head>(PREAMBLE_BYTES)?;
     let manifest = head.into_manifest();
-    let projections = Projections::new(sizes, manifest.store_meta);
+    let projections = Projections::new(sizes, manifest.store_meta.clone());
     let mut reader = LineReader { manifest, projections, state: State::new(), last_session: None };
     loop {
         match file.read_compressed(offset) {
@@ -152,6 +161,13 @@ impl LineReader {
                     }
                     let (state, history) =
                         (std::mem::take(&mut self.state), History::packed(extents));
+                    let OldSessionHead { incarnation, revision, position, touched, ttl } = head;
+                    // Nobody knows where its last rewind was, so it counts as the last thing that happened.
+                    let head = SessionHead {
+                        revision,
+                        last_cut: revision,
+                        ..SessionHead::new(incarnation, position, touched, ttl)
+                    };
                     let is_fork = family != head.incarnation;
                     let meta = SessionMeta {
                         head,

@@ -9,7 +9,9 @@
 //! | `o` app updated user id | none: it lists the app's sessions |
 //! | `i` id app user | none: it finds sessions by id |
 //! | `d` deadline app user id | none: it finds expired sessions that have their own time to live |
-//! | `t` touched app user id | none: it finds expired sessions that have the default one |
+//! | `t` app touched user id | none: it finds expired sessions that have the default one |
+//! | `u` app updated user id | none: the same, for those that were put with an earlier update time |
+//! | `v` app touched user | none: it finds the idle users who have state and no sessions |
 //! | `p` piece | the slot that holds the piece |
 //!
 //! A user's sessions and their list are neighbours, so that one page often has all that a write
@@ -21,7 +23,7 @@ use bytes::Bytes;
 
 use super::{
     piece::PieceId,
-    stored::{OwnerKey, OwnerRef, SessionMeta},
+    stored::{OwnerKey, OwnerRef, SessionHead, SessionMeta},
 };
 use crate::{
     SessionKey, Timestamp, Ttl,
@@ -36,6 +38,8 @@ const APP_LISTS: u8 = b'o';
 const PIECES: u8 = b'p';
 const SESSIONS: u8 = b's';
 const IDLE_TIMES: u8 = b't';
+const PUT_UPDATES: u8 = b'u';
+const IDLE_USERS: u8 = b'v';
 
 /// What follows a user's name among the sessions.
 const USER_SESSIONS: u8 = 0;
@@ -149,8 +153,21 @@ pub(crate) fn deadlines() -> Key {
     Key::new(DEADLINES)
 }
 
-pub(crate) fn idle_times() -> Key {
-    Key::new(IDLE_TIMES)
+pub(crate) fn idle_times(app: &str) -> Key {
+    Key::new(IDLE_TIMES).text(app)
+}
+
+pub(crate) fn put_updates(app: &str) -> Key {
+    Key::new(PUT_UPDATES).text(app)
+}
+
+pub(crate) fn idle_users(app: &str) -> Key {
+    Key::new(IDLE_USERS).text(app)
+}
+
+/// The key by which a user's state is expired. `idle_since` is [`Owner::idle_since`](super::stored::Owner::idle_since).
+pub(crate) fn mention_of_user(owner: OwnerRef<'_>, idle_since: Option<Timestamp>) -> Option<Key> {
+    Some(idle_users(owner.app).time(idle_since?).text(owner.user?))
 }
 
 pub(crate) fn pieces() -> Key {
@@ -165,24 +182,29 @@ pub(crate) fn piece(id: &PieceId) -> Key {
 
 /// The keys by which a session is listed, found and expired.
 pub(crate) fn mentions(key: KeyRef<'_>, meta: &SessionMeta) -> impl Iterator<Item = Key> + use<> {
-    let expiry = match meta.head.ttl {
-        Ttl::Never => None,
-        Ttl::Idle(idle) => Some(deadlines().time(meta.head.touched + idle)),
-        Ttl::Default => Some(idle_times().time(meta.head.touched)),
+    let SessionHead { ttl, touched, put_update, .. } = meta.head;
+    let expiry = match ttl {
+        Ttl::Never => [None, None],
+        Ttl::Idle(idle) => [Some(deadlines().time(touched + idle).text(key.app)), None],
+        Ttl::Default => [
+            Some(idle_times(key.app).time(touched)),
+            put_update.map(|updated| put_updates(key.app).time(updated)),
+        ],
     };
     let always = [
         place_in_list(OwnerRef::user_of(key), meta.updated, key),
         place_in_list(OwnerRef::app_of(key), meta.updated, key),
         with_id(key.id).text(key.app).text(key.user),
     ];
-    always.into_iter().chain(expiry.map(|start| start.text(key.app).text(key.user).text(key.id)))
+    let expiry = expiry.map(|start| Some(start?.text(key.user).text(key.id)));
+    always.into_iter().chain(expiry.into_iter().flatten())
 }
 
 /// What a row is about.
 pub(crate) enum Subject {
     Owner(OwnerKey),
     Session(SessionKey),
-    /// A row that only points to a session, with the time that it is sorted by, if any.
+    /// A row that only points to a session, or with an empty id to a user, with the time that it is sorted by, if any.
     Mention(Timestamp, SessionKey),
     Piece(PieceId),
 }
@@ -198,14 +220,16 @@ impl Subject {
         Ok(match rest.byte()? {
             APPS => Self::Owner(OwnerRef { app: &rest.text()?, user: None }.into()),
             PIECES => Self::Piece(codec::decode(rest.0)?),
-            DEADLINES | IDLE_TIMES => {
-                mention(rest.time()?, [rest.text()?, rest.text()?, rest.text()?])
-            }
+            DEADLINES => mention(rest.time()?, [rest.text()?, rest.text()?, rest.text()?]),
             IDS => {
                 let id = rest.text()?;
                 mention(Timestamp::MIN, [rest.text()?, rest.text()?, id])
             }
-            APP_LISTS => {
+            IDLE_USERS => {
+                let app = rest.text()?;
+                mention(rest.time()?, [app, rest.text()?, "".into()])
+            }
+            APP_LISTS | IDLE_TIMES | PUT_UPDATES => {
                 let app = rest.text()?;
                 mention(rest.time()?, [app, rest.text()?, rest.text()?])
             }

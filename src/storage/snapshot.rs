@@ -40,7 +40,7 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     fn of(manifest: Manifest, sizes: Sizes) -> Self {
-        let projections = Projections::new(sizes, manifest.store_meta);
+        let projections = Projections::new(sizes, manifest.store_meta.clone());
         Self { manifest, projections, format: Format::Two }
     }
 }

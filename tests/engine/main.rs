@@ -22,6 +22,7 @@ mod long_reads;
 mod migration;
 mod purging;
 mod reads;
+mod retention;
 mod retries;
 mod salvage;
 mod short_runs;

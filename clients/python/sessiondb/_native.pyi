@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any, final
+from typing import Any, Literal, final
 
 from ._encoding import EncodedEvent
 from .values import Deleted, Rewound
@@ -110,6 +110,66 @@ class Plan:
         refuses_null: bool,
         has_post_init: bool,
     ) -> Plan: ...
+
+type _Serialized = tuple[str, bytes]
+type _PendingWrite = tuple[str, str, _Serialized]
+
+@final
+class FoundCheckpoint:
+    """A LangGraph checkpoint whose values have not been read."""
+
+    namespace: str
+    id: str
+    parent_id: str | None
+    checkpoint: _Serialized
+    metadata: _Serialized
+    channels: list[str]
+
+@final
+class LoadedCheckpoint:
+    def parts(
+        self,
+    ) -> tuple[
+        str, str, str | None, _Serialized, _Serialized, list[tuple[str, _Serialized]], list[_PendingWrite]
+    ]: ...
+
+@final
+class Threads:
+    """Makes the requests about the LangGraph threads of one app."""
+
+    def __new__(cls, app: str, user_key: str) -> Threads: ...
+    def ids(self) -> Request[list[str]]: ...
+    def get(self, thread_id: str, namespace: str, id: str | None) -> Request[LoadedCheckpoint | None]: ...
+    def find(
+        self,
+        thread_id: str,
+        namespace: str | None = None,
+        id: str | None = None,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> Request[list[FoundCheckpoint]]: ...
+    def load(
+        self, thread_id: str, found: list[FoundCheckpoint]
+    ) -> Request[list[LoadedCheckpoint] | None]: ...
+    def delta_history(
+        self, thread_id: str, namespace: str, id: str | None, channels: list[str]
+    ) -> Request[
+        Literal["removed", "needs serializer"] | list[tuple[_Serialized | None, list[_PendingWrite]]]
+    ]: ...
+    def put(
+        self, thread_id: str, owner: str, checkpoint: object
+    ) -> Request[Literal["stored", "removed"] | list[str]]: ...
+    def put_writes(
+        self,
+        thread_id: str,
+        owner: str,
+        namespace: str,
+        checkpoint_id: str,
+        writes: list[tuple[str, str, int, str, _Serialized]],
+    ) -> Request[None]: ...
+    def delete(self, thread_id: str) -> Request[None]: ...
+    def copy(self, thread_id: str, target_id: str) -> Request[None]: ...
+    def remove(self, thread_id: str, found: list[FoundCheckpoint]) -> Request[bool]: ...
 
 def build_events[T](plan: Plan, session: RawSession, fallback: Callable[[RawEvent], T]) -> list[T]: ...
 def main(arguments: Sequence[str], program: Sequence[str]) -> int: ...

@@ -201,9 +201,11 @@ def pop(app: str, user: str, id: str, *, if_version: str | None = None) -> Reque
     return _request("pop", key=_key(app, user, id), expected=if_version)
 
 
-def fork(app: str, user: str, id: str, new_id: str, *, at: Point | None = None) -> Request[RawSession]:
-    """Branches a session into a new id, without copying its events."""
-    return _request("fork", key=_key(app, user, id), new_id=new_id, at=at)
+def fork(
+    app: str, user: str, id: str, new_id: str, *, at: Point | None = None, to_user: str | None = None
+) -> Request[RawSession]:
+    """Branches a session into a new id. Its events are copied only if it goes to another user."""
+    return _request("fork", key=_key(app, user, id), new_id=new_id, at=at, new_user=to_user)
 
 
 def set_ttl(app: str, user: str, id: str, ttl: Ttl) -> Request[RawSession]:
@@ -214,6 +216,17 @@ def set_ttl(app: str, user: str, id: str, ttl: Ttl) -> Request[RawSession]:
 def set_default_ttl(ttl: Ttl) -> Request[None]:
     """Sets the time to live of every session that has none of its own. The setting is stored."""
     return _request("set_default_ttl", ttl=encode_ttl(ttl))
+
+
+def set_retention(app: str, ttl: Ttl, *, from_update: bool = False, user_keys: bool = False) -> Request[None]:
+    """Sets the time to live of one app's sessions that have none of their own. The setting is stored.
+
+    With `from_update`, it counts from each session's own last update, even if that was before an import or
+    before now. With `user_keys`, a user who has no sessions and has been idle as long loses
+    their `user:` keys.
+    """
+    retention = {"ttl": encode_ttl(ttl), "from_update": from_update, "user_keys": user_keys}
+    return _request("set_retention", app=app, retention=retention)
 
 
 def erase_user(app: str, user: str) -> Request[int]:

@@ -1,10 +1,4 @@
-"""Reads the parts of a session's version, which is the text `INCARNATION.REVISION`."""
-
-
-def incarnation_of(version: str) -> str:
-    """The incarnation changes when a session is replaced, or is deleted and created again."""
-    incarnation, _, _ = version.partition(".")
-    return incarnation
+"""Reads a session's version, which is the text `INCARNATION.REVISION`."""
 
 
 def revision_of(version: str) -> int:

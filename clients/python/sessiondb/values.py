@@ -1,7 +1,7 @@
 """The values that the store takes and returns."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from ._ids import fit_id
@@ -67,6 +67,11 @@ class Point:
     def after_position(position: int) -> Point:
         """The point just after this position."""
         return Point({"position": position})
+
+    @staticmethod
+    def at_time(time: float | datetime) -> Point:
+        """The point just before the first event or patch that is later than this. A number counts seconds."""
+        return Point({"time": time.timestamp() if isinstance(time, datetime) else time})
 
     @staticmethod
     def before_invocation(invocation_id: str) -> Point:

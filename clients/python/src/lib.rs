@@ -9,6 +9,7 @@ mod builder;
 mod ctrl_c;
 mod errors;
 mod follow;
+mod langgraph;
 mod listeners;
 mod lock;
 mod pending;
@@ -53,6 +54,7 @@ mod _native {
         check_directory,
         ctrl_c::ctrl_c_count,
         follow::Follow,
+        langgraph::{FoundCheckpoint, LoadedCheckpoint, Threads},
         listeners::Notifier,
         main,
         pending::Pending,

@@ -42,17 +42,17 @@ pub struct Pending {
     listeners: Arc<Listeners>,
     /// Whether the call changes sessions, state or settings.
     #[pyo3(get)]
-    pub is_write: bool,
+    is_write: bool,
 }
 
 impl Pending {
     pub fn new<T: Output>(call: impl Future<Output = Result<T>> + Send + 'static) -> Self {
         let call = async { Ok(Arc::new(call.await?) as Arc<dyn Output>) };
-        Self {
-            progress: Mutex::new(Progress::Running(Box::pin(call))),
-            listeners: Arc::default(),
-            is_write: false,
-        }
+        Self::of_any(Box::pin(call), false)
+    }
+
+    pub fn of_any(call: op::Pending<Arc<dyn Output>>, is_write: bool) -> Self {
+        Self { progress: Mutex::new(Progress::Running(call)), listeners: Arc::default(), is_write }
     }
 
     /// Polls the call, and returns whether it is done. If it is not, `listener` will be woken when

@@ -154,6 +154,7 @@ fn whole(py: Python<'_>, reply: &Reply) -> PyResult<Py<PyAny>> {
         | Reply::Patch(session)
         | Reply::Rewind(session)
         | Reply::Fork(session)
+        | Reply::Rewrite(session)
         | Reply::SetTtl(session)
         | Reply::Get(Some(session)) => RawSession::new(py, session)?.into_py_any(py),
         Reply::Pop(Some(event)) => RawEvent::new(py, event, &mut Vec::new())?.into_py_any(py),

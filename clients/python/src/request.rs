@@ -1,9 +1,12 @@
 //! Builds the store's requests from Python values.
 
-use pyo3::{prelude::*, types::PyBytes};
-use sessiondb::{Event, Result, SessionKey, State, adk, op};
+use std::sync::Arc;
 
-use crate::{errors::OrRaise, replies::ReplyForm};
+use pyo3::{exceptions::PyTypeError, prelude::*, types::PyBytes};
+use sessiondb::{Event, Result, SessionKey, State, adk, op, transport};
+use sessiondb_langgraph::Caller;
+
+use crate::{errors::OrRaise, pending::Output, replies::ReplyForm};
 
 /// Python's `sessiondb._encoding.EncodedEvent`.
 #[derive(FromPyObject)]
@@ -32,11 +35,31 @@ fn parse_events(events: &[EncodedEvent<'_>]) -> Result<Vec<Event>> {
     events.iter().map(EncodedEvent::parse).collect()
 }
 
-/// A request for the store, and the form in which Python wants its reply.
+/// Something for the store to do.
 #[pyclass(frozen, generic, module = "sessiondb._native")]
-pub struct Request {
-    pub request: sessiondb::transport::Request,
-    pub reply_form: ReplyForm,
+pub struct Request(pub Work);
+
+pub enum Work {
+    /// One operation, and the form in which Python wants its reply.
+    Operation(transport::Request, ReplyForm),
+    /// Any number of operations, which Rust code makes.
+    Steps(Writes, Box<dyn Fn(Caller) -> op::Pending<Arc<dyn Output>> + Send + Sync>),
+}
+
+/// Whether some steps are a write, which a cancellation must wait for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writes {
+    Yes,
+    No,
+}
+
+impl Request {
+    pub fn of_steps<F>(writes: Writes, steps: impl Fn(Caller) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Arc<dyn Output>>> + Send + 'static,
+    {
+        Self(Work::Steps(writes, Box::new(move |caller| Box::pin(steps(caller)))))
+    }
 }
 
 #[pymethods]
@@ -50,13 +73,13 @@ impl Request {
         json: &str,
         events: Option<Vec<EncodedEvent<'_>>>,
     ) -> PyResult<Self> {
-        let mut request = sessiondb::transport::Request::from_json(name, json).or_raise(py)?;
+        let mut request = transport::Request::from_json(name, json).or_raise(py)?;
         if let Some(events) = events
             && let Some(request_events) = request.events_mut()
         {
             *request_events = parse_events(&events).or_raise(py)?;
         }
-        Ok(Self { request, reply_form: ReplyForm::Whole })
+        Ok(Self(Work::Operation(request, ReplyForm::Whole)))
     }
 
     /// Builds an append directly, which is faster than writing its fields as JSON and parsing them.
@@ -74,11 +97,16 @@ impl Request {
         let mut append = op::Append::new(SessionKey::new(app, user, id), events);
         append.expected = expected.map(str::parse).transpose().or_raise(py)?;
         append.create_if_missing = create_if_missing;
-        Ok(Self { request: append.into(), reply_form: ReplyForm::Whole })
+        Ok(Self(Work::Operation(append.into(), ReplyForm::Whole)))
     }
 
     /// Returns this get, changed so that its result is only a list of its events' payloads.
-    fn only_payloads(&self) -> Self {
-        Self { request: self.request.clone(), reply_form: ReplyForm::Payloads }
+    fn only_payloads(&self) -> PyResult<Self> {
+        match &self.0 {
+            Work::Operation(request, _) => {
+                Ok(Self(Work::Operation(request.clone(), ReplyForm::Payloads)))
+            }
+            Work::Steps(..) => Err(PyTypeError::new_err("the request is not a get")),
+        }
     }
 }

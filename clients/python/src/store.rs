@@ -1,12 +1,13 @@
 //! The store, as Python's `sessiondb._native.Store`.
 
-use std::{ffi::OsString, path::PathBuf, thread};
+use std::{ffi::OsString, path::PathBuf, sync::Arc, thread};
 
 use pyo3::{IntoPyObjectExt, prelude::*};
 use sessiondb::{
     Durability, Error, Options, SessionKey, Version,
     transport::{Effect, Stamp},
 };
+use sessiondb_langgraph::Caller;
 use sessiondb_net::Connect;
 use tokio::sync::oneshot;
 
@@ -16,7 +17,7 @@ use crate::{
     follow::Follow,
     pending::{Output, Pending},
     replies::ReplyForm,
-    request::Request,
+    request::{Request, Work, Writes},
     warnings,
 };
 
@@ -70,30 +71,43 @@ impl Store {
     /// Whether `run` would wait neither for another process nor for work on the whole store.
     fn is_quick(&self, request: &Request) -> bool {
         use sessiondb::transport::Request::{Close, Compact, GetStats, Purge, Verify};
-        let works_on_whole_store =
-            matches!(request.request, Close(_) | Compact(_) | GetStats(_) | Purge(_) | Verify(_));
+        let works_on_whole_store = matches!(
+            request.0,
+            Work::Operation(Close(_) | Compact(_) | GetStats(_) | Purge(_) | Verify(_), _)
+        );
         !works_on_whole_store && self.runs_engine()
     }
 
     /// Serves a request on this thread, and returns its result. Nothing can interrupt it.
     fn run(&self, py: Python<'_>, request: &Request) -> PyResult<Py<PyAny>> {
-        let reply =
-            py.detach(|| self.0.backend().call_blocking(request.request.clone(), Stamp::default()));
-        request.reply_form.convert(py, &reply.or_raise(py)?)
+        match &request.0 {
+            Work::Operation(request, form) => {
+                let reply =
+                    py.detach(|| self.0.backend().call_blocking(request.clone(), Stamp::default()));
+                form.convert(py, &reply.or_raise(py)?)
+            }
+            Work::Steps(_, steps) => {
+                py.detach(|| Caller::block_on(self.0.clone(), steps)).or_raise(py)?.to_python(py)
+            }
+        }
     }
 
     /// Returns a call that serves the request. The call begins when it is first polled.
     fn start(&self, request: &Request) -> Pending {
-        let backend = self.0.backend();
-        let form = request.reply_form;
-        let request = request.request.clone();
-        let is_write = request.access().effect == Effect::Write;
-        let mut pending = Pending::new(async move {
-            let reply = backend.call(request, Stamp::default()).await?;
-            Ok(ReplyInForm { reply, form })
-        });
-        pending.is_write = is_write;
-        pending
+        match &request.0 {
+            Work::Operation(request, form) => {
+                let (backend, request, form) = (self.0.backend(), request.clone(), *form);
+                let is_write = request.access().effect == Effect::Write;
+                let call = async move {
+                    let reply = backend.call(request, Stamp::default()).await?;
+                    Ok(Arc::new(ReplyInForm { reply, form }) as Arc<dyn Output>)
+                };
+                Pending::of_any(Box::pin(call), is_write)
+            }
+            Work::Steps(writes, steps) => {
+                Pending::of_any(steps(Caller::new(self.0.clone())), *writes == Writes::Yes)
+            }
+        }
     }
 
     /// Follows a session from just after a position, which was read at `version` if that is given.

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from gate import gate_before
 from support import EXAMPLES, TOKEN, holder_of, run, server_of, serving
 
 from sessiondb.adk import SessionService
@@ -32,6 +33,14 @@ def peer(request, tmp_path, monkeypatch):
     monkeypatch.setenv("SESSIONDB_TOKEN", TOKEN)
     with request.param(tmp_path / "store") as peer:
         yield peer
+
+
+@pytest.fixture
+def gate(tmp_path, monkeypatch):
+    """A proxy in front of the server of `tmp_path / "store"`."""
+    monkeypatch.setenv("SESSIONDB_TOKEN", TOKEN)
+    with serving(tmp_path / "store") as url, gate_before(url) as gate:
+        yield gate
 
 
 @pytest.fixture

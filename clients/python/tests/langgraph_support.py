@@ -3,7 +3,7 @@
 import operator
 import os
 import random
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 from typing import Annotated, TypedDict
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -186,35 +186,3 @@ def states(saver, graph, thread_id="t"):
             "interrupts": state.interrupts,
         }
     return seen
-
-
-@contextmanager
-def before_request(saver, number, action):
-    """Runs `action` before the saver's blocking calls make their request of this number, counted from 0.
-
-    Yields a list, which gains the action's result if the action returns.
-    """
-    connection, results, count = saver._connection, [], 0
-    run = connection.run
-
-    def with_action(steps):
-        nonlocal count
-        resume, outcome = steps.send, None
-        while True:
-            try:
-                request = resume(outcome)
-            except StopIteration as done:
-                return done.value
-            count += 1
-            if count == number + 1:
-                results.append(action())
-            try:
-                resume, outcome = steps.send, (yield request)
-            except Exception as error:
-                resume, outcome = steps.throw, error
-
-    connection.run = lambda steps: run(with_action(steps))
-    try:
-        yield results
-    finally:
-        del connection.run

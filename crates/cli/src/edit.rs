@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::{json, value::RawValue};
-use sessiondb::{Json, Scope, State, Ttl, adk, op};
+use sessiondb::{Json, Retention, Scope, State, Ttl, adk, op};
+use sessiondb_langgraph::is_thread;
 
 use crate::{
     duration::parse_duration,
-    format::count,
+    format::retention,
     input::{listed, text},
     output::Output,
     target::{OpenSession, OwnerFilter, PointArg, SessionArg, StoreArg},
+    threads::other_owners_session,
 };
 
 /// Set and remove state keys, in any scope, without disturbing a running turn
@@ -101,6 +103,10 @@ pub struct Fork {
     /// The id of the new session
     new_id: String,
 
+    /// Give the new session to this user. They get none of the first user's `user:` keys
+    #[arg(long, value_name = "USER")]
+    to_user: Option<String>,
+
     #[command(flatten)]
     point: PointArg,
 }
@@ -108,7 +114,10 @@ pub struct Fork {
 impl Fork {
     pub fn run(self, output: Output) -> Result<()> {
         let OpenSession { store, key } = self.session.open_to_write()?;
-        let mut fork = op::Fork::new(key, &self.new_id);
+        let mut fork = op::Fork::new(key.clone(), &self.new_id);
+        fork.new_user = self.to_user;
+        // LangGraph finds a thread by its id alone.
+        fork.unique_id = store.get(&key).last(0).wait()?.as_ref().is_some_and(is_thread);
         fork.at = self.point.point();
         output.print_change("Created", &store.call(fork).wait()?)
     }
@@ -128,6 +137,9 @@ impl Restore {
     pub fn run(self, output: Output) -> Result<()> {
         let saved = text::read_session(&self.file).with_context(|| format!("{:?}", self.file))?;
         let store = self.store.open_to_write()?;
+        if let Some(other) = other_owners_session(&store, &saved)? {
+            bail!("{other} has the id of this thread; delete it first");
+        }
         if saved.event_count() == 0
             && let Some(stored) = store.get(&saved.key).wait()?
         {
@@ -140,13 +152,13 @@ impl Restore {
 /// Set how long sessions may go without a write before they are deleted
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  sessiondb ttl ./sessions 30d\n  sessiondb ttl ./sessions never --session trip-1"
+    after_help = "Examples:\n  sessiondb ttl ./sessions 30d\n  sessiondb ttl ./sessions 90d --app support --from-update --user-keys\n  sessiondb ttl ./sessions never --session trip-1"
 )]
 pub struct SetTtl {
     #[command(flatten)]
     store: StoreArg,
 
-    /// A length of time such as 12h or 30d, or `never`, or for one session, `default`
+    /// A length of time such as 12h or 30d, or `never`, or for one session or app, `default`
     #[arg(value_parser = parse_ttl)]
     ttl: Ttl,
 
@@ -156,6 +168,14 @@ pub struct SetTtl {
 
     #[command(flatten)]
     owner: OwnerFilter,
+
+    /// With --app: count from each session's own last update, even if that was before an import or before now
+    #[arg(long, requires = "app", conflicts_with = "session")]
+    from_update: bool,
+
+    /// With --app: also remove the `user:` keys of a user who has no sessions left and has been idle as long
+    #[arg(long, requires = "app", conflicts_with = "session")]
+    user_keys: bool,
 }
 
 fn parse_ttl(text: &str) -> Result<Ttl> {
@@ -178,12 +198,23 @@ impl SetTtl {
             return output.print_change("Set the time to live of", &session);
         }
         ensure!(
-            self.owner.app.is_none() && self.owner.user.is_none(),
-            "--app and --user need --session: the default is the whole store's"
+            self.owner.user.is_none(),
+            "--user needs --session: a default is an app's or the whole store's"
         );
+        if let Some(app) = &self.owner.app {
+            let set = Retention {
+                ttl: self.ttl,
+                from_update: self.from_update,
+                user_keys: self.user_keys,
+            };
+            store.set_retention(app, set).wait()?;
+            return output.print(&json!({"app_name": app, "retention": set}), || {
+                format!("In the app {app:?}, {}.", retention(set))
+            });
+        }
         ensure!(
             self.ttl != Ttl::Default,
-            "`default` needs --session; for the whole store, give a length of time or `never`"
+            "`default` needs --session or --app; for the whole store, give a length of time or `never`"
         );
         store.set_default_ttl(self.ttl).wait()?;
         let seconds = self.ttl.idle().map(|idle| idle.as_secs_f64());
@@ -206,34 +237,5 @@ impl Delete {
         let OpenSession { store, key } = self.session.open_to_write()?;
         ensure!(store.delete(&key).wait()?, "{key} has just been deleted, or has expired");
         output.print(&json!({"deleted": true}), || format!("Deleted {key}."))
-    }
-}
-
-/// Delete a user's sessions and user state in one app
-#[derive(Args)]
-pub struct EraseUser {
-    #[command(flatten)]
-    store: StoreArg,
-
-    /// The app
-    app: String,
-
-    /// The user
-    user: String,
-}
-
-impl EraseUser {
-    pub fn run(self, output: Output) -> Result<()> {
-        let store = self.store.open_to_write()?;
-        let Self { app, user, .. } = &self;
-        let had_state = !store.user_state(app, user).wait()?.is_empty();
-        let erased = store.erase_user(app, user).wait()?;
-        ensure!(erased > 0 || had_state, "there is no user {user:?} in the app {app:?}");
-        output.print(&json!({"erased_sessions": erased}), || {
-            format!(
-                "Erased {} and the user's state. `sessiondb purge` removes their bytes now.",
-                count(erased, "session")
-            )
-        })
     }
 }

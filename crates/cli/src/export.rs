@@ -9,14 +9,18 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use indicatif::ProgressBar;
 use sessiondb::{
-    Error, Session, State, Store,
+    Error, Event, Session, State, Store,
     adk::{self, Case},
 };
+use sessiondb_conversation::Reader;
 
 use crate::{
+    describe::write_saved_session,
     format::count,
     output::{self, progress_bar, spinner},
+    person::{FoundInApp, apps_with_unowned_sessions, describe_unowned},
     target::{OwnerFilter, StoreArg},
+    threads::warn_of_old_threads,
 };
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -45,18 +49,37 @@ impl Export {
         let case = if self.camel_case { Case::Camel } else { Case::Snake };
         let mut lines = Lines::new(case)?;
         let bar = export_progress(&store);
-        for app in self.owner.apps(&store)? {
+        let (apps, mut found) = (self.owner.apps(&store)?, Vec::new());
+        for app in &apps {
             let sessions_before_app = lines.session_count;
-            for user in self.owner.users(&store, &app)? {
-                export_user(&store, &app, &user, &mut lines)?;
+            for user in self.owner.users(&store, app)? {
+                export_user(&store, app, &user, &mut lines)?;
                 bar.set_position(lines.session_count);
+            }
+            if let Some(user) = &self.owner.user {
+                let user_keys = store.user_state(app, user).wait()?.len() as u64;
+                found.push(FoundInApp {
+                    app_name: app.clone(),
+                    sessions: lines.session_count - sessions_before_app,
+                    user_keys,
+                });
             }
             // Each session's line has the app's state. With no session, that needs a line of its own.
             if lines.session_count == sessions_before_app && self.owner.user.is_none() {
-                lines.write_shared(&app, "", &store.app_state(&app).wait()?)?;
+                lines.write_shared(app, "", &store.app_state(app).wait()?)?;
             }
         }
         lines.finish().context(NOT_WRITTEN)?;
+        drop(bar);
+        warn_of_old_threads(&store);
+        found
+            .iter()
+            .filter(|found| !found.is_empty())
+            .for_each(|found| output::warn(&format!("exported {}", found.describe())));
+        if self.owner.user.as_ref().is_some_and(|user| !user.is_empty()) {
+            describe_unowned(&apps_with_unowned_sessions(&store, &apps)?)
+                .inspect(|warning| output::warn(warning));
+        }
         if lines.damaged_count > 0 {
             bail!("the export lacks {}", count(lines.damaged_count, "damaged session"));
         }
@@ -123,7 +146,11 @@ impl Lines {
     }
 
     fn write_session(&mut self, session: &Session) -> Result<()> {
-        adk::write_session(session, self.case, &mut self.line);
+        // An ADK event is readable as it is.
+        let has_binary_events = session.events.iter().any(Event::is_binary);
+        let entries =
+            if has_binary_events { Reader::default().read(&session.events) } else { Vec::new() };
+        write_saved_session(session, &entries, self.case, &mut self.line);
         self.session_count += 1;
         self.end_line()
     }

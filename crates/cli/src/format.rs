@@ -1,6 +1,6 @@
 //! Turns values into text for people: tables, numbers, sizes and times.
 
-use sessiondb::Timestamp;
+use sessiondb::{Retention, Timestamp, Ttl};
 
 /// Escapes whatever could move the cursor, recolour the terminal or reorder the line.
 pub fn printable(text: &str) -> String {
@@ -64,4 +64,18 @@ pub fn time(timestamp: Timestamp) -> String {
         Ok(date) => date.to_string(),
         Err(_) => timestamp.seconds().to_string(),
     }
+}
+
+/// Says how long an app keeps its sessions.
+pub fn retention(Retention { ttl, from_update, user_keys }: Retention) -> String {
+    let since = if from_update { "from their last update" } else { "without a write" };
+    let when = match ttl {
+        Ttl::Never => return "sessions never expire".into(),
+        Ttl::Default => "the store's default time".into(),
+        Ttl::Idle(idle) => format!("{} s", idle.as_secs_f64()),
+    };
+    format!(
+        "sessions{} expire after {when} {since}",
+        if user_keys { " and idle users' keys" } else { "" }
+    )
 }

@@ -12,12 +12,16 @@
 //! | `src/format` | tables, numbers, sizes and times as text |
 //! | `src/output` | prints results, warnings and progress |
 //! | `src/warnings` | passes on the engine's warnings |
-//! | `src/duration` | reads a length of time |
+//! | `src/duration` | reads a length of time or a moment |
 //! | `src/target` | the arguments that name a store, a session and a point |
 //! | `src/scratch` | temporary folders |
 //! | `src/input` | reads the files that the arguments name |
-//! | `src/inspect` | `ls`, `show`, `tail` and `stats` |
-//! | `src/edit` | `patch`, `rewind`, `pop`, `fork`, `restore`, `ttl`, `delete` and `erase-user` |
+//! | `src/describe` | the entries of a conversation as text |
+//! | `src/threads` | `migrate`, and what other commands have to know about LangGraph's threads |
+//! | `src/inspect` | `ls` and `stats` |
+//! | `src/conversation` | `show`, `tail` and `blame` |
+//! | `src/person` | `erase-user` |
+//! | `src/edit` | `patch`, `rewind`, `pop`, `fork`, `restore`, `ttl` and `delete` |
 //! | `src/upkeep` | `compact`, `purge`, `verify`, `backup` and `repair` |
 //! | `src/import` | `import` |
 //! | `src/export` | `export` |
@@ -26,7 +30,9 @@
 //! | `src/crashtest` | `crashtest` |
 
 mod bench;
+mod conversation;
 mod crashtest;
+mod describe;
 mod duration;
 mod edit;
 mod export;
@@ -35,9 +41,11 @@ mod import;
 mod input;
 mod inspect;
 mod output;
+mod person;
 mod scratch;
 mod serve;
 mod target;
+mod threads;
 mod upkeep;
 mod warnings;
 
@@ -69,7 +77,7 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
-  sessiondb import ./sessions adk.db     Move in from ADK's SQLite file
+  sessiondb import ./sessions adk.db     Move in from a framework's SQLite file
   sessiondb ls ./sessions                List the sessions
   sessiondb show ./sessions trip-1       Read one
   sessiondb bench                        See what this disk can do
@@ -82,8 +90,9 @@ enum Command {
     Import(import::Import),
     Export(export::Export),
     Ls(inspect::Ls),
-    Show(inspect::Show),
-    Tail(inspect::Tail),
+    Show(conversation::Show),
+    Tail(conversation::Tail),
+    Blame(conversation::Blame),
     Stats(inspect::Stats),
     Patch(edit::Patch),
     Rewind(edit::Rewind),
@@ -92,12 +101,13 @@ enum Command {
     Restore(edit::Restore),
     Ttl(edit::SetTtl),
     Delete(edit::Delete),
-    EraseUser(edit::EraseUser),
+    EraseUser(person::EraseUser),
     Compact(upkeep::Compact),
     Purge(upkeep::Purge),
     Verify(upkeep::Verify),
     Backup(upkeep::Backup),
     Repair(upkeep::Repair),
+    Migrate(threads::Migrate),
     Serve(Box<serve::Serve>),
     Bench(bench::Bench),
     Crashtest(crashtest::Crashtest),
@@ -144,6 +154,7 @@ fn dispatch(command: Command, output: Output, program: &[OsString]) -> Result<()
         Command::Ls(command) => command.run(output),
         Command::Show(command) => command.run(output),
         Command::Tail(command) => command.run(output),
+        Command::Blame(command) => command.run(output),
         Command::Stats(command) => command.run(output),
         Command::Patch(command) => command.run(output),
         Command::Rewind(command) => command.run(output),
@@ -158,6 +169,7 @@ fn dispatch(command: Command, output: Output, program: &[OsString]) -> Result<()
         Command::Verify(command) => command.run(output),
         Command::Backup(command) => command.run(output),
         Command::Repair(command) => command.run(output),
+        Command::Migrate(command) => command.run(output),
         Command::Serve(command) => command.run(output),
         Command::Bench(command) => command.run(output),
         Command::Crashtest(command) => command.run(output, program),

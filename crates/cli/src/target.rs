@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use sessiondb::{Options, Point, SessionKey, Store, op};
+use sessiondb_langgraph::fit_id;
 use sessiondb_net::Connect;
+
+use crate::duration::parse_moment;
 
 /// The most sessions that an error lists when several have the same id.
 const MOST_CHOICES: usize = 10;
@@ -111,6 +114,7 @@ impl OwnerFilter {
 
     /// The key of the only matching session that has this id.
     pub fn find(&self, store: &Store, id: &str) -> Result<SessionKey> {
+        let id = &*fit_id(id);
         if let (Some(app), Some(user)) = (&self.app, &self.user)
             && let Some(session) = store.get(&SessionKey::new(app, user, id)).last(0).wait()?
         {
@@ -174,9 +178,9 @@ impl SessionArg {
 #[derive(Args)]
 #[group(multiple = false)]
 pub struct PointArg {
-    /// Just after the event at this position, as `show` numbers them
-    #[arg(long, value_name = "POSITION")]
-    at: Option<u64>,
+    /// Just after the event at this position, as `show` numbers them, or at a time such as 2027-01-09T14:30:00Z or '2h ago'
+    #[arg(long, value_name = "POSITION|TIME", value_parser = parse_point)]
+    at: Option<Point>,
 
     /// Just after the event with this id
     #[arg(long, value_name = "ID")]
@@ -191,11 +195,15 @@ pub struct PointArg {
     at_start: bool,
 }
 
+fn parse_point(text: &str) -> Result<Point> {
+    text.parse().map(Point::AfterPosition).or_else(|_| parse_moment(text).map(Point::Time))
+}
+
 impl PointArg {
     /// `None` if no flag was given. The command line allows at most one.
     pub fn point(&self) -> Option<Point> {
-        if let Some(position) = self.at {
-            Some(Point::AfterPosition(position))
+        if let Some(point) = &self.at {
+            Some(point.clone())
         } else if let Some(id) = &self.at_event {
             Some(Point::AfterEvent(id.clone()))
         } else if let Some(id) = &self.before_invocation {

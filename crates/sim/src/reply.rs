@@ -12,8 +12,8 @@ pub(crate) struct ExactReply {
 fn sessions(reply: &Reply) -> &[Session] {
     use Reply::*;
     match reply {
-        Create(one) | Put(one) | Patch(one) | Rewind(one) | Fork(one) | SetTtl(one)
-        | Get(Some(one)) => std::slice::from_ref(one),
+        Create(one) | Put(one) | Patch(one) | Rewind(one) | Fork(one) | Rewrite(one)
+        | SetTtl(one) | Get(Some(one)) => std::slice::from_ref(one),
         List(page) => &page.sessions,
         _ => &[],
     }

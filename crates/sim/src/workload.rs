@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sessiondb::{
-    Cursor, Event, Point, Session, SessionKey, State, Ttl, Version,
+    Cursor, Event, Point, Retention, Session, SessionKey, State, Ttl, Version,
     op::{self, Limit},
     transport::Request,
 };
@@ -52,8 +52,9 @@ impl<'a> SessionRequests<'a> {
     }
 
     fn point(&mut self) -> Point {
-        match self.dice.below(8) {
+        match self.dice.below(9) {
             0 => Point::Start,
+            8 => Point::Time(self.dice.timestamp()),
             1 => Point::BeforeInvocation(self.dice.pick(&["i", "j", "k"]).into()),
             2..=4 => Point::AfterEvent(self.some_event().id),
             _ => Point::AfterPosition(self.some_event().position),
@@ -71,6 +72,8 @@ impl<'a> SessionRequests<'a> {
         let mut append = op::Append::new(self.key.clone(), events);
         append.create_if_missing = !self.dice.one_in(3);
         append.expected = self.expected();
+        append.extends = if self.dice.one_in(6) { self.expected() } else { None };
+        append.unique_id = self.dice.one_in(6);
         append
     }
 
@@ -93,7 +96,7 @@ impl<'a> SessionRequests<'a> {
     /// The size of each range is how often that write is made. The rest are appends.
     fn write(mut self) -> Request {
         let key = self.key.clone();
-        match self.dice.below(48) {
+        match self.dice.below(52) {
             0..=3 => {
                 let mut create = op::Create::new(key);
                 create.state = self.dice.state();
@@ -129,6 +132,8 @@ impl<'a> SessionRequests<'a> {
                 let at = self.dice.one_in(2).then(|| self.point());
                 let mut fork = op::Fork::new(key, self.dice.pick(&IDS));
                 fork.at = at;
+                fork.new_user = self.dice.maybe(6, |dice| dice.pick(&USERS).into());
+                fork.unique_id = self.dice.one_in(8);
                 fork.into()
             }
             22 => op::SetTtl::new(key, self.dice.ttl()).into(),
@@ -137,7 +142,21 @@ impl<'a> SessionRequests<'a> {
                 op::SetDefaultTtl::new(ttl).into()
             }
             23 => op::EraseUser::new(key.app(), key.user()).into(),
-            24..=25 => op::Expire::new(key).into(),
+            24..=26 => op::Expire::new(key).into(),
+            27 => {
+                let (from_update, user_keys) = (self.dice.one_in(2), self.dice.one_in(2));
+                let retention = Retention { ttl: self.dice.ttl(), from_update, user_keys };
+                op::SetRetention::new(key.app(), retention).into()
+            }
+            28..=29 => {
+                let mut rewrite = op::Rewrite::new(key);
+                let start = self.some_event().position;
+                rewrite.without.push(start..start + self.dice.below(3) as u64);
+                rewrite.expected = self.expected();
+                rewrite.new_user = self.dice.maybe(2, |dice| dice.pick(&USERS).into());
+                rewrite.set = self.dice.maybe(3, Dice::state).unwrap_or_default();
+                rewrite.into()
+            }
             _ => self.append().into(),
         }
     }
@@ -171,6 +190,8 @@ impl<'a> SessionRequests<'a> {
                     self.dice.one_in(5).then(|| vec![self.some_event().id, self.some_event().id]);
                 get.invocation_id = self.dice.maybe(5, |dice| dice.pick(&["i", "j"]).into());
                 get.since = self.dice.maybe(3, Dice::timestamp);
+                get.until = self.dice.maybe(4, Dice::timestamp);
+                get.latest_times = self.dice.maybe(3, |dice| dice.below(4));
                 get.into()
             }
         }

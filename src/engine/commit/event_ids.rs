@@ -71,6 +71,8 @@ impl EventIds {
                 | Step::Cut { .. }
                 | Step::SetTtl { .. }
                 | Step::SetDefaultTtl { .. }
+                | Step::SetRetention { .. }
+                | Step::DeleteOfUser { .. }
                 | Step::EraseUser
                 | Step::Purged { .. }
                 | Step::Receipt { .. }

@@ -44,8 +44,13 @@ impl Group {
         self.changes_other_sessions || self.frames.size_bytes() >= group_bytes
     }
 
-    pub fn store_meta(&self) -> StoreMeta {
-        self.store_meta
+    pub fn store_meta(&self) -> &StoreMeta {
+        &self.store_meta
+    }
+
+    /// Whether it has a record for any key that passes `test`.
+    pub fn changes(&self, test: impl Fn(&SessionKey) -> bool) -> bool {
+        self.forecast_heads.keys().any(test)
     }
 
     /// What the group will make of a session. `None` if it does not change it.
@@ -99,7 +104,7 @@ impl Group {
             waiter.answer(projections);
         }
         debug_assert!(self.was_forecast(projections), "commands were decided on a wrong forecast");
-        self.store_meta = projections.store_meta;
+        self.store_meta = projections.store_meta.clone();
         Ok(())
     }
 

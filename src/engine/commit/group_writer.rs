@@ -91,7 +91,7 @@ impl GroupWriter {
             last_sync: LastSync::default(),
             has_written_since_tick: false,
             sizes: live.projections.sizes,
-            open: Group::new(live.projections.store_meta),
+            open: Group::new(live.projections.store_meta.clone()),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::{
     },
     storage::{
         projection::Record,
-        stored::{OwnerRef, SessionHead, StoreMeta},
+        stored::{Owner, OwnerRef, SessionHead, StoreMeta},
     },
 };
 
@@ -132,7 +132,7 @@ impl StoreAccess for Turn<'_> {
         &self.groups.sizes
     }
 
-    fn store_meta(&self) -> StoreMeta {
+    fn store_meta(&self) -> &StoreMeta {
         self.groups.open.store_meta()
     }
 
@@ -193,11 +193,20 @@ impl StoreAccess for Turn<'_> {
         Ok(found.events)
     }
 
-    fn session_count_of_user(&mut self, app: &str, user: &str) -> Result<Option<u64>> {
-        self.groups.apply_open_group()?;
-        let moment = self.groups.live().moment()?;
-        let user = moment.lookup(Reach::Disk).owner(OwnerRef { app, user: Some(user) })?;
-        Ok(user.exists().then_some(user.counts.sessions))
+    fn user_of(&mut self, key: &SessionKey) -> Result<Owner> {
+        let user = OwnerRef::user_of(key.parts());
+        if self.groups.open.changes(|other| OwnerRef::user_of(other.parts()) == user) {
+            self.groups.apply_open_group()?;
+        }
+        Ok(self.groups.live().read()?.projections.owner(user).clone())
+    }
+
+    fn session_with_same_id(&mut self, key: &SessionKey) -> Result<Option<SessionKey>> {
+        if self.groups.open.changes(|other| (other.id(), other.app()) == (key.id(), key.app())) {
+            self.groups.apply_open_group()?;
+        }
+        let found = self.groups.live().moment()?.lookup(Reach::Disk).find(key.id())?;
+        Ok(found.into_iter().find(|other| other.app() == key.app()))
     }
 
     fn staged(&mut self, key: &SessionKey) -> Result<Option<(Position, u64)>> {

@@ -12,11 +12,13 @@ use super::{
 };
 use crate::{
     Error, Event, Json, Result, Scope, Session, SessionKey, State, Timestamp,
-    model::{json, write_object},
+    model::{json, limits, write_object},
 };
 
 /// Marks a window of a session, so that it is never stored in place of the whole.
 const OMITTED_FIELD: &str = "sessiondb_omitted_events";
+/// Says what the bytes of a binary event mean.
+const READING_FIELD: &str = "sessiondb_reading";
 /// Stands for the time of an event that has none, until its neighbours have been read.
 const MISSING_TIME: Timestamp = Timestamp::MIN;
 
@@ -114,13 +116,21 @@ fn unknown_field(key: &str, members: &json::Members<'_>) -> Error {
 fn parse_document(text: &str) -> Result<Document> {
     let document = parse_fields(text, LargeTimes::Keep)?;
     let Document::Session(session) = &document else { return Ok(document) };
-    let mut times = session.events.iter().map(Event::timestamp).chain([session.updated]);
     // An export comes back exactly, even if the store held times that look like milliseconds.
     let is_export = |case| session_json(session, case) == text.trim();
-    if times.all(Timestamp::is_in_calendar) || is_export(Case::Snake) || is_export(Case::Camel) {
+    if has_only_calendar_times(session) || is_export(Case::Snake) || is_export(Case::Camel) {
         return Ok(document);
     }
     parse_fields(text, LargeTimes::Convert)
+}
+
+fn has_only_calendar_times(session: &Session) -> bool {
+    session
+        .events
+        .iter()
+        .map(Event::timestamp)
+        .chain([session.updated])
+        .all(Timestamp::is_in_calendar)
 }
 
 fn parse_fields(text: &str, large_times: LargeTimes) -> Result<Document> {
@@ -226,6 +236,19 @@ pub fn session_json(session: &Session, case: Case) -> String {
 
 /// Appends [`session_json`] to `out`.
 pub fn write_session(session: &Session, case: Case, out: &mut Vec<u8>) {
+    write_session_with_readings(session, case, |_| None, out);
+}
+
+/// As [`write_session`]. Each binary event also gets what `reading_of` gives, in a field that reading the session
+/// back ignores.
+pub fn write_session_with_readings(
+    session: &Session,
+    case: Case,
+    reading_of: impl Fn(&Event) -> Option<Json>,
+    out: &mut Vec<u8>,
+) {
+    // Other times come back exactly only from a line that has nothing added.
+    let may_add = session.events.iter().any(Event::is_binary) && has_only_calendar_times(session);
     let key = &session.key;
     out.extend_from_slice(br#"{"id":"#);
     json::write_value(key.id(), out);
@@ -235,6 +258,13 @@ pub fn write_session(session: &Session, case: Case, out: &mut Vec<u8>) {
     for event in &session.events {
         super::case::separate(out);
         write_saved_event(event, case, out);
+        let reading = if may_add && event.is_binary() { reading_of(event) } else { None };
+        if let Some(reading) =
+            reading.filter(|reading| reading.as_str().len() <= limits::APPEND_BYTES)
+        {
+            out.pop();
+            out.extend_from_slice(format!(r#","{READING_FIELD}":{reading}}}"#).as_bytes());
+        }
     }
     out.extend_from_slice(
         case.pick(r#"],"last_update_time":"#, r#"],"lastUpdateTime":"#).as_bytes(),

@@ -2,7 +2,7 @@
 
 use super::form::{Binary, Reader, malformed};
 use crate::{
-    Event, Json, Page, Result, Session, SessionKey, State, Timestamp, Version,
+    Event, Json, Page, Result, Session, SessionKey, State, StoredPatch, Timestamp, Version,
     model::{KeyRef, Malformed, Position, codec},
     operations::{
         upkeep::{BackupPart, Stats, Verified},
@@ -15,6 +15,7 @@ impl Binary for bool {}
 impl Binary for u64 {}
 impl Binary for Vec<String> {}
 impl Binary for Vec<SessionKey> {}
+impl Binary for Vec<StoredPatch> {}
 impl Binary for Stats {}
 impl Binary for Verified {}
 
@@ -126,13 +127,16 @@ impl Binary for BackupPart {
 
 impl Binary for Append {
     fn write(&self, out: &mut Vec<u8>) {
-        codec::encode(&(self.key.parts(), self.expected, self.create_if_missing), out);
-        write_events(&self.events, out);
+        let Self { key, events, expected, extends, create_if_missing, unique_id } = self;
+        codec::encode(&(key.parts(), expected, extends, create_if_missing, unique_id), out);
+        write_events(events, out);
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self> {
-        let (key, expected, create_if_missing): (KeyRef<'_>, _, _) = reader.read()?;
-        Ok(Self { key: key.into(), expected, create_if_missing, events: reader.read_list()? })
+        let (key, expected, extends, create_if_missing, unique_id): (KeyRef<'_>, _, _, _, _) =
+            reader.read()?;
+        let events = reader.read_list()?;
+        Ok(Self { key: key.into(), events, expected, extends, create_if_missing, unique_id })
     }
 }
 

@@ -28,15 +28,29 @@ pub struct Append {
     pub events: Vec<Event>,
     /// The version that the session must have.
     pub expected: Option<Version>,
+    /// A version whose events the session must still have. It may have been appended to since.
+    // Left out when unset, so that a request's JSON, from which its id is made, is the same in every release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extends: Option<Version>,
     /// Whether to create the session if it is missing and no version is expected.
     #[serde(default)]
     pub create_if_missing: bool,
+    /// Whether to refuse to create it if another user of the app has a session with its id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unique_id: bool,
 }
 
 impl Append {
     /// Appends to a session that must exist, whatever its version.
     pub fn new(key: SessionKey, events: Vec<Event>) -> Self {
-        Self { key, events, expected: None, create_if_missing: false }
+        Self {
+            key,
+            events,
+            expected: None,
+            extends: None,
+            create_if_missing: false,
+            unique_id: false,
+        }
     }
 
     /// Refuses events that are past [`limits::APPEND_BYTES`] together.
@@ -48,7 +62,9 @@ impl Append {
 pub(crate) struct Details {
     entries: Vec<NewEntry>,
     expected: Option<Version>,
+    extends: Option<Version>,
     create_if_missing: bool,
+    unique_id: bool,
 }
 
 impl Write for Append {
@@ -61,17 +77,18 @@ impl Write for Append {
 
     fn check(self, _now: Timestamp) -> Result<Checked<Details>> {
         self.check_size()?;
-        let Self { key, events, expected, create_if_missing } = self;
+        let Self { key, events, expected, extends, create_if_missing, unique_id } = self;
         let entries = NewEntry::of_events(&key, &events)?;
         Ok(Checked {
             key,
             when_full: WhenFull::Refuse,
             size_bytes: new_entry::total_bytes(&entries),
-            details: Details { entries, expected, create_if_missing },
+            details: Details { entries, expected, extends, create_if_missing, unique_id },
         })
     }
 
     fn decide(append: &Details, transaction: &mut Transaction<'_>) -> Result<Answer<Version>> {
+        transaction.check_extends(append.extends)?;
         let repeated = transaction.events_with_same_ids(&append.entries)?;
         // An append that is sent again expects the version that the session had the first time.
         let is_sent_again = !repeated.is_empty()
@@ -85,6 +102,9 @@ impl Write for Append {
         }
         if !append.create_if_missing {
             transaction.check_exists()?;
+        }
+        if append.unique_id && transaction.head().is_none() {
+            transaction.check_id_is_free()?;
         }
         let fresh = without_repeats(transaction.key(), &append.entries, &repeated)?;
 

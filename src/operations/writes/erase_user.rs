@@ -46,9 +46,11 @@ impl Write for EraseUser {
 
     fn decide((): &(), transaction: &mut Transaction<'_>) -> Result<Answer<u64>> {
         // A record would put the id of a user who has been erased back into the files.
-        let Some(count) = transaction.session_count_of_user()? else {
+        let user = transaction.user()?;
+        if !user.exists() {
             return Ok(Answer::Ready(0));
-        };
+        }
+        let count = user.counts.sessions;
         let remembered = Remembered { reply_number: count, ..Default::default() };
         transaction.record_and_remember(vec![Step::EraseUser], remembered)?;
         Ok(Answer::Ready(count))

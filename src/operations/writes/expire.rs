@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, SessionKey, Timestamp,
+    model::Change,
     operations::{
         retry::FirstAttempt,
         transaction::Transaction,
@@ -12,8 +13,8 @@ use crate::{
     storage::projection::Step,
 };
 
-/// Deletes a session if its time to live has run out, and returns whether it had. The store does
-/// this by itself.
+/// Deletes a session if its time to live has run out, and returns whether it had. If there is no such
+/// session, it does the same for the user's keys. The store does this by itself.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -43,12 +44,24 @@ impl Write for Expire {
     }
 
     fn decide(_: &Self, transaction: &mut Transaction<'_>) -> Result<Answer<bool>> {
-        let deadline = transaction.head().and_then(|head| head.deadline(&transaction.store_meta()));
-        let has_expired = deadline.is_some_and(|deadline| deadline <= transaction.now());
-        if has_expired {
-            transaction.record(vec![Step::Delete])?;
-        }
-        Ok(Answer::Ready(has_expired))
+        let (app, now) = (transaction.key().app(), transaction.now());
+        let is_due = |deadline: Option<Timestamp>| deadline.is_some_and(|deadline| deadline <= now);
+        let user;
+        let step = match transaction.head() {
+            Some(head) => {
+                is_due(head.deadline(app, transaction.store_meta())).then_some(Step::Delete)
+            }
+            None => {
+                user = transaction.user()?;
+                // Erasing the user would end the group, and so cost a sync for each user.
+                let removals = user.state.iter().map(|(key, _)| Change { key, value: None });
+                is_due(user.deadline(app, transaction.store_meta()))
+                    .then(|| Step::Share { changes: removals.collect() })
+            }
+        };
+        let Some(step) = step else { return Ok(Answer::Ready(false)) };
+        transaction.record(vec![step])?;
+        Ok(Answer::Ready(true))
     }
 
     fn answer_retry(_: &FirstAttempt<'_>) -> Result<bool> {

@@ -65,7 +65,7 @@ impl Write for PatchShared {
         let only_removes_user_keys =
             change.changes().all(|change| change.value.is_none() && change.scope() == Scope::User);
         // A record would put the id of a user who has been erased back into the files.
-        if only_removes_user_keys && transaction.session_count_of_user()?.is_none() {
+        if only_removes_user_keys && !transaction.user()?.exists() {
             return Ok(Answer::Ready(()));
         }
         if let Some(step) = change.share_step() {

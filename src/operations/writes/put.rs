@@ -10,10 +10,9 @@ use crate::{
         NewEntry, new_entry,
         retry::FirstAttempt,
         transaction::Transaction,
+        whole_history,
         write::{Answer, Checked, Write},
     },
-    primitives::split_by_size,
-    storage::projection::Step,
 };
 
 /// Stores a whole session as given, in place of any with its key.
@@ -76,27 +75,10 @@ impl Write for Put {
         })
     }
 
-    /// Nobody sees the session until the last record, so a crash before that changes nothing.
     fn decide(put: &Details, transaction: &mut Transaction<'_>) -> Result<Answer<Session>> {
         check_allowed(put, transaction)?;
-        let old = transaction.head();
-        let mut parts = Vec::new();
-        let mut steps = vec![Step::Stage {
-            incarnation: transaction.next_incarnation(),
-            ttl: old.map(|old| old.ttl).unwrap_or_default(),
-            position: old.map(|old| old.position).unwrap_or_default(),
-        }];
-        let record_bytes = transaction.sizes().put_record_bytes;
-        let runs = split_by_size(&put.entries, record_bytes, NewEntry::size_bytes);
-        for (index, run) in runs.enumerate() {
-            if index > 0 {
-                parts.push(std::mem::take(&mut steps));
-            }
-            steps.push(Step::PushStaged { entries: new_entry::recorded(run) });
-        }
-        steps.push(Step::Publish { updated: put.updated });
-        parts.push(steps);
-        transaction.record_in_parts(parts)?;
+        let ttl = transaction.head().map(|old| old.ttl).unwrap_or_default();
+        whole_history::record(transaction, &put.entries, ttl, put.updated, None)?;
         Ok(Answer::written_session())
     }
 

@@ -71,6 +71,10 @@ impl Catalog<'_> {
                         ),
                         None => found.apps += 1,
                     }
+                    if let Some(mention) = keys::mention_of_user(owner.parts(), stored.idle_since())
+                    {
+                        mentions.add(mention.as_bytes(), 1);
+                    }
                     counts.subtract(&row.key, weight(stored.counts));
                 }
                 Subject::Mention(..) => mentions.subtract(&row.key, 1),

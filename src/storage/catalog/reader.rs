@@ -101,8 +101,8 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn owner_in(&self, row: &Row) -> Result<Owner> {
-        let OwnerRow { counts, state } = self.owner_row(row)?;
-        Ok(Owner { counts, state: self.state(state)? })
+        let OwnerRow { counts, touched, state } = self.owner_row(row)?;
+        Ok(Owner { counts, touched, state: self.state(state)? })
     }
 
     /// The keys in the bytes of a large state.

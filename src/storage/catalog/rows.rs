@@ -1,6 +1,7 @@
 //! The values of the catalog's rows. Bytes after the last field are ignored, so one can be added.
 
 use crate::{
+    Timestamp,
     files::pack::Extent,
     model::codec::{BorrowDecode, Encode},
     storage::{
@@ -19,7 +20,15 @@ pub(crate) struct SessionRow<'a> {
 #[derive(Encode, BorrowDecode)]
 pub(crate) struct OwnerRow<'a> {
     pub counts: Counts,
+    pub touched: Timestamp,
     pub state: StoredState<'a>,
+}
+
+impl OwnerRow<'_> {
+    /// As [`Owner::idle_since`](crate::storage::stored::Owner::idle_since). A user with no sessions has a row only for their state.
+    pub fn idle_since(&self) -> Option<Timestamp> {
+        (self.counts.sessions == 0).then_some(self.touched)
+    }
 }
 
 /// The keys of a state with their values, in order.

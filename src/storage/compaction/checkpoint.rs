@@ -47,10 +47,8 @@ pub(in crate::storage) fn write(
     }
     for (name, owner) in &image.owners {
         let state = packer.store_state(name.parts(), &owner.state)?;
-        let new = owner.exists().then(|| codec::to_vec(&OwnerRow { counts: owner.counts, state }));
-        let key = keys::owner(name.parts());
-        let old = changes.catalog.tree.get(key.as_bytes())?;
-        changes.set(key, old.as_ref(), new);
+        let row = OwnerRow { counts: owner.counts, touched: owner.touched, state };
+        changes.set_owner(name.parts(), owner.exists().then_some(&row))?;
     }
     for OwnerRef { app, user } in image.erased_users.iter().map(|name| name.parts()) {
         let keys = keys::sessions_of(app, user.unwrap_or_default());
@@ -67,7 +65,7 @@ pub(in crate::storage) fn write(
     changes.rows.extend(piece_rows);
     Ok(Manifest {
         first_segment,
-        store_meta: image.store_meta,
+        store_meta: image.store_meta.clone(),
         packs: [&work.previous.packs[..], &new_packs].concat(),
         catalog: write_catalog(work, changes.rows)?,
         receipt_runs: receipt_runs::write(work, image)?,
@@ -119,16 +117,30 @@ impl Changes<'_> {
         let mentions = |meta: Option<SessionMeta>| {
             meta.into_iter().flat_map(|meta| keys::mentions(key.parts(), &meta))
         };
-        let mut removed: Vec<Key> = mentions(old_meta).collect();
-        for mention in mentions(new_meta) {
-            match removed.iter().position(|old| *old == mention) {
-                Some(index) => drop(removed.swap_remove(index)),
+        self.set_mentions(mentions(old_meta).collect(), mentions(new_meta));
+        Ok(())
+    }
+
+    /// Sets or removes an owner's row, and the row that points to it.
+    fn set_owner(&mut self, name: OwnerRef<'_>, new: Option<&OwnerRow<'_>>) -> Result<()> {
+        let key = keys::owner(name);
+        let old = self.catalog.tree.get(key.as_bytes())?;
+        let old_fields = old.as_ref().map(|row| self.catalog.owner_row(row)).transpose()?;
+        let mention = |row: &OwnerRow<'_>| keys::mention_of_user(name, row.idle_since());
+        self.set_mentions(old_fields.iter().filter_map(mention).collect(), new.and_then(mention));
+        self.set(key, old.as_ref(), new.map(codec::to_vec));
+        Ok(())
+    }
+
+    fn set_mentions(&mut self, mut old: Vec<Key>, new: impl IntoIterator<Item = Key>) {
+        for mention in new {
+            match old.iter().position(|old| *old == mention) {
+                Some(index) => drop(old.swap_remove(index)),
                 None => {
                     self.rows.push(RowChange { key: mention.into(), value: Some(Bytes::new()) })
                 }
             }
         }
-        self.rows.extend(removed.into_iter().map(|key| RowChange { key: key.into(), value: None }));
-        Ok(())
+        self.rows.extend(old.into_iter().map(|key| RowChange { key: key.into(), value: None }));
     }
 }

@@ -4,8 +4,8 @@ use hashbrown::HashSet;
 
 use super::{EntryRef, FileSet};
 use crate::{
-    Error, Event, Point, Result, State, Timestamp,
-    model::{Change, EntryKind, InvocationHash, KeyBits, Position},
+    Error, Event, Point, Result, State, StoredPatch, Timestamp,
+    model::{Change, EntryKind, EntrySummary, InvocationHash, KeyBits, Position},
     storage::stored::{History, StoredSession},
 };
 
@@ -29,6 +29,31 @@ impl FileSet {
         self.state_after(stored, self.entry_count_at(stored, point)?)
     }
 
+    /// The session's initial state and its patches, in order, up to a point or else up to the present.
+    pub fn patches(&self, stored: &StoredSession, at: Option<&Point>) -> Result<Vec<StoredPatch>> {
+        let mut patches = Vec::new();
+        for found in self.entries_before(stored, at)? {
+            let found = found?;
+            let EntrySummary { kind, position, timestamp, .. } = found.summary;
+            if !kind.is_event() {
+                let entry = self.load(&found)?;
+                let (envelope, mut set) = (entry.envelope(), State::new());
+                envelope.apply_own(&mut set);
+                let removals = envelope.own_changes().filter(|change| change.value.is_none());
+                let removed = removals.map(|change| change.key.into()).collect();
+                let is_initial = kind == EntryKind::Initial;
+                patches.push(StoredPatch {
+                    position: position.0,
+                    timestamp,
+                    is_initial,
+                    removed,
+                    set,
+                });
+            }
+        }
+        Ok(patches)
+    }
+
     /// The last event, and the session as it was just before that.
     pub fn last_event(&self, stored: &StoredSession) -> Result<Option<(Event, PastState)>> {
         let indexes = 0..stored.history.len();
@@ -42,6 +67,17 @@ impl FileSet {
         Ok(None)
     }
 
+    /// The entries before a point, or all of them.
+    pub fn entries_before<'a>(
+        &'a self,
+        stored: &'a StoredSession,
+        point: Option<&Point>,
+    ) -> Result<impl Iterator<Item = Result<EntryRef<'a>>> + use<'a>> {
+        let count =
+            point.map_or(Ok(stored.history.len()), |point| self.entry_count_at(stored, point))?;
+        Ok(self.entries(&stored.history, 0..count))
+    }
+
     /// How many entries come before `point`.
     fn entry_count_at(&self, stored: &StoredSession, point: &Point) -> Result<u64> {
         let history = &stored.history;
@@ -50,6 +86,9 @@ impl FileSet {
             Point::Start => {
                 self.count_before(history, |entry| Ok(entry.summary.kind != EntryKind::Initial))
             }
+            Point::Time(time) => self.count_before(history, |EntryRef { summary, .. }| {
+                Ok(summary.kind != EntryKind::Initial && summary.timestamp > *time)
+            }),
             &Point::AfterPosition(position) => {
                 let count = self.count_through(history, Position(position))?;
                 let last = self.entries(history, 0..count).next_back().transpose()?;

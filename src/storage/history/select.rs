@@ -1,5 +1,7 @@
 //! Selects events from a history, at a cost that follows what is selected.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashSet;
 
 use super::{EntryRef, FileSet};
@@ -17,10 +19,13 @@ const QUICK_BYTES: u64 = 512 << 10;
 #[derive(Default)]
 pub(crate) struct EventFilter<'a> {
     pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
     pub after: Option<Position>,
     pub before: Option<Position>,
     pub ids: Option<Vec<&'a str>>,
     pub invocation_id: Option<&'a str>,
+    /// Of the events that pass those tests, only those that have one of the latest so many timestamps.
+    pub latest_times: Option<usize>,
     /// Applies to the events that pass the other tests.
     pub limit: Limit,
 }
@@ -76,6 +81,9 @@ impl EventFilter<'_> {
         {
             count = count.min(last as u64);
         }
+        if self.latest_times == Some(1) && count > 0 && self.are_latest_events_at_end(history) {
+            return true;
+        }
         // A search by time or invocation ends at once if the newest events are those that it wants.
         let is_whole_history = count == history.len();
         let is_wanted = self.time_and_invocation_test();
@@ -90,11 +98,23 @@ impl EventFilter<'_> {
         found_count == count && size_bytes <= QUICK_BYTES
     }
 
+    /// Whether the newest entry is a wanted one, and few others have its timestamp or a later one.
+    fn are_latest_events_at_end(&self, history: &History) -> bool {
+        let newest = history.logged().next_back().map(|logged| logged.summary);
+        newest.filter(self.time_and_invocation_test()).is_some_and(|newest| {
+            let recent =
+                history.logged().rev().take(QUICK_ENTRIES as usize).map(|logged| logged.summary);
+            let latest = recent.filter(|summary| summary.timestamp >= newest.timestamp);
+            latest.map(|summary| u64::from(summary.size_bytes)).sum::<u64>() <= QUICK_BYTES
+        })
+    }
+
     /// Tells from an entry's summary whether its time and invocation may be the wanted ones.
     fn time_and_invocation_test(&self) -> impl Fn(&EntrySummary) -> bool {
         let invocation_hash = self.invocation_id.map(InvocationHash::of);
         move |summary| {
             self.since.is_none_or(|since| summary.timestamp >= since)
+                && self.until.is_none_or(|until| summary.timestamp <= until)
                 && invocation_hash.is_none_or(|hash| hash == summary.invocation_hash)
         }
     }
@@ -135,23 +155,40 @@ impl FileSet {
                 && has_wanted_time_and_invocation(summary)
                 && id_hashes.as_ref().is_none_or(|hashes| hashes.contains(&summary.id_hash))
         };
-        let candidates = self
-            .entries_since(history, start..end, filter.since.unwrap_or(Timestamp::MIN))
-            .filter(|entry| entry.as_ref().map_or(true, |entry| may_be_wanted(&entry.summary)));
+        let may_be_wanted = &may_be_wanted;
+        let candidates_since = |since: Timestamp| {
+            let is_candidate =
+                move |summary: EntrySummary| may_be_wanted(&summary) && summary.timestamp >= since;
+            self.entries_since(history, start..end, since).filter(move |entry| {
+                entry.as_ref().map_or(true, |entry| is_candidate(entry.summary))
+            })
+        };
+        // Hashes can collide, so an event that has been read is tested by its real ids.
+        let has_wanted_ids = |event: &Event| {
+            filter.invocation_id.is_none_or(|id| id == event.invocation_id())
+                && ids.as_ref().is_none_or(|ids| ids.contains(event.id()))
+        };
+        let asks_for_ids = filter.ids.is_some() || filter.invocation_id.is_some();
+        let mut since = filter.since.unwrap_or(Timestamp::MIN);
+        if let Some(count) = filter.latest_times {
+            let is_wanted = |entry: &EntryRef<'_>| {
+                Ok(!asks_for_ids || has_wanted_ids(&self.load_event(entry)?))
+            };
+            match start_of_latest_times(count, since, candidates_since, is_wanted)? {
+                Some(time) => since = time,
+                None => return Ok(Selection::Loaded(Vec::new())),
+            }
+        }
+        let candidates = candidates_since(since);
 
-        if filter.ids.is_none() && filter.invocation_id.is_none() {
-            if filter.limit == Limit::All && filter.since.is_none() {
+        if !asks_for_ids {
+            if filter.limit == Limit::All && since == Timestamp::MIN {
                 for extent in history.extents_in(start..end) {
                     self.packs[&extent.pack].read_ahead(extent.slots());
                 }
             }
             return self.take_entries(candidates, filter.limit, most_bytes);
         }
-        // Hashes can collide, so an event that has been read is tested by its real ids.
-        let has_wanted_ids = |event: &Event| {
-            filter.invocation_id.is_none_or(|id| id == event.invocation_id())
-                && ids.as_ref().is_none_or(|ids| ids.contains(event.id()))
-        };
         let mut size_bytes = 0_usize;
         let mut test = |entry: Result<EntryRef<'_>>| {
             let entry = entry?;
@@ -249,6 +286,35 @@ impl FileSet {
         let filter = EventFilter { ids: Some(ids.into_iter().collect()), ..Default::default() };
         Ok(self.select(stored, &filter, stored.history.len(), usize::MAX)?.into_loaded())
     }
+}
+
+/// The earliest of the `count` latest timestamps that the wanted entries have. `None` if there is none.
+fn start_of_latest_times<'a, Entries: DoubleEndedIterator<Item = Result<EntryRef<'a>>>>(
+    count: usize,
+    since: Timestamp,
+    candidates_since: impl Fn(Timestamp) -> Entries,
+    is_wanted: impl Fn(&EntryRef<'a>) -> Result<bool>,
+) -> Result<Option<Timestamp>> {
+    let mut times = BTreeSet::new();
+    let add = |times: &mut BTreeSet<Timestamp>, entry: Result<EntryRef<'a>>| {
+        let entry = entry?;
+        if !times.contains(&entry.summary.timestamp) && is_wanted(&entry)? {
+            times.insert(entry.summary.timestamp);
+        }
+        Result::<()>::Ok(())
+    };
+    // The newest entries usually have the latest times. So they give a bound with which the search for
+    // any later ones can skip most of the history.
+    let mut newest_first = candidates_since(since).rev();
+    while times.len() < count
+        && let Some(entry) = newest_first.next()
+    {
+        add(&mut times, entry)?;
+    }
+    if let Some(&bound) = times.first().filter(|_| times.len() == count) {
+        candidates_since(bound).try_for_each(|entry| add(&mut times, entry))?;
+    }
+    Ok(times.into_iter().rev().take(count).min())
 }
 
 /// The items that `limit` asks for, in order. It looks at no others.

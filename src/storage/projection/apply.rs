@@ -1,5 +1,7 @@
 //! Applies records to the projections. Live writes and replay both come through here.
 
+use std::sync::Arc;
+
 use super::{
     Backlog, Projections, Record, RecordedEntry, Step,
     projections::{NewFork, Staged},
@@ -16,7 +18,9 @@ use crate::{
     },
     storage::{
         history::FileSet,
-        stored::{DefaultTtl, LoggedEntry, Receipt, SessionHead, StoredSession},
+        stored::{
+            AppRetention, DefaultTtl, LoggedEntry, OwnerRef, Receipt, SessionHead, StoredSession,
+        },
     },
 };
 
@@ -64,6 +68,7 @@ impl Projections {
         let is_new = matches!(record.steps.first(), Some(Step::Start { .. } | Step::Fork { .. }));
         let sources = record.steps.iter().filter_map(|step| match *step {
             Step::Fork { source_id, .. } => Some((KeyRef { id: source_id, ..record.key }, false)),
+            Step::DeleteOfUser { user } => Some((KeyRef { user, ..record.key }, false)),
             _ => None,
         });
         for (key, is_new) in sources.chain([(record.key, is_new)]) {
@@ -93,6 +98,9 @@ impl Projections {
         if steps.iter().any(Step::shows_in_reads) {
             self.store_meta.last_sequence = sequence;
         }
+        if steps.iter().any(Step::touches_user) {
+            self.overlay.touch_owner(OwnerRef::user_of(key), self.store_meta.unshifted(time));
+        }
         let logged = LoggedRecord { bytes, address, key, time, sequence };
         steps.into_iter().try_for_each(|step| self.apply_step(step, logged))
     }
@@ -119,11 +127,8 @@ impl Projections {
                 }
                 self.overlay.apply_shared(key, &changes, &mut self.store_meta.totals);
             }
-            Step::Delete => {
-                let key = self.overlay.session(key).ok_or(NO_SESSION)?.key.clone();
-                self.overlay.replace(&key, None, &mut self.store_meta.totals);
-                self.note_removal(time);
-            }
+            Step::Delete => self.delete(key, time).ok_or(NO_SESSION)?,
+            Step::DeleteOfUser { user } => _ = self.delete(KeyRef { user, ..key }, time),
             Step::Stage { incarnation, ttl, position } => {
                 self.stage(record, incarnation, position, ttl)
             }
@@ -147,6 +152,9 @@ impl Projections {
             Step::Publish { updated } => {
                 let mut stored = self.staged.remove(&key).ok_or(NO_SESSION)?.stored;
                 stored.meta.updated = updated;
+                let head = &mut stored.meta.head;
+                head.put_update =
+                    Some(self.store_meta.unshifted(updated)).filter(|time| *time < head.touched);
                 if self.begin_incarnation(stored, record) {
                     self.note_removal(time);
                 }
@@ -163,6 +171,7 @@ impl Projections {
                     // The cut takes a position of its own, so that it changes the version.
                     meta.head.position = meta.head.position.next();
                     meta.head.revision = meta.head.position;
+                    meta.head.last_cut = meta.head.position;
                 })?;
                 self.note_removal(time);
             }
@@ -171,6 +180,11 @@ impl Projections {
             Step::SetDefaultTtl { ttl } => {
                 let set_at = self.store_meta.unshifted(time);
                 self.store_meta.default_ttl = ttl.map(|idle| DefaultTtl { idle, set_at });
+            }
+            Step::SetRetention { retention } => {
+                let set_at = self.store_meta.unshifted(time);
+                Arc::make_mut(&mut self.store_meta.retentions)
+                    .insert(key.app.into(), AppRetention { retention, set_at });
             }
             Step::ShiftClock { seconds } => self.store_meta.clock_shift_seconds += seconds,
             Step::EraseUser => {
@@ -201,6 +215,14 @@ impl Projections {
             }
         }
         Ok(())
+    }
+
+    /// `None` if the session does not exist.
+    fn delete(&mut self, key: KeyRef<'_>, time: Timestamp) -> Option<()> {
+        let key = self.overlay.session(key)?.key.clone();
+        self.overlay.replace(&key, None, &mut self.store_meta.totals);
+        self.note_removal(time);
+        Some(())
     }
 
     fn new_receipt(&mut self, request_id: RequestId, time: Timestamp) -> Receipt {
@@ -261,7 +283,7 @@ impl Projections {
             parent: fork.incarnation(),
         });
         fork.meta.head.incarnation = incarnation;
-        fork.meta.head.touched = self.store_meta.unshifted(time);
+        fork.meta.head.touch(self.store_meta.unshifted(time));
         fork.meta.created = time;
         fork.meta.updated = time;
         self.begin_incarnation(fork, record);
@@ -277,7 +299,7 @@ impl Projections {
         let touched = self.store_meta.unshifted(record.time);
         let edited =
             self.overlay.edit(record.key, &mut self.store_meta.totals, |stored, backlog| {
-                stored.meta.head.touched = touched;
+                stored.meta.head.touch(touched);
                 stored.meta.last_write = record.sequence;
                 edit(stored, backlog)
             });

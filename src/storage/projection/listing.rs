@@ -1,4 +1,4 @@
-//! Lists sessions by update time and by deadline, from the overlay and the catalog together.
+//! Lists sessions by update time, from the overlay and the catalog together.
 
 use std::ops::Range;
 
@@ -82,37 +82,5 @@ impl<'a> Lookup<'a> {
             previous = Some((key, app, user_state));
             Ok(view)
         })
-    }
-
-    /// Up to `most` of the sessions whose time to live has run out at `now`, the most overdue first.
-    pub fn expired(self, now: Timestamp, most: usize) -> Result<Vec<SessionKey>> {
-        let store_meta = self.store_meta;
-        // This runs every second, and most stores have no time to live at all.
-        let may_expire = store_meta.default_ttl.is_some() || self.overlay.own_ttl_count > 0;
-        let recent = self.overlay.sessions.values().take_while(|_| may_expire).filter_map(|slot| {
-            let stored = slot.stored.as_ref()?;
-            let deadline = stored.meta.head.deadline(store_meta).filter(|due| *due <= now)?;
-            Some((deadline, stored.key.clone()))
-        });
-        let mut due: Vec<_> = recent.collect();
-        let mut add_saved = |keys: keys::Key, deadline_of: &dyn Fn(Timestamp) -> Timestamp| {
-            let mentions = self.catalog.mentions(keys.all(), Direction::Forwards);
-            let end = due.len() + most;
-            for mention in mentions {
-                let (time, key) = mention?;
-                let deadline = store_meta.shifted(deadline_of(time));
-                if deadline > now || due.len() == end {
-                    break;
-                }
-                due.extend((!self.overlay.hides(key.parts())).then_some((deadline, key)));
-            }
-            Result::<()>::Ok(())
-        };
-        add_saved(keys::deadlines(), &|deadline| deadline)?;
-        if let Some(default) = store_meta.default_ttl {
-            add_saved(keys::idle_times(), &|touched| default.deadline(touched))?;
-        }
-        due.sort_unstable();
-        Ok(due.into_iter().take(most).map(|(_, key)| key).collect())
     }
 }

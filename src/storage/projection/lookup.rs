@@ -96,7 +96,7 @@ impl<'a> Lookup<'a> {
         app_state: State,
         user_state: State,
     ) -> SessionView {
-        let expires = stored.meta.head.deadline(self.store_meta);
+        let expires = stored.meta.head.deadline(stored.key.app(), self.store_meta);
         SessionView { stored, app_state, user_state, expires }
     }
 

@@ -283,6 +283,10 @@ impl Overlay {
         slot
     }
 
+    pub fn touch_owner(&mut self, name: OwnerRef<'_>, touched: Timestamp) {
+        self.owner_to_change(name).owner.touched = touched;
+    }
+
     /// Applies the `app:` and `user:` keys among `changes`.
     pub fn apply_shared(&mut self, key: KeyRef<'_>, changes: &[Change<'_>], totals: &mut Totals) {
         let mut growth_bytes = 0;

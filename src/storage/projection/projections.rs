@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::{Backlog, Lookup, Moment, lookup::Loaded, overlay::Overlay, receipts::Receipts};
 use crate::{
-    Event, Result, Session, SessionKey, State,
+    Event, Result, Session, SessionKey, State, Timestamp,
     files::tree::Reach,
     model::{Incarnation, KeyRef, Position, RequestId, Sizes},
     storage::{
@@ -57,7 +57,7 @@ impl Projections {
     }
 
     pub fn moment(&self, files: Arc<FileSet>) -> Moment {
-        Moment { overlay: self.overlay.clone(), store_meta: self.store_meta, files }
+        Moment { overlay: self.overlay.clone(), store_meta: self.store_meta.clone(), files }
     }
 
     /// `None` if it has not been loaded, and `Some(None)` if it is known not to exist.
@@ -73,11 +73,11 @@ impl Projections {
     /// A session that has been loaded, with its merged state and no events.
     pub fn session_without_events(&self, key: &SessionKey) -> Option<Session> {
         let stored = self.session(key)?.clone();
-        let state_of = |owner| self.overlay.owners[&owner].owner.state.clone();
+        let state_of = |owner| self.owner(owner).state.clone();
         let view = SessionView {
             app_state: state_of(OwnerRef::app_of(key.parts())),
             user_state: state_of(OwnerRef::user_of(key.parts())),
-            expires: stored.meta.head.deadline(&self.store_meta),
+            expires: stored.meta.head.deadline(key.app(), &self.store_meta),
             stored,
         };
         Some(view.without_events())
@@ -108,6 +108,16 @@ impl Projections {
         let (key, changes) = (KeyRef { app, user, id: "" }, state.changes().collect::<Vec<_>>());
         self.add_owners(key);
         self.overlay.apply_shared(key, &changes, &mut self.store_meta.totals);
+    }
+
+    /// Sets when an owner that has been added was last written to.
+    pub fn set_touched(&mut self, name: OwnerRef<'_>, touched: Timestamp) {
+        self.overlay.touch_owner(name, touched);
+    }
+
+    /// An owner that has been loaded.
+    pub fn owner(&self, name: OwnerRef<'_>) -> &Owner {
+        &self.overlay.owners[&name].owner
     }
 
     fn add_owners(&mut self, key: KeyRef<'_>) {

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use crate::{
-    Timestamp, Ttl,
+    Retention, Timestamp, Ttl,
     model::{
         Change, Incarnation, KeyRef, Position, ReplicaOrder, RequestId,
         codec::{BorrowDecode, Encode},
@@ -88,9 +88,27 @@ pub(crate) enum Step<'a> {
     Adopt { incarnation: Incarnation, ttl: Ttl },
     /// Says that the store's clock has made a step, which moves every deadline by as much.
     ShiftClock { seconds: f64 },
+    /// Changes the retention of the key's app.
+    SetRetention { retention: Retention },
+    /// Deletes the session that has the key's app and id and this other user, if there is one.
+    DeleteOfUser { user: &'a str },
 }
 
 impl Step<'_> {
+    /// Whether it restarts the idle time of the key's user.
+    pub(super) fn touches_user(&self) -> bool {
+        matches!(
+            self,
+            Self::Start { .. }
+                | Self::Push { .. }
+                | Self::Share { .. }
+                | Self::Publish { .. }
+                | Self::Cut { .. }
+                | Self::Fork { .. }
+                | Self::SetTtl { .. }
+        )
+    }
+
     /// Whether it is a change that a read can show, and so takes a place in the order of all writes.
     pub(super) fn shows_in_reads(&self) -> bool {
         match self {
@@ -103,6 +121,8 @@ impl Step<'_> {
             | Self::Fork { .. }
             | Self::SetTtl { .. }
             | Self::SetDefaultTtl { .. }
+            | Self::SetRetention { .. }
+            | Self::DeleteOfUser { .. }
             | Self::EraseUser => true,
             Self::Stage { .. }
             | Self::StageEarly { .. }

@@ -56,12 +56,9 @@ fn load_row(
 ) -> Result<()> {
     match subject {
         Subject::Owner(name) => {
-            let name = name.parts();
-            projections.insert_shared(
-                name.app,
-                name.user.unwrap_or(""),
-                &catalog.owner_in(row)?.state,
-            );
+            let (name, owner) = (name.parts(), catalog.owner_in(row)?);
+            projections.insert_shared(name.app, name.user.unwrap_or(""), &owner.state);
+            projections.set_touched(name, owner.touched);
         }
         Subject::Session(key) => {
             let fields = catalog.session_row(row)?;

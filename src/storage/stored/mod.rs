@@ -10,4 +10,4 @@ pub(crate) use history::{History, LoggedEntry};
 pub(crate) use owner::{Counts, Owner, OwnerKey, OwnerRef};
 pub(crate) use receipt::{Receipt, ReceiptClock};
 pub(crate) use session::{Basis, SessionHead, SessionMeta, SessionView, StoredSession};
-pub(crate) use store_meta::{DefaultTtl, StoreMeta, Totals};
+pub(crate) use store_meta::{AppRetention, DefaultTtl, StoreMeta, Totals};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::StoreMeta;
 use crate::{
-    State,
+    State, Timestamp,
     model::{
         KeyRef,
         codec::{Decode, Encode},
@@ -57,6 +58,8 @@ impl hashbrown::Equivalent<OwnerKey> for OwnerRef<'_> {
 pub(crate) struct Owner {
     pub state: State,
     pub counts: Counts,
+    /// For a user, the unshifted time of the last write to their sessions or their state.
+    pub touched: Timestamp,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]
@@ -73,5 +76,16 @@ impl Owner {
     /// An owner exists only while it has state, sessions or users.
     pub fn exists(&self) -> bool {
         !self.state.is_empty() || self.counts.sessions > 0 || self.counts.users > 0
+    }
+
+    /// For a user who has state and no sessions, since when they have been idle.
+    pub fn idle_since(&self) -> Option<Timestamp> {
+        (self.counts.sessions == 0 && !self.state.is_empty()).then_some(self.touched)
+    }
+
+    /// When the keys of a user of `app` expire, if they do.
+    pub fn deadline(&self, app: &str, store_meta: &StoreMeta) -> Option<Timestamp> {
+        let unshifted = store_meta.expiry_rule(app)?.user_deadline(self.idle_since()?)?;
+        Some(store_meta.shifted(unshifted))
     }
 }

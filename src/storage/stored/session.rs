@@ -23,6 +23,10 @@ pub(crate) struct SessionHead {
     /// The [unshifted](StoreMeta::unshifted) time of the last write.
     pub touched: Timestamp,
     pub ttl: Ttl,
+    /// The position that the last rewind took.
+    pub last_cut: Position,
+    /// If the last write was a put, the unshifted update time that it gave, if that is before `touched`.
+    pub put_update: Option<Timestamp>,
 }
 
 /// How far a session had got at some time.
@@ -34,7 +38,27 @@ pub(crate) struct Basis {
 
 impl SessionHead {
     pub fn new(incarnation: Incarnation, position: Position, touched: Timestamp, ttl: Ttl) -> Self {
-        Self { incarnation, revision: position, position, touched, ttl }
+        Self {
+            incarnation,
+            revision: position,
+            position,
+            touched,
+            ttl,
+            last_cut: Position::START,
+            put_update: None,
+        }
+    }
+
+    /// Restarts the session's idle time.
+    pub fn touch(&mut self, unshifted: Timestamp) {
+        self.touched = unshifted;
+        self.put_update = None;
+    }
+
+    /// Whether the session still has all the events that it had at `version`.
+    pub fn extends(&self, version: Version) -> bool {
+        version.incarnation == self.incarnation.0
+            && (self.last_cut.0..=self.revision.0).contains(&version.revision)
     }
 
     pub fn version(&self) -> Version {
@@ -54,11 +78,13 @@ impl SessionHead {
     }
 
     /// When the session expires, if it does.
-    pub fn deadline(&self, store_meta: &StoreMeta) -> Option<Timestamp> {
+    pub fn deadline(&self, app: &str, store_meta: &StoreMeta) -> Option<Timestamp> {
         let unshifted = match self.ttl {
             Ttl::Never => return None,
             Ttl::Idle(idle) => self.touched + idle,
-            Ttl::Default => store_meta.default_ttl?.deadline(self.touched),
+            Ttl::Default => {
+                store_meta.expiry_rule(app)?.session_deadline(self.touched, self.put_update)
+            }
         };
         Some(store_meta.shifted(unshifted))
     }

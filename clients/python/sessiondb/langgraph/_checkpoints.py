@@ -1,7 +1,7 @@
-"""Stores and reads single checkpoints, as steps that blocking and async callers share."""
+"""Serializes checkpoints for the native module, and decodes those that it returns."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -16,27 +16,28 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from .. import _operations
 from .._connection import Steps
-from .._ids import Key
-from .._native import RawSession
-from ..errors import ConflictError, NotFoundError
-from . import _layout, _metadata
-from ._channel_values import ChannelValues, payload_events
-from ._layout import (
-    GREATEST_REMOVED,
-    LATEST,
-    Namespace,
-    Payloads,
-    Serialized,
-    StoredCheckpoint,
-    StoredValue,
-    Write,
-    WriteBatch,
-    decode_checkpoint,
-    get_events_of,
-    state_of,
-)
+from .._ids import fit_id
+from .._native import LoadedCheckpoint, Request, Threads
+from ..errors import ConflictError
+from . import _metadata
+from ._metadata import Serialized
+
+_SMALL_TEXT_LENGTH = 1024
+
+
+class NewCheckpoint(NamedTuple):
+    """What the native module needs in order to store a checkpoint."""
+
+    namespace: str
+    id: str
+    parent_id: str | None
+    checkpoint: Serialized
+    metadata: Serialized
+    channels: list[tuple[str, str | None, Serialized | None]]
+    """Each with its version, and its value unless that is the parent's."""
+    needs_parent: bool
+    """Whether a delta channel has to be rebuilt from its ancestors."""
 
 
 def as_text(name: object) -> str:
@@ -49,63 +50,42 @@ def checkpoint_id_in(config: RunnableConfig) -> str | None:
     return as_text(id) if id else None
 
 
-def _config(thread_id: object, namespace: str, checkpoint_id: str) -> RunnableConfig:
+def thread_and_namespace(config: RunnableConfig) -> tuple[str, str]:
+    configurable = config["configurable"]
+    return str(configurable["thread_id"]), as_text(configurable.get("checkpoint_ns", ""))
+
+
+def config_of(thread_id: object, namespace: str, checkpoint_id: str) -> RunnableConfig:
     names = {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
     return {"configurable": names}
 
 
-def _read_into(payloads: Payloads, session: RawSession, ids: list[str]) -> Steps[bool]:
-    """Reads more events of a session. Returns false if it has been replaced or deleted since it was read."""
-    more: RawSession | None = yield _operations.get(session.app, session.user, session.id, ids=ids)
-    if more is None or not _layout.is_same_incarnation(more, session):
-        return False
-    payloads.add(more.events)
-    return True
+def _is_small(value: object) -> bool:
+    """Whether the value is so cheap to serialize that `put` does so even if its version is unchanged."""
+    if isinstance(value, str | bytes):
+        return len(value) <= _SMALL_TEXT_LENGTH
+    return value is None or isinstance(value, int | float)
 
 
-def _refuse_if_removed(namespace: Namespace, checkpoint_id: str, found: RawSession) -> None:
-    """Raises if a checkpoint has been removed. Going on without it would silently empty the delta channels.
-
-    `found` is the result of `get_events_of` for that checkpoint.
-    """
-    if not found.events and checkpoint_id <= state_of(found).get(GREATEST_REMOVED, ""):
-        raise ConflictError(
-            f"prune or delete_for_runs has removed checkpoint {checkpoint_id} of thread "
-            f"{namespace.thread_id!r}, which is needed to rebuild its delta channels; "
-            "start again from the latest checkpoint"
-        )
+def _removed_error(thread_id: str, checkpoint_id: str | None) -> ConflictError:
+    return ConflictError(
+        f"prune or delete_for_runs has removed checkpoint {checkpoint_id} of thread {thread_id!r}, "
+        "which is needed to rebuild its delta channels; start again from the latest checkpoint"
+    )
 
 
-def _get_checkpoint(key: Key, checkpoint_id: str | None) -> Steps[RawSession | None]:
-    """Reads a session with only this checkpoint's event, or with only its last event if no id is given.
+class Checkpoints(NamedTuple):
+    """The threads of one app, with the serializer for their values and the key that names their owners."""
 
-    Returns `None` if there is no such event.
-    """
-    raw: RawSession | None
-    if checkpoint_id is not None:
-        raw = yield get_events_of(key, checkpoint_id, last=1)
-    else:
-        raw = yield _operations.get(*key, last=1)
-    return raw if raw is not None and raw.events else None
+    threads: Threads
+    serde: SerializerProtocol
+    user_key: str
 
-
-class Checkpoints:
-    """The checkpoints of one app, and the serializer for their values."""
-
-    def __init__(self, app: str, serde: SerializerProtocol) -> None:
-        self.app = app
-        self.serde = serde
-
-    def _namespace(self, config: RunnableConfig) -> Namespace:
-        configurable = config["configurable"]
-        return Namespace(
-            self.app, str(configurable["thread_id"]), as_text(configurable.get("checkpoint_ns", ""))
-        )
-
-    def load(self, serialized: Serialized) -> Any:
-        # MessagePack reads the pair back as a list, and the serializer takes a tuple.
-        format, data = serialized
-        return self.serde.loads_typed((format, data))
+    def _owner(self, config: RunnableConfig, metadata: Any) -> str:
+        owner = config["configurable"].get(self.user_key)
+        if owner is None:
+            owner = (metadata or {}).get(self.user_key)
+        return "" if owner is None else fit_id(str(owner))
 
     def put(
         self,
@@ -114,142 +94,99 @@ class Checkpoints:
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> Steps[RunnableConfig]:
-        """Stores a checkpoint, and those of its values that it does not share with its stored parent."""
-        namespace = self._namespace(config)
-        key = namespace.checkpoints_key
-        id, parent_id = as_text(checkpoint["id"]), checkpoint_id_in(config)
-        needs_parent = any(
-            channel in checkpoint["channel_versions"] and channel not in checkpoint["channel_values"]
-            for channel in _metadata.delta_channels(metadata)
+        """Stores a checkpoint. A value is serialized only if the stored parent does not have it."""
+        thread_id, namespace = thread_and_namespace(config)
+        parent_id = checkpoint_id_in(config)
+        without_values: dict[str, Any] = dict(checkpoint)
+        values, versions = dict(without_values.pop("channel_values")), checkpoint["channel_versions"]
+        metadata = get_checkpoint_metadata(config, metadata)
+        dump = self.serde.dumps_typed
+        # Only a new step of a graph shares its parent's values. A checkpoint that is copied or edited may
+        # have other values under the same versions.
+        is_new_step = parent_id and new_versions
+        channels: list[tuple[str, str | None, Serialized | None]] = []
+        for name, value in values.items():
+            version = versions.get(name)
+            is_unchanged = is_new_step and version is not None and name not in new_versions
+            serialized = None if is_unchanged and not _is_small(value) else dump(value)
+            channels.append((name, None if version is None else str(version), serialized))
+        new = NewCheckpoint(
+            namespace,
+            as_text(checkpoint["id"]),
+            parent_id,
+            dump(without_values),
+            _metadata.dump(self.serde, metadata),
+            channels,
+            any(name in versions and name not in values for name in _metadata.delta_channels(metadata)),
         )
-        without_values = dict(checkpoint)
-        del without_values["channel_values"]
-        serialized_checkpoint = self.serde.dumps_typed(without_values)
-        serialized_metadata = _metadata.dump(self.serde, get_checkpoint_metadata(config, metadata))
-        values = ChannelValues(self.serde, checkpoint, new_versions)
-
-        # Each turn reads the session, with the parent's event if there is one, and then appends on the
-        # condition that the session has not changed.
-        while True:
-            read = get_events_of(key, parent_id, last=1) if parent_id else _operations.get(*key, last=0)
-            raw: RawSession | None = yield read
-            if raw is None:
-                yield _operations.append_encoded(*key, [], create_if_missing=True)
-                continue
-            if parent_id and needs_parent:
-                _refuse_if_removed(namespace, parent_id, raw)
-            state = state_of(raw)
-            # Only a new step of a graph shares its parent's values. A checkpoint that is copied, edited or
-            # put again may have other values under the same versions.
-            is_new_step = raw.events and new_versions and id > state.get(LATEST, "")
-            shareable = decode_checkpoint(raw.events[0]).value_ids_by_prefix() if is_new_step else {}
-            to_store = values.to_store(shareable)
-            events = yield from payload_events(key, to_store.new_payloads)
-            stored = StoredCheckpoint(id, parent_id, serialized_checkpoint, serialized_metadata, to_store.ids)
-            events.append(_layout.checkpoint_event(namespace, stored, state))
-            try:
-                yield _operations.append_encoded(*key, events, if_version=raw.version)
-            except ConflictError, NotFoundError:
-                continue
-            return _config(config["configurable"]["thread_id"], namespace.name, checkpoint["id"])
+        owner = self._owner(config, metadata)
+        while (outcome := (yield self.threads.put(thread_id, owner, new))) != "stored":
+            if outcome == "removed":
+                raise _removed_error(thread_id, parent_id)
+            channels[:] = [
+                (name, version, dump(values[name]) if name in outcome else serialized)
+                for name, version, serialized in channels
+            ]
+        return config_of(config["configurable"]["thread_id"], namespace, checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
-    ) -> Steps[None]:
-        task_path, task_id = as_text(task_path), as_text(task_id)
-        numbered = []
-        for index, (channel, value) in enumerate(writes):
-            number = WRITES_IDX_MAP.get(channel, index)
-            numbered.append(
-                Write(task_path, task_id, number, as_text(channel), self.serde.dumps_typed(value))
-            )
-        event = _layout.writes_event(as_text(get_checkpoint_id(config)), numbered)
-        yield _operations.append_encoded(*self._namespace(config).writes_key, [event], create_if_missing=True)
+    ) -> Request[None]:
+        thread_id, namespace = thread_and_namespace(config)
+        task_path, task_id, dump = as_text(task_path), as_text(task_id), self.serde.dumps_typed
+        numbered = [
+            (task_path, task_id, WRITES_IDX_MAP.get(channel, index), as_text(channel), dump(value))
+            for index, (channel, value) in enumerate(writes)
+        ]
+        owner = self._owner(config, config.get("metadata"))
+        return self.threads.put_writes(
+            thread_id, owner, namespace, as_text(get_checkpoint_id(config)), numbered
+        )
 
-    def get_tuple(self, config: RunnableConfig) -> Steps[CheckpointTuple | None]:
-        """Reads the checkpoint that `config` names, or the latest one.
+    def get(self, config: RunnableConfig) -> Request[LoadedCheckpoint | None]:
+        """Reads the checkpoint that `config` names, or the latest one."""
+        return self.threads.get(*thread_and_namespace(config), checkpoint_id_in(config))
 
-        That takes several requests. If checkpoints are removed between them, it starts again.
-        """
-        namespace, wanted_id = self._namespace(config), checkpoint_id_in(config)
-        key = namespace.checkpoints_key
-        while True:
-            raw = yield from _get_checkpoint(key, wanted_id)
-            if raw is None:
-                return None
-            stored = decode_checkpoint(raw.events[0])
-            # The last event is not the latest checkpoint if an older checkpoint was put after it.
-            if not wanted_id and stored.id != (latest_id := state_of(raw)[LATEST]):
-                raw = yield from _get_checkpoint(key, latest_id)
-                if raw is None:
-                    continue
-                stored = decode_checkpoint(raw.events[0])
-            # A checkpoint is removed before its writes are. So if the read after this one finds the
-            # session of checkpoints unreplaced, this read has found all the writes.
-            packed_batches: list[bytes] = yield get_events_of(namespace.writes_key, stored.id).only_payloads()
-            payloads = Payloads()
-            if not (yield from _read_into(payloads, raw, stored.value_ids)):
-                continue
-            values = payloads.values_of(stored)
-            piece_ids = [id for value in values for id in value.piece_ids]
-            if piece_ids and not (yield from _read_into(payloads, raw, piece_ids)):
-                continue
-            batches = map(_layout.decode_batch, packed_batches)
-            found = self.to_tuple(namespace, stored, values, payloads, batches)
-            return found._replace(config=config) if wanted_id else found
+    def tuple_for(self, config: RunnableConfig, loaded: LoadedCheckpoint | None) -> CheckpointTuple | None:
+        """Decodes the result of `get`."""
+        if loaded is None:
+            return None
+        found = self.to_tuple(str(config["configurable"]["thread_id"]), loaded)
+        return found._replace(config=config) if get_checkpoint_id(config) else found
 
-    def to_tuple(
-        self,
-        namespace: Namespace,
-        stored: StoredCheckpoint,
-        values: list[StoredValue],
-        payloads: Payloads,
-        batches: Iterable[WriteBatch],
-    ) -> CheckpointTuple:
-        checkpoint = self.load(stored.checkpoint)
-        checkpoint["channel_values"] = {
-            value.channel: self.load(value.serialized(payloads)) for value in values
-        }
-        parent_id = stored.parent_id
-        parent_config = _config(namespace.thread_id, namespace.name, parent_id) if parent_id else None
+    def to_tuple(self, thread_id: str, loaded: LoadedCheckpoint) -> CheckpointTuple:
+        namespace, id, parent_id, serialized, metadata, values, writes = loaded.parts()
+        load = self.serde.loads_typed
+        checkpoint = load(serialized)
+        checkpoint.setdefault("channel_values", {name: load(value) for name, value in values})
         return CheckpointTuple(
-            config=_config(namespace.thread_id, namespace.name, stored.id),
-            checkpoint=checkpoint,
-            metadata=_metadata.load(self.serde, stored.metadata),
-            parent_config=parent_config,
-            pending_writes=[
-                (write.task_id, write.channel, self.load(write.value))
-                for write in _layout.pending_writes(batches)
-            ],
+            config_of(thread_id, namespace, id),
+            checkpoint,
+            _metadata.load(self.serde, metadata),
+            config_of(thread_id, namespace, parent_id) if parent_id else None,
+            [(task_id, channel, load(value)) for task_id, channel, value in writes],
         )
 
     def delta_history(
         self, config: RunnableConfig, channels: Sequence[str]
-    ) -> Steps[dict[str, DeltaChannelHistory]]:
-        """Returns each channel's value at the nearest ancestor that has one, and the writes since then."""
-        histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
-        target = current = yield from self.get_tuple(config)
-        remaining, seen = set(channels), set()
-        while remaining and current and current.parent_config:
-            seen.add(checkpoint_id_in(current.config))
-            if checkpoint_id_in(current.parent_config) in seen:
-                break
-            if (current := (yield from self.get_tuple(current.parent_config))) is None:
-                break
-            for write in reversed(current.pending_writes or []):
-                _task_id, channel, _value = write
-                if channel in remaining:
-                    histories[channel]["writes"].append(write)
-            for channel in remaining & current.checkpoint["channel_values"].keys():
-                histories[channel]["seed"] = current.checkpoint["channel_values"][channel]
-                remaining.remove(channel)
-        for history in histories.values():
-            history["writes"].reverse()
+    ) -> Steps[dict[str, DeltaChannelHistory] | None]:
+        """Returns each channel's value at the nearest ancestor that has one, and the writes since then.
 
-        # A checkpoint was missing. The ancestors that a checkpoint needs are removed only together with it,
-        # so it is enough to check whether the checkpoint that was asked for has been removed.
-        if channels and current is None and (id := checkpoint_id_in(target.config if target else config)):
-            namespace = self._namespace(config)
-            if found := (yield get_events_of(namespace.checkpoints_key, id, last=1)):
-                _refuse_if_removed(namespace, id, found)
+        Returns `None` if only a walk that decodes each ancestor can tell.
+        """
+        if not channels:
+            return {}
+        thread_id, namespace = thread_and_namespace(config)
+        id = checkpoint_id_in(config)
+        found = yield self.threads.delta_history(thread_id, namespace, id, list(channels))
+        if found == "removed":
+            raise _removed_error(thread_id, id)
+        if found == "needs serializer":
+            return None
+        load = self.serde.loads_typed
+        histories: dict[str, DeltaChannelHistory] = {}
+        for name, (seed, writes) in zip(channels, found, strict=True):
+            histories[name] = {"writes": [(task_id, name, load(value)) for task_id, _, value in writes]}
+            if seed is not None:
+                histories[name]["seed"] = load(seed)
         return histories

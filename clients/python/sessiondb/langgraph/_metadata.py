@@ -7,7 +7,8 @@ from typing import Any
 from langgraph.checkpoint.base import CheckpointMetadata
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from ._layout import Serialized
+type Serialized = tuple[str, bytes]
+"""What LangGraph's serializer makes of a value: the name of a format, and the bytes."""
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -23,8 +24,7 @@ def dump(serde: SerializerProtocol, metadata: CheckpointMetadata) -> Serialized:
 
 
 def load(serde: SerializerProtocol, serialized: Serialized) -> CheckpointMetadata:
-    format, data = serialized
-    loaded = serde.loads_typed((format, data))
+    loaded = serde.loads_typed(serialized)
     metadata: CheckpointMetadata = json.loads(loaded) if isinstance(loaded, str) else loaded
     return metadata
 

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use sessiondb::{Error, Event, Json, Scope, Session, State, Store, adk::Document, op};
+use sessiondb::{Error, Event, Json, Scope, Session, SessionKey, State, Store, adk::Document, op};
+use sessiondb_langgraph::is_thread;
 
 use super::{
     on_conflict::OnConflict,
@@ -11,7 +12,7 @@ use super::{
     shared_keys::{Origin, Owner, SharedKeys},
     write_queue::{FinishedWrite, Write, WriteQueue},
 };
-use crate::{input::listed, target::StoreArg};
+use crate::{input::listed, target::StoreArg, threads::other_owners_session};
 
 pub struct Merge<'a> {
     target: &'a StoreArg,
@@ -21,6 +22,8 @@ pub struct Merge<'a> {
     /// These are stored at the end, when it is known which value of each counts.
     shared_keys: SharedKeys,
     writes: WriteQueue,
+    /// The ids of the LangGraph threads so far.
+    thread_ids: HashSet<String>,
     report: Report,
 }
 
@@ -32,6 +35,7 @@ impl<'a> Merge<'a> {
             on_conflict,
             shared_keys: SharedKeys::new(on_conflict),
             writes: WriteQueue::default(),
+            thread_ids: HashSet::new(),
             report: Report::default(),
         }
     }
@@ -80,9 +84,29 @@ impl<'a> Merge<'a> {
         if self.writes.has_session(&session.key) {
             self.finish_all_writes()?;
         }
-        let put = self.store()?.put(session.clone()).only_if_missing();
+        let store = self.store()?;
+        if is_thread(&session) && !self.thread_ids.insert(session.key.id().into()) {
+            self.finish_all_writes()?;
+        }
+        if let Some(other) = other_owners_session(&store, &session)? {
+            return self.replace_other_owners(session, &other);
+        }
+        let put = store.put(session.clone()).only_if_missing();
         self.writes.start(Write::Session(session), Box::pin(async { put.await.map(drop) }));
         self.finish_writes_over_limit()
+    }
+
+    /// Deals with a thread whose id the store has under another owner.
+    fn replace_other_owners(&mut self, session: Session, other: &SessionKey) -> Result<()> {
+        if self.on_conflict == OnConflict::Keep {
+            self.report.conflicts.insert(other.to_string());
+            return Ok(());
+        }
+        let store = self.store()?;
+        store.put(session.clone()).wait()?;
+        store.delete(other).wait()?;
+        self.count_as_stored(&session);
+        Ok(())
     }
 
     fn store_shared_keys(&mut self, owner: Owner, state: &State) -> Result<()> {

@@ -2,10 +2,10 @@
 
 use std::{fs::File, path::Path};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 
-use super::sqlite::Database;
+use super::{names::Names, schema::Kind, sqlite::Database};
 use crate::input::{Sink, file_kind, text};
 
 pub enum Source<'a> {
@@ -32,9 +32,22 @@ impl<'a> Source<'a> {
         Ok(Self::Text(path))
     }
 
-    pub fn read(self, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
+    /// Fails if `--app` or `--user` was given, and would have no effect on this file.
+    pub fn check_names(&self, names: &Names) -> Result<()> {
+        let kind = if let Self::Sqlite(database) = self { Some(&database.kind) } else { None };
+        let is_of_agents_sdk = matches!(kind, Some(Kind::OpenAiAgents { .. }));
+        let lacks_app = is_of_agents_sdk || matches!(kind, Some(Kind::LangGraph));
+        ensure!(names.app.is_none() || lacks_app, "it names its own apps, so leave out --app");
+        ensure!(
+            names.user.is_none() || is_of_agents_sdk,
+            "it names its own users, so leave out --user"
+        );
+        Ok(())
+    }
+
+    pub fn read(self, names: &Names, bar: &ProgressBar, sink: Sink<'_>) -> Result<()> {
         match self {
-            Self::Sqlite(database) => database.read(bar, sink),
+            Self::Sqlite(database) => database.read(names, bar, sink),
             Self::Text(path) => text::read_documents(path, bar, sink),
         }
     }

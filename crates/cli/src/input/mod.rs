@@ -5,4 +5,4 @@ pub mod listed;
 mod sink;
 pub mod text;
 
-pub use sink::Sink;
+pub use sink::{ParseDocument, Sink};

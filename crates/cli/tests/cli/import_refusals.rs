@@ -132,11 +132,9 @@ fn a_file_of_another_kind_is_named_from_a_path_or_a_pipe() {
 #[test]
 fn another_products_database_is_named() {
     for (tables, product) in [
-        ("events (id text, invocation_id text, actions blob, content text)", "ADK Go"),
         ("events (id TEXT, invocation_id TEXT, llm_response TEXT, actions TEXT)", "adk-rust"),
-        ("checkpoints (thread_id TEXT, checkpoint_id TEXT, checkpoint BLOB)", "LangGraph"),
-        ("my_messages (id INTEGER, session_id TEXT, message_data TEXT)", "OpenAI Agents SDK"),
-        ("events (id TEXT, actions TEXT)", "has no ADK sessions"),
+        ("events (id TEXT, actions TEXT)", "has no sessions of ADK"),
+        ("one (message_data TEXT); CREATE TABLE two (message_data TEXT)", "several tables"),
     ] {
         let shell = Shell::new();
         let database = rusqlite::Connection::open(shell.path("other.db")).unwrap();

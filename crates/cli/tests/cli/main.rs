@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod commands;
+mod explaining;
 mod import;
 mod import_live;
 mod import_refusals;

@@ -18,7 +18,9 @@ const OTHER: &str = "the-token-of-another-app";
 fn valid(name: &str) -> (String, bool) {
     let key = key("s");
     let (body, is_read) = match name {
-        "create" | "delete" | "patch" | "pop" | "expire" => (json!({"key": key}), false),
+        "create" | "delete" | "patch" | "pop" | "expire" | "rewrite" => {
+            (json!({"key": key}), false)
+        }
         "append" => (json!({"key": key, "events": []}), false),
         "put" => (json!({"session": {"key": key, "state": {}, "events": [], "updated": 1}}), false),
         "rewind" => (json!({"key": key, "to": "start"}), false),
@@ -27,7 +29,8 @@ fn valid(name: &str) -> (String, bool) {
         "set_default_ttl" => (json!({"ttl": 1}), false),
         "patch_shared" | "erase_user" => (json!({"app": "app", "user": "user"}), false),
         "flush" | "compact" | "purge" => (json!({}), false),
-        "get" => (json!({"key": key}), true),
+        "set_retention" => (json!({"app": "app", "retention": {}}), false),
+        "get" | "patches" => (json!({"key": key}), true),
         "watch" => (json!({"key": key, "version": "0.0"}), true),
         "list" | "shared_state" | "users" => (json!({"app": "app"}), true),
         "find" => (json!({"id": "s"}), true),

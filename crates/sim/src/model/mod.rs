@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use sessiondb::{Error, Event, Json, Result, Scope, SessionKey, State, Timestamp, Ttl, Version};
+use sessiondb::{
+    Error, Event, Json, Result, Retention, Scope, SessionKey, State, Timestamp, Ttl, Version,
+};
 
 use crate::large_values::topics_in;
 
@@ -40,7 +42,16 @@ impl OrderedState {
 struct ModelEntry {
     position: u64,
     event: Option<Event>,
+    /// What a patch set and removed. It is empty for an event.
+    patch: ModelPatch,
+    timestamp: Timestamp,
     state: OrderedState,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+struct ModelPatch {
+    set: State,
+    remove: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -51,6 +62,9 @@ struct ModelSession {
     created: Timestamp,
     updated: Timestamp,
     touched: Timestamp,
+    /// When it was last used, by its own account. Only a put makes that earlier than `touched`.
+    used: Timestamp,
+    last_cut: u64,
     initial: OrderedState,
     entries: Vec<ModelEntry>,
 }
@@ -64,18 +78,38 @@ impl ModelSession {
         self.entries.iter().filter_map(|entry| Some((entry.position, entry.event.as_ref()?)))
     }
 
-    fn push(&mut self, event: Option<&Event>, state: OrderedState) {
+    fn push(&mut self, event: Option<&Event>, patch: ModelPatch, timestamp: Timestamp) {
         self.position += 1;
+        let mut state = self.state().clone();
+        state.change(Scope::Session, &patch.set, &patch.remove);
         if let Some(event) = event {
-            (self.version.revision, self.updated) = (self.position, event.timestamp());
+            state.change(Scope::Session, &event.state_delta(), &[]);
+            (self.version.revision, self.updated) = (self.position, timestamp);
         }
-        self.entries.push(ModelEntry { position: self.position, event: event.cloned(), state });
+        let (position, event) = (self.position, event.cloned());
+        self.entries.push(ModelEntry { position, event, patch, timestamp, state });
     }
 
     fn push_event(&mut self, event: &Event) {
-        let mut state = self.state().clone();
-        state.change(Scope::Session, &event.state_delta(), &[]);
-        self.push(Some(event), state);
+        self.push(Some(event), ModelPatch::default(), event.timestamp());
+    }
+
+    /// Adds a patch, unless it has no key of the session's own.
+    fn push_patch(&mut self, set: &State, remove: &[String], now: Timestamp) {
+        let remove =
+            remove.iter().filter(|key| Scope::of(key) == Scope::Session).cloned().collect();
+        let patch = ModelPatch { set: set.scope(Scope::Session), remove };
+        if patch != ModelPatch::default() {
+            self.push(None, patch, now);
+        }
+    }
+
+    /// Stores another session's initial state, and these of its entries, again.
+    fn copy<'a>(&mut self, source: &Self, entries: impl Iterator<Item = &'a ModelEntry>) {
+        self.initial = source.initial.clone();
+        entries.for_each(|entry| {
+            self.push(entry.event.as_ref(), entry.patch.clone(), entry.timestamp)
+        });
     }
 
     /// How many entries come before `point`.
@@ -91,6 +125,9 @@ impl ModelSession {
             Point::AfterEvent(id) => Ok(find(&|_, event| event.id() == id)? + 1),
             Point::BeforeInvocation(id) => find(&|_, event| event.invocation_id() == id),
             Point::Start => Ok(0),
+            Point::Time(time) => {
+                Ok(self.entries.iter().take_while(|entry| entry.timestamp <= *time).count())
+            }
             other => panic!("the model does not know the point {other:?}"),
         }
     }
@@ -102,6 +139,7 @@ impl ModelSession {
         self.updated = last.unwrap_or(self.created);
         self.position += 1;
         self.version.revision = self.position;
+        self.last_cut = self.position;
     }
 }
 
@@ -112,6 +150,10 @@ pub(crate) struct Model {
     shared: BTreeMap<(String, Option<String>), OrderedState>,
     incarnations: u64,
     default_ttl: Option<(Duration, Timestamp)>,
+    /// By app, each with when it was set.
+    retentions: BTreeMap<String, (Retention, Timestamp)>,
+    /// When each user who has sessions or state was last written to, by app and user.
+    users_touched: BTreeMap<(String, String), Timestamp>,
     /// The request ids of the writes that changed something, oldest first.
     applied: Vec<u128>,
 }
@@ -141,12 +183,34 @@ impl Model {
         topics
     }
 
-    fn deadline(&self, stored: &ModelSession) -> Option<Timestamp> {
-        match (stored.ttl, self.default_ttl) {
-            (Ttl::Idle(idle), _) => Some(stored.touched + idle),
-            (Ttl::Default, Some((idle, since))) => Some(stored.touched.max(since) + idle),
+    /// An app's retention, with its time to live and when that began to count, if it has one.
+    fn retention(&self, app: &str) -> Option<(Retention, Duration, Timestamp)> {
+        let (retention, set_at) = self.retentions.get(app).copied().unwrap_or_default();
+        match (retention.ttl, self.default_ttl) {
+            (Ttl::Idle(idle), _) => Some((retention, idle, set_at)),
+            (Ttl::Default, Some((idle, since))) => Some((retention, idle, since.max(set_at))),
             _ => None,
         }
+    }
+
+    fn deadline(&self, app: &str, stored: &ModelSession) -> Option<Timestamp> {
+        match (stored.ttl, self.retention(app)) {
+            (Ttl::Idle(idle), _) => Some(stored.touched + idle),
+            (Ttl::Default, Some((retention, idle, _))) if retention.from_update => {
+                Some(stored.used + idle)
+            }
+            (Ttl::Default, Some((_, idle, since))) => Some(stored.touched.max(since) + idle),
+            _ => None,
+        }
+    }
+
+    /// When a user's keys expire, if they do.
+    fn user_deadline(&self, app: &str, user: &str) -> Option<Timestamp> {
+        let (retention, idle, since) = self.retention(app)?;
+        let has_sessions = self.sessions.keys().any(|key| (key.app(), key.user()) == (app, user));
+        let has_keys = self.shared.contains_key(&(app.into(), Some(user.into())));
+        let touched = *self.users_touched.get(&(app.into(), user.into()))?;
+        (retention.user_keys && has_keys && !has_sessions).then(|| touched.max(since) + idle)
     }
 }
 

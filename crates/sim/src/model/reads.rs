@@ -54,7 +54,7 @@ impl Model {
             .merged(&self.shared(key.app(), Some(key.user())));
         let mut session = Session::new(key.clone(), state, Vec::new());
         (session.version, session.updated, session.expires) =
-            (stored.version, stored.updated, self.deadline(stored));
+            (stored.version, stored.updated, self.deadline(key.app(), stored));
         session.omitted_events = stored.events().count() as u64;
         session
     }
@@ -78,9 +78,15 @@ impl Model {
             .filter(|(_, event)| {
                 get.invocation_id.as_ref().is_none_or(|id| id == event.invocation_id())
             })
+            .filter(|(_, event)| get.until.is_none_or(|until| event.timestamp() <= until))
             .filter(|(position, _)| get.after.is_none_or(|after| *position > after))
             .filter(|(position, _)| get.before.is_none_or(|before| *position < before))
             .collect();
+        if let Some(count) = get.latest_times {
+            let times: BTreeSet<_> = events.iter().map(|(_, event)| event.timestamp()).collect();
+            let latest: Vec<_> = times.into_iter().rev().take(count).collect();
+            events.retain(|(_, event)| latest.contains(&event.timestamp()));
+        }
         match get.limit {
             Limit::All => {}
             Limit::First(count) => events.truncate(count),

@@ -2,11 +2,11 @@
 
 use sessiondb::{
     Error, Event, Result, Scope, Session, SessionKey, State, Timestamp, Ttl, Version,
-    op::{Append, Put},
+    op::{Append, Fork, Put, Rewrite},
     transport::{Reply, Request},
 };
 
-use super::{Model, ModelSession, OrderedState, not_found};
+use super::{Model, ModelPatch, ModelSession, OrderedState, not_found};
 use crate::reply::ExactReply;
 
 impl Model {
@@ -45,21 +45,13 @@ impl Model {
             Request::Delete(delete) => Reply::Delete(self.sessions.remove(&delete.key).is_some()),
             Request::Patch(patch) => {
                 let mut stored = self.touch(&patch.key, None, now)?;
-                let mut keys = patch
-                    .set
-                    .iter()
-                    .map(|(key, _)| key)
-                    .chain(patch.remove.iter().map(|key| &**key));
-                if keys.any(|key| Scope::of(key) == Scope::Session) {
-                    let mut state = stored.state().clone();
-                    state.change(Scope::Session, &patch.set, &patch.remove);
-                    stored.push(None, state);
-                }
+                stored.push_patch(&patch.set, &patch.remove, now);
                 self.share(patch.key.app(), patch.key.user(), &patch.set, &patch.remove);
                 Reply::Patch(self.store(&patch.key, stored))
             }
             Request::PatchShared(patch) => {
                 self.share(&patch.app, &patch.user, &patch.set, &patch.remove);
+                self.users_touched.insert((patch.app.clone(), patch.user.clone()), now);
                 Reply::PatchShared(())
             }
             Request::Rewind(rewind) => {
@@ -81,15 +73,13 @@ impl Model {
                     positions: vec![last.position],
                 });
             }
-            Request::Fork(fork) => {
-                let key = SessionKey::new(fork.key.app(), fork.key.user(), &fork.new_id);
-                self.check_missing(&key)?;
-                let mut stored = self.touch(&fork.key, None, now)?;
-                if let Some(point) = &fork.at {
-                    stored.cut(stored.entry_count_at(point)?);
+            Request::Fork(fork) => Reply::Fork(self.fork(fork, now)?),
+            Request::Rewrite(rewrite) => Reply::Rewrite(self.rewrite(rewrite, now)?),
+            Request::SetRetention(set) => {
+                if set.retention != self.retentions.get(&set.app).copied().unwrap_or_default().0 {
+                    self.retentions.insert(set.app.clone(), (set.retention, now));
                 }
-                stored.version.incarnation = self.new_session(stored.ttl, now).version.incarnation;
-                Reply::Fork(self.store(&key, ModelSession { created: now, updated: now, ..stored }))
+                Reply::SetRetention(())
             }
             Request::SetTtl(set) => {
                 let stored = ModelSession { ttl: set.ttl, ..self.touch(&set.key, None, now)? };
@@ -101,12 +91,7 @@ impl Model {
                 }
                 Reply::SetDefaultTtl(())
             }
-            Request::Expire(expire) => {
-                let deadline =
-                    self.sessions.get(&expire.key).and_then(|stored| self.deadline(stored));
-                let is_due = deadline.is_some_and(|deadline| deadline <= now);
-                Reply::Expire(is_due && self.sessions.remove(&expire.key).is_some())
-            }
+            Request::Expire(expire) => Reply::Expire(self.expire(&expire.key, now)),
             Request::EraseUser(erase) => {
                 let count = self.sessions.len();
                 self.sessions.retain(|key, _| (key.app(), key.user()) != (&erase.app, &erase.user));
@@ -115,6 +100,7 @@ impl Model {
             }
             // They are listed one by one, so that a new write cannot be left out of the model.
             Request::Get(_)
+            | Request::Patches(_)
             | Request::List(_)
             | Request::SharedState(_)
             | Request::Find(_)
@@ -136,8 +122,24 @@ impl Model {
     fn append(&mut self, append: &Append, now: Timestamp) -> Result<Version> {
         let Append { key, expected, .. } = append;
         let events = distinct(key, &append.events)?;
+        if let Some(version) = append.extends {
+            let stored = self.touch(key, None, now)?;
+            let revisions = stored.last_cut..=stored.version.revision;
+            if version.incarnation != stored.version.incarnation
+                || !revisions.contains(&version.revision)
+            {
+                return Err(Error::Conflict {
+                    key: key.clone(),
+                    expected: version,
+                    found: stored.version,
+                });
+            }
+        }
         let is_new =
             append.create_if_missing && expected.is_none() && !self.sessions.contains_key(key);
+        if is_new && append.unique_id {
+            self.check_id_is_free(key)?;
+        }
         let mut stored =
             if is_new { self.new_session(Ttl::Default, now) } else { self.touch(key, None, now)? };
         let find = |event: &Event| stored.events().find(|(_, old)| old.id() == event.id());
@@ -179,23 +181,98 @@ impl Model {
         if *only_if_missing {
             self.check_missing(key)?;
         }
-        let (position, ttl) =
-            self.sessions.get(key).map_or((0, Ttl::Default), |old| (old.position, old.ttl));
-        let mut stored = ModelSession {
-            position,
-            initial: OrderedState::of(&session.state),
-            ..self.new_session(ttl, now)
-        };
-        stored.version.revision = position;
+        let ttl = self.sessions.get(key).map_or(Ttl::Default, |old| old.ttl);
+        let mut stored = self.replacement(key, ttl, session.updated, now);
+        stored.initial = OrderedState::of(&session.state);
         stored
             .initial
             .0
             .retain(|(key, _)| events.iter().all(|event| event.state_delta().get(key).is_none()));
         events.into_iter().for_each(|event| stored.push_event(event));
         if *stored.state() != OrderedState::of(&session.state) {
-            stored.push(None, OrderedState::of(&session.state));
+            stored.push(
+                None,
+                closing_patch(stored.state(), &OrderedState::of(&session.state)),
+                now,
+            );
         }
         Ok(self.store(key, ModelSession { updated: session.updated, ..stored }))
+    }
+
+    fn fork(&mut self, fork: &Fork, now: Timestamp) -> Result<Session> {
+        let user = fork.new_user.as_deref().unwrap_or(fork.key.user());
+        let key = SessionKey::new(fork.key.app(), user, &fork.new_id);
+        self.check_missing(&key)?;
+        if fork.unique_id {
+            self.check_id_is_free(&key)?;
+        }
+        let mut stored = self.touch(&fork.key, None, now)?;
+        if let Some(point) = &fork.at {
+            stored.cut(stored.entry_count_at(point)?);
+        }
+        let mut new = self.new_session(stored.ttl, now);
+        if user == fork.key.user() {
+            stored.version.incarnation = new.version.incarnation;
+        } else {
+            new.copy(&stored, stored.entries.iter());
+            stored = new;
+        }
+        Ok(self.store(&key, ModelSession { created: now, updated: now, ..stored }))
+    }
+
+    fn rewrite(&mut self, rewrite: &Rewrite, now: Timestamp) -> Result<Session> {
+        let user = rewrite.new_user.as_deref().unwrap_or(rewrite.key.user());
+        let key = SessionKey::new(rewrite.key.app(), user, rewrite.key.id());
+        self.touch(&rewrite.key, rewrite.expected, now)?;
+        if key != rewrite.key {
+            self.check_missing(&key)?;
+        }
+        let source = self.sessions[&rewrite.key].clone();
+        let updated = source.updated.max(source.used);
+        let mut stored = self.replacement(&key, source.ttl, updated, now);
+        let is_left_out = |position| rewrite.without.iter().any(|range| range.contains(position));
+        let kept = source
+            .entries
+            .iter()
+            .filter(|entry| entry.event.is_none() || !is_left_out(&entry.position));
+        stored.copy(&source, kept);
+        stored.push_patch(&rewrite.set, &[], now);
+        self.sessions.remove(&rewrite.key);
+        Ok(self.store(&key, ModelSession { updated, ..stored }))
+    }
+
+    fn expire(&mut self, key: &SessionKey, now: Timestamp) -> bool {
+        let is_due = |deadline: Option<Timestamp>| deadline.is_some_and(|deadline| deadline <= now);
+        match self.sessions.get(key) {
+            Some(stored) => {
+                is_due(self.deadline(key.app(), stored)) && self.sessions.remove(key).is_some()
+            }
+            None => {
+                is_due(self.user_deadline(key.app(), key.user()))
+                    && self.shared.remove(&(key.app().into(), Some(key.user().into()))).is_some()
+            }
+        }
+    }
+
+    /// An empty session that is to take the place of any with this key, and to get this update time.
+    fn replacement(
+        &mut self,
+        key: &SessionKey,
+        ttl: Ttl,
+        updated: Timestamp,
+        now: Timestamp,
+    ) -> ModelSession {
+        let position = self.sessions.get(key).map_or(0, |old| old.position);
+        let mut stored =
+            ModelSession { position, used: updated.min(now), ..self.new_session(ttl, now) };
+        stored.version.revision = position;
+        stored
+    }
+
+    fn check_id_is_free(&self, key: &SessionKey) -> Result<()> {
+        let taken =
+            self.sessions.keys().find(|other| (other.app(), other.id()) == (key.app(), key.id()));
+        taken.map_or(Ok(()), |taken| Err(Error::AlreadyExists(taken.clone())))
     }
 
     fn new_session(&mut self, ttl: Ttl, now: Timestamp) -> ModelSession {
@@ -209,6 +286,8 @@ impl Model {
             created: now,
             updated: now,
             touched: now,
+            used: now,
+            last_cut: 0,
             initial,
             entries: Vec::new(),
         }
@@ -226,12 +305,13 @@ impl Model {
             Some(expected) => {
                 Err(Error::Conflict { key: key.clone(), expected, found: stored.version })
             }
-            None => Ok(ModelSession { touched: now, ..stored.clone() }),
+            None => Ok(ModelSession { touched: now, used: now, ..stored.clone() }),
         }
     }
 
     fn store(&mut self, key: &SessionKey, stored: ModelSession) -> Session {
         let summary = self.summary(key, &stored);
+        self.users_touched.insert((key.app().into(), key.user().into()), stored.touched);
         self.sessions.insert(key.clone(), stored);
         summary
     }
@@ -250,6 +330,20 @@ impl Model {
         }
         self.shared.retain(|_, pairs| !pairs.0.is_empty());
     }
+}
+
+/// The patch that turns `from` into `to`. It removes each key that is missing from `to` or out of its order.
+fn closing_patch(from: &OrderedState, to: &OrderedState) -> ModelPatch {
+    let (mut patch, mut wanted) = (ModelPatch::default(), to.0.iter().peekable());
+    for (key, value) in &from.0 {
+        match wanted.next_if(|(wanted_key, _)| wanted_key == key) {
+            Some((_, wanted_value)) if wanted_value == value => {}
+            Some((_, wanted_value)) => patch.set.set(key, wanted_value.clone()),
+            None => patch.remove.push(key.clone()),
+        }
+    }
+    wanted.for_each(|(key, value)| patch.set.set(key, value.clone()));
+    patch
 }
 
 /// The events without repeats.
