@@ -61,6 +61,11 @@ async def langgraph(saver: BaseCheckpointSaver, is_async: bool, length: int) -> 
             checkpoint["channel_values"][channel].append(added.pop())
         await call("put", config, checkpoint, metadata, versions)
 
+    async def newest() -> None:
+        found = (saver.alist if is_async else saver.list)(root, limit=1)
+        assert [one async for one in found] if is_async else list(found)
+
+    root = {"configurable": thread["configurable"] | {"checkpoint_ns": ""}}
     writes, added = [("messages", items(1))], items(40)
     return {
         "put, another channel changed": await micros(30, lambda: put("notes")),
@@ -68,6 +73,7 @@ async def langgraph(saver: BaseCheckpointSaver, is_async: bool, length: int) -> 
         "get_tuple": await micros(30, lambda: call("get_tuple", thread)),
         "put, a message added": await micros(30, lambda: put("messages")),
         "a whole invoke": await micros(10, lambda: invoke({"messages": [added.pop()]})),
+        "the newest history entry": await micros(30, newest),
     }
 
 

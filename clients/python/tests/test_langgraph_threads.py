@@ -44,7 +44,7 @@ def chat(saver):
 
 def test_a_thread_with_subgraphs_is_one_session_of_its_first_owner(location):
     saver, store = Saver(location), Store(location)
-    graph, job = office(saver, "mixed"), {"job": "expert temp", "turn": 2}
+    graph, job = office(saver, "mixed"), {"job": "expert note", "turn": 2}
     graph.invoke(job, thread("owned", user_id="mei"))
     graph.invoke(job, thread("owned", user_id="tom"))
     graph.invoke(job, thread("adopted"))

@@ -35,6 +35,8 @@ pub(crate) struct ThreadReader {
     chat: Chat,
     /// A hash of each message that has been given. A subgraph and its parent both have the same ones.
     seen_messages: HashSet<u64>,
+    /// How many messages with each hash of content a delta channel was given with no id. A snapshot has them again.
+    unnamed_messages: HashMap<u64, usize>,
     hasher: RandomState,
 }
 
@@ -156,8 +158,8 @@ impl ThreadReader {
             let is_unchanged = old.is_some_and(|old| is_same_value(old, channel));
             let value = (!is_unchanged).then(|| self.serialized(channel));
             let snapshot = value.as_ref().and_then(inside_snapshot);
-            // The writes say what a snapshot adds, unless what came before it has been pruned.
-            if snapshot.is_some() && parent.is_some() {
+            // The writes say what a snapshot adds, unless it is an edit or what came before it has been pruned.
+            if snapshot.is_some() && parent.is_some() && other_author != EDITOR {
                 continue;
             }
             let own_writes = writes.extract_if(.., |write| write.channel == channel.name);
@@ -226,6 +228,19 @@ impl ThreadReader {
         ));
     }
 
+    fn is_new_message(&mut self, identity: Option<String>, content: u64, is_in_list: bool) -> bool {
+        let Some(identity) = identity else {
+            *self.unnamed_messages.entry(content).or_default() += 1;
+            return true;
+        };
+        if !self.seen_messages.insert(self.hasher.hash_one((identity, content))) {
+            return false;
+        }
+        let unnamed =
+            self.unnamed_messages.get_mut(&content).filter(|count| is_in_list && **count > 0);
+        unnamed.map(|count| *count -= 1).is_none()
+    }
+
     /// Adds a message unless it has been given before. One with no id is known by its `index` in its list.
     fn read_message(
         &mut self,
@@ -239,10 +254,8 @@ impl ThreadReader {
             return;
         }
         let identity = message.fields().text("id").or(index.map(|index| index.to_string()));
-        let content = serde_json::to_string(&entry.parts).unwrap_or_default();
-        if identity.is_none_or(|identity| {
-            self.seen_messages.insert(self.hasher.hash_one((identity, content)))
-        }) {
+        let content = self.hasher.hash_one(serde_json::to_string(&entry.parts).ok());
+        if self.is_new_message(identity, content, index.is_some()) {
             if ["assistant", "tool"].contains(&entry.author.as_str())
                 && ![GRAPH, EDITOR, "user"].contains(&node)
             {
