@@ -28,7 +28,7 @@ class Gate(ThreadingHTTPServer):
 
     @contextmanager
     def before_request(self, number, action):
-        """Runs `action` before the request of this number, counted from 0. 
+        """Runs `action` before the request of this number, counted from 0.
 
         Yields a list, which gains `None` if the action returns, or else what it raised.
         """

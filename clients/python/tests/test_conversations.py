@@ -223,10 +223,19 @@ def test_interrupts_errors_delta_channels_and_edits_are_shown(tmp_path):
     with pytest.raises(RuntimeError):
         graph.invoke(Command(resume="no"), thread())
     shown = command("show", tmp_path, "t", "--full")
-    counts = {"Also": 1, "Do it": 2, "Done": 2, 'stops to ask "Sure?"': 3, 'resumes with "yes"': 2, "it was refused": 1}
+    counts = {
+        "Also": 1,
+        "Do it": 2,
+        "Done": 2,
+        'stops to ask "Sure?"': 3,
+        'resumes with "yes"': 2,
+        "it was refused": 1,
+    }
     assert {words: shown.count(words) for words in counts} == counts, shown
     changes = [(change["author"], change["to"]) for change in as_json("blame", tmp_path, "t", "log")]
-    assert changes == [("step", {"json": ["done"]})] * 2 + [("update_state", {"json": ["done", "done", "edited"]})]
+    assert changes == [("step", {"json": ["done"]})] * 2 + [
+        ("update_state", {"json": ["done", "done", "edited"]})
+    ]
 
 
 async def test_what_a_framework_has_encrypted_is_shown_as_such(tmp_path):

@@ -5,19 +5,28 @@ use crate::{
     json::{Fields, Node, base64_bytes},
 };
 
-/// The JSON in the payload of an adk-rust event. If the event has inline bytes, a zero byte and the JSON's length
-/// come before it, and those bytes after it.
-pub(crate) fn json_of_rust_payload(payload: &[u8]) -> Option<&[u8]> {
-    let (length, rest) = payload.strip_prefix(&[0])?.split_first_chunk()?;
-    rest.get(..usize::try_from(u64::from_le_bytes(*length)).ok()?)
+/// The sections of a payload. An adk-rust event with inline bytes has a zero byte and then several, each after
+/// its length: its JSON, and then the bytes of each part that has some. Any other payload has none.
+pub(crate) fn sections_of(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = payload.strip_prefix(&[0]).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let length = u64::from_le_bytes(*rest.split_off(..8)?.first_chunk()?);
+        rest.split_off(..usize::try_from(length).ok()?)
+    })
 }
 
-pub(crate) fn read_event(event: &Fields<'_>, entry: &mut Entry) {
+/// `file_sizes` are those of the sections after the JSON.
+pub(crate) fn read_event(
+    event: &Fields<'_>,
+    mut file_sizes: impl Iterator<Item = u64>,
+    entry: &mut Entry,
+) {
     entry.author = event.text("author").unwrap_or_default();
     let actions = event.get("actions").fields();
     let summary = actions.get("compaction").fields().get("compacted_content");
     for content in [event.get("content"), summary] {
-        entry.parts.extend(content.fields().get("parts").items().into_iter().filter_map(read_part));
+        let parts = content.fields().get("parts").items().into_iter();
+        entry.parts.extend(parts.filter_map(|part| read_part(part, &mut file_sizes)));
     }
     for transcription in ["input_transcription", "output_transcription"] {
         entry
@@ -48,7 +57,7 @@ pub(crate) fn read_event(event: &Fields<'_>, entry: &mut Entry) {
     });
 }
 
-fn read_part(node: Node<'_>) -> Option<Part> {
+fn read_part(node: Node<'_>, file_sizes: &mut impl Iterator<Item = u64>) -> Option<Part> {
     let part = node.fields();
     let nested =
         |names: &[&str]| Some(part.any(names)).filter(|node| node.exists()).map(Node::fields);
@@ -65,6 +74,7 @@ fn read_part(node: Node<'_>) -> Option<Part> {
     if let Some(result) = nested(&["function_response", "functionResponse"]) {
         let (id, name) =
             (result.text("id").or(part.text("id")), result.text("name").unwrap_or_default());
+        file_sizes.take(result.get("inline_data").items().len()).for_each(drop);
         return Some(Part::ToolResult { id, name, result: result.get("response").json() });
     }
     // Code that the model runs itself is shown as a tool.
@@ -92,7 +102,9 @@ fn read_part(node: Node<'_>) -> Option<Part> {
     }
     let (media_type, name) =
         (fields.text("mime_type"), fields.any(&["display_name", "file_uri", "uri"]).text());
-    let size_bytes = fields.text("data").as_deref().map(base64_bytes);
+    let data = Some(fields.get("data")).filter(|data| data.exists());
+    let size_bytes = data
+        .and_then(|data| file_sizes.next().or_else(|| data.text().as_deref().map(base64_bytes)));
     (media_type.is_some() || name.is_some()).then_some(Part::Attachment {
         media_type,
         name,

@@ -44,10 +44,11 @@ impl Reader {
         let mut entry = Entry::of_event(event);
         entry.changes.extend(Change::all_of(&event.state_delta()));
         let payload = event.payload();
-        let node = Node::parse(adk::json_of_rust_payload(payload).unwrap_or(payload));
+        let mut sections = adk::sections_of(payload);
+        let node = Node::parse(sections.next().unwrap_or(payload));
         let fields = node.fields();
         if !event.is_binary() || (fields.get("author").exists() && fields.get("actions").exists()) {
-            adk::read_event(&fields, &mut entry);
+            adk::read_event(&fields, sections.map(|bytes| bytes.len() as u64), &mut entry);
         } else if !self.chat.read_item(node, &fields, &mut entry) {
             entry.author.clear();
             entry.parts.push(Part::Unknown { size_bytes: payload.len() as u64 });

@@ -74,7 +74,7 @@ impl History {
         runs.map(narrow).collect()
     }
 
-    /// The entries in `range` that are in the log. Whole batches that are older than `since` are skipped.
+    /// The entries in `range` that are in the log, and are not older than `since`.
     pub fn logged_in(
         &self,
         range: Range<u64>,
@@ -83,6 +83,7 @@ impl History {
         overlaps(&self.batches, self.packed_count..self.len(), range, |batch| batch.entries.len())
             .filter(move |(batch, _)| batch.latest >= since)
             .flat_map(|(batch, part)| &batch.entries[part])
+            .filter(move |logged| logged.summary.timestamp >= since)
     }
 
     pub fn logged(&self) -> impl DoubleEndedIterator<Item = &LoggedEntry> {

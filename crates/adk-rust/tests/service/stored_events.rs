@@ -2,7 +2,7 @@
 
 use adk_core::{
     BlobResourceContents, Content, EmbeddedResource, Event, EventCompaction, FunctionResponseData,
-    InlineDataPart, Part,
+    InlineDataPart, Part, UsageMetadata,
 };
 use adk_session::SessionService;
 use serde_json::json;
@@ -82,4 +82,46 @@ async fn an_event_that_the_first_release_stored_loads_whole() {
     let stored = sessiondb::Event::binary(payload.to_string().as_bytes());
     store.append(&SessionKey::new("app", "user", "s"), stored).create_if_missing().await.unwrap();
     assert_eq!(json!(get(&Service::new(store)).await.events().all()), json!([payload]));
+}
+
+#[tokio::test]
+async fn a_stored_session_reads_as_a_conversation() {
+    let store = Store::in_memory().unwrap();
+    let service = Service::new(store.clone());
+    create(&service, "user").await;
+    let mut event = Event::new("invocation");
+    event.author = "clerk".into();
+    let parts = json!([
+        {"text": "One moment"},
+        {"name": "refund", "args": {"order": 7}, "id": "c"},
+        {"functionResponse": {"name": "refund", "response": {"ok": true}}, "id": "c"},
+    ]);
+    let mut parts: Vec<Part> = serde_json::from_value(parts).unwrap();
+    parts.extend(parts_with_bytes(&[0; 3000]));
+    parts.push(parts_with_bytes(&[0; 7]).remove(0));
+    event.llm_response.content = Some(Content { role: "model".into(), parts });
+    event.llm_response.usage_metadata = Some(UsageMetadata {
+        prompt_token_count: 12,
+        candidates_token_count: 5,
+        ..UsageMetadata::default()
+    });
+    event.actions.state_delta.insert("status".into(), json!("refunded"));
+    let key = store.list("app").await.unwrap().sessions.remove(0).key;
+    service.append_event(key.id(), event).await.unwrap();
+
+    let events = store.get(&key).await.unwrap().unwrap().events;
+    let entry = json!(sessiondb_conversation::Reader::default().read(&events)[0]);
+    let parts = json!([
+        {"type": "text", "text": "One moment"},
+        {"type": "tool_call", "id": "c", "name": "refund", "arguments": {"order": 7}},
+        {"type": "tool_result", "id": "c", "name": "refund", "result": {"ok": true}},
+        {"type": "attachment", "media_type": "image/png", "name": null, "size_bytes": 3000},
+        {"type": "tool_result", "id": null, "name": "tool", "result": {}},
+        {"type": "attachment", "media_type": null, "name": "file:///a", "size_bytes": 3001},
+        {"type": "attachment", "media_type": "image/png", "name": null, "size_bytes": 7},
+    ]);
+    assert_eq!((&entry["author"], &entry["parts"]), (&json!("clerk"), &parts));
+    assert_eq!(entry["usage"], json!({"input_tokens": 12, "output_tokens": 5}));
+    let change = json!({"key": "status", "action": "set", "value": {"json": "refunded"}});
+    assert_eq!(entry["changes"], json!([change]));
 }

@@ -9,6 +9,7 @@ mod membership;
 mod rig;
 #[path = "../../../net/tests/net/suite.rs"]
 mod suite;
+mod threads;
 
 use std::{
     ops::Deref,
