@@ -124,9 +124,13 @@ class FoundCheckpoint:
     checkpoint: _Serialized
     metadata: _Serialized
     channels: list[str]
+    handover: tuple[list[str], str] | None
+    """If its thread was forked to another user, the former owners and the present one."""
 
 @final
 class LoadedCheckpoint:
+    handover: tuple[list[str], str] | None
+
     def parts(
         self,
     ) -> tuple[

@@ -8,7 +8,7 @@ use pyo3::{
     prelude::*,
     types::{PyBytes, PyTuple},
 };
-use sessiondb::Result;
+use sessiondb::{Result, Timestamp};
 use sessiondb_langgraph::{
     self as langgraph, App, Checkpoint, DeltaHistory, Found, NewChannel, NewCheckpoint, PutOutcome,
     Query, Serialized, Thread, Write, WriteBatch,
@@ -159,8 +159,8 @@ impl Threads {
         let writes = writes.into_iter().map(|(task_path, task_id, number, channel, value)| {
             Ok(Write { task_path, task_id, number, channel, value: from_python(value)? })
         });
-        let batch =
-            Arc::new(WriteBatch::new(namespace, checkpoint_id, writes.collect::<PyResult<_>>()?));
+        let batch = WriteBatch::new(namespace, checkpoint_id, writes.collect::<PyResult<_>>()?);
+        let batch = Arc::new(WriteBatch { time: Some(Timestamp::now()), ..batch });
         Ok(thread_request!(self, thread_id, Yes, [owner, batch], |thread| langgraph::put_writes(
             &thread, &owner, batch
         )))
@@ -244,6 +244,11 @@ impl FoundCheckpoint {
         to_python(py, &self.0.stored.metadata)
     }
 
+    #[getter]
+    fn handover(&self) -> Option<(&[String], &str)> {
+        self.0.handover()
+    }
+
     /// The channels whose values are stored apart from the checkpoint.
     #[getter]
     fn channels(&self) -> Vec<&str> {
@@ -264,6 +269,11 @@ impl LoadedCheckpoint {
 
 #[pymethods]
 impl LoadedCheckpoint {
+    #[getter]
+    fn handover(&self) -> Option<(&[String], &str)> {
+        self.0.found.handover()
+    }
+
     /// Its namespace, id and parent's id, the checkpoint, its metadata, its values and its pending writes.
     fn parts(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let stored = &self.0.found.stored;

@@ -1,5 +1,7 @@
 //! The commands that read one conversation.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
@@ -9,7 +11,7 @@ use sessiondb::{
     op::{self, Limit},
 };
 use sessiondb_conversation::{Action, Entry, KeyChange, Reader, Value, blame, with_patches};
-use sessiondb_langgraph::is_thread;
+use sessiondb_langgraph::{Caller, get_at, is_thread};
 
 use crate::{
     describe::{Detail, describe_value, entry_row, is_worth_showing, write_saved_session},
@@ -47,17 +49,20 @@ pub struct Show {
 impl Show {
     pub fn run(self, output: Output) -> Result<()> {
         let OpenSession { store, key } = self.session.open_to_read()?;
-        let mut whole = op::Get::new(key);
-        whole.at = self.point.point();
-        let mut get = whole.clone();
-        get.limit = self.last.map_or(Limit::All, Limit::Last);
-        get.before = self.before;
-        let session = store.call(get).wait()?.context(JUST_DELETED)?;
         let mut reader = Reader::default();
-        let entries = match is_thread(&session) && session.omitted_events > 0 {
-            true => reader.read(&store.call(whole).wait()?.context(JUST_DELETED)?.events),
-            false => reader.read(&session.events),
-        };
+        let (session, entries) =
+            match store.get(&key).last(0).wait()?.as_ref().is_some_and(is_thread) {
+                true => self.read_thread(&store, &key, &mut reader)?,
+                false => {
+                    let mut get = op::Get::new(key);
+                    get.at = self.point.point();
+                    get.limit = self.last.map_or(Limit::All, Limit::Last);
+                    get.before = self.before;
+                    let session = store.call(get).wait()?.context(JUST_DELETED)?;
+                    let entries = reader.read(&session.events);
+                    (session, entries)
+                }
+            };
         if output == Output::Json {
             let mut line = Vec::new();
             write_saved_session(&session, &entries, Case::Snake, &mut line);
@@ -68,6 +73,27 @@ impl Show {
             false => (self.labelled_state(&session), self.with_patches(&store, &session, entries)?),
         };
         output.print(&(), || self.tables(&session, &state, &entries))
+    }
+
+    /// The thread with the events that were asked for, and the entries of all its events up to the point.
+    fn read_thread(
+        &self,
+        store: &Store,
+        key: &SessionKey,
+        reader: &mut Reader,
+    ) -> Result<(Session, Vec<Entry>)> {
+        let thread = match self.point.point() {
+            Some(point) => {
+                Caller::block_on(store.clone(), async |caller| get_at(&caller, key, &point).await)
+            }
+            None => store.get(key).wait(),
+        };
+        let mut thread = thread?.context(JUST_DELETED)?;
+        let (entries, event_count) = (reader.read(&thread.events), thread.event_count());
+        thread.events.retain(|event| self.before.is_none_or(|before| event.position() < before));
+        thread.events.drain(..thread.events.len().saturating_sub(self.last.unwrap_or(usize::MAX)));
+        thread.omitted_events = event_count - thread.events.len() as u64;
+        Ok((thread, entries))
     }
 
     /// Most events of a thread show nothing, so `--last` counts its entries.
@@ -148,15 +174,15 @@ pub struct Tail {
 
 impl Tail {
     pub fn run(self, output: Output) -> Result<()> {
-        let OpenSession { store, key } = self.session.open_to_read()?;
+        let OpenSession { store, mut key } = self.session.open_to_read()?;
         let start =
             store.get(&key).last(self.last.saturating_add(1)).wait()?.context(JUST_DELETED)?;
         let mut position =
             if start.events.len() > self.last { start.events[0].position() } else { 0 };
-        let mut reader = Reader::default();
+        let (mut reader, mut seen_ids) = (Reader::default(), HashSet::new());
         if is_thread(&start) {
             position = if output == Output::Json { position } else { start.version.revision };
-            let mut earlier = read_through(&store, &key, position, &mut reader)?;
+            let mut earlier = read_through(&store, &key, position, &mut reader, &mut seen_ids)?;
             earlier.retain(|entry| output == Output::Text && is_worth_showing(entry));
             for entry in &earlier[earlier.len().saturating_sub(self.last)..] {
                 output::print_line(&entry_line(entry))?;
@@ -165,15 +191,40 @@ impl Tail {
         let mut follow = store.follow(&key, position);
         while let Some(update) = follow.wait()? {
             let lines = match update {
-                Update::Event(event) => event_lines(&event, &mut reader, output)?,
+                Update::Event(event) => {
+                    let lines = event_lines(&event, &mut reader, output)?;
+                    let is_new = !is_thread(&start) || seen_ids.insert(event.id().into());
+                    if is_new { lines } else { continue }
+                }
+                // A thread that is pruned comes again from its start.
+                Update::Rewound(0)
+                    if is_thread(&start)
+                        && output == Output::Text
+                        && store.get(&key).last(0).wait()?.as_ref().is_some_and(is_thread) =>
+                {
+                    reader = Reader::default();
+                    continue;
+                }
                 Update::Rewound(position) => {
                     reader = Reader::default();
                     if is_thread(&start) {
-                        read_through(&store, &key, position, &mut reader)?;
+                        read_through(&store, &key, position, &mut reader, &mut seen_ids)?;
                     }
                     vec![output.render(&json!({"rewound": position}), || {
                         format!("Rewound to position {position}.")
                     })?]
+                }
+                // A thread moves to another key when it gets its owner.
+                _ if is_thread(&start)
+                    && let Some(found) = store
+                        .find(key.id())
+                        .wait()?
+                        .into_iter()
+                        .find(|found| found.app() == key.app()) =>
+                {
+                    (follow, reader) = (store.follow(&found, 0), Reader::default());
+                    key = found;
+                    continue;
                 }
                 _ => vec![output.render(&json!({"deleted": true}), || "Deleted.".into())?],
             };
@@ -185,15 +236,18 @@ impl Tail {
     }
 }
 
-/// Reads a session's events up to and including a position.
+/// Reads a session's events up to and including a position. `seen_ids` become theirs.
 fn read_through(
     store: &Store,
     key: &SessionKey,
     position: u64,
     reader: &mut Reader,
+    seen_ids: &mut HashSet<String>,
 ) -> Result<Vec<Entry>> {
     let session = store.get(key).before(position + 1).wait()?;
-    Ok(reader.read(&session.map(|session| session.events).unwrap_or_default()))
+    let events = session.map(|session| session.events).unwrap_or_default();
+    *seen_ids = events.iter().map(|event| event.id().into()).collect();
+    Ok(reader.read(&events))
 }
 
 fn event_lines(event: &Event, reader: &mut Reader, output: Output) -> Result<Vec<String>> {

@@ -76,6 +76,7 @@ fn describe_part(part: &Part, detail: Detail) -> Option<String> {
         Part::Error { message } => format!("[error: {message}]"),
         Part::Interrupt { value } => format!("stops to ask {}", readable(value)),
         Part::Resume { value } => format!("resumes with {}", readable(value)),
+        Part::Branch { position } => format!("[goes back to position {position}]"),
         Part::Encrypted => "[encrypted]".into(),
         Part::Unknown { size_bytes } => bytes(*size_bytes),
     })

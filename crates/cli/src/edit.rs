@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::{json, value::RawValue};
 use sessiondb::{Json, Retention, Scope, State, Ttl, adk, op};
-use sessiondb_langgraph::is_thread;
+use sessiondb_langgraph::{self as langgraph, Caller, is_thread};
 
 use crate::{
     duration::parse_duration,
@@ -52,6 +52,12 @@ impl Patch {
             ensure!(!self.remove.contains(name), "{name:?} cannot be both set and removed");
         }
         let OpenSession { store, key } = self.session.open_to_write()?;
+        let mut names = self.set.iter().map(|(name, _)| name).chain(&self.remove);
+        ensure!(
+            names.all(|name| Scope::of(name).is_shared())
+                || !store.get(&key).last(0).wait()?.as_ref().is_some_and(is_thread),
+            "{key} is a LangGraph thread, whose channels only the graph's `update_state` can change"
+        );
         let mut patch = op::Patch::new(key);
         patch.set = State::from_iter(self.set);
         patch.remove = self.remove;
@@ -74,7 +80,9 @@ impl Rewind {
     pub fn run(self, output: Output) -> Result<()> {
         let to = self.point.point().expect("the command line requires one");
         let OpenSession { store, key } = self.session.open_to_write()?;
-        output.print_change("Rewound", &store.rewind(&key, to).wait()?)
+        let rewound =
+            Caller::block_on(store, async |caller| langgraph::rewind(&caller, &key, &to).await)?;
+        output.print_change("Rewound", &rewound)
     }
 }
 
@@ -114,12 +122,11 @@ pub struct Fork {
 impl Fork {
     pub fn run(self, output: Output) -> Result<()> {
         let OpenSession { store, key } = self.session.open_to_write()?;
-        let mut fork = op::Fork::new(key.clone(), &self.new_id);
+        let mut fork = op::Fork::new(key, &self.new_id);
         fork.new_user = self.to_user;
-        // LangGraph finds a thread by its id alone.
-        fork.unique_id = store.get(&key).last(0).wait()?.as_ref().is_some_and(is_thread);
         fork.at = self.point.point();
-        output.print_change("Created", &store.call(fork).wait()?)
+        let forked = Caller::block_on(store, async |caller| langgraph::fork(&caller, fork).await)?;
+        output.print_change("Created", &forked)
     }
 }
 

@@ -73,8 +73,13 @@ impl Chat {
             [role, content] => (role, content),
             _ => (message.any(&["role", "type"]), message.get("content")),
         };
-        let calls = message.get("tool_calls").items();
-        let author = role.text().as_deref().and_then(author_of_role);
+        let invalid_calls = message.get("invalid_tool_calls").items();
+        let calls = [message.get("tool_calls").items(), invalid_calls].concat();
+        // LangChain's `ChatMessage` can have any role.
+        let has_own_role =
+            message.text("type").is_some_and(|kind| kind == "chat" || kind == "ChatMessageChunk");
+        let role = role.text().unwrap_or_default();
+        let author = author_of_role(&role).or(has_own_role.then_some(&*role));
         let Some(author) = author.filter(|_| content.exists() || !calls.is_empty()) else {
             return false;
         };
@@ -111,7 +116,12 @@ impl Chat {
                 function.any(&["args", "arguments"]),
                 entry,
             );
+            entry.parts.extend(call.text("error").map(|message| Part::Error { message }));
         }
+        let refusal = message
+            .text("refusal")
+            .or_else(|| message.get("additional_kwargs").fields().text("refusal"));
+        entry.parts.extend(refusal.map(|text| Part::Text { text }));
         let usage = message.get("usage_metadata").fields();
         let counts = usage.get("input_tokens").number().zip(usage.get("output_tokens").number());
         entry.usage =

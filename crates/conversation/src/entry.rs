@@ -76,6 +76,10 @@ pub enum Part {
     Resume {
         value: Json,
     },
+    /// A LangGraph thread goes on from the checkpoint at this position, and leaves the steps since then behind.
+    Branch {
+        position: u64,
+    },
     /// The framework has encrypted it.
     Encrypted,
     /// Bytes that are in no form that is known.

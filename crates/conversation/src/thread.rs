@@ -37,7 +37,12 @@ pub(crate) struct ThreadReader {
     seen_messages: HashSet<u64>,
     /// How many messages with each hash of content a delta channel was given with no id. A snapshot has them again.
     unnamed_messages: HashMap<u64, usize>,
+    /// How often a list of messages has been replaced. An index names a message only until the next time.
+    replacement_count: u64,
     hasher: RandomState,
+    /// The position of each checkpoint of the root graph that has been read, by id.
+    root_positions: HashMap<String, u64>,
+    last_root_position: u64,
 }
 
 /// Whether a channel is one of the state's, and not a part of LangGraph's machinery.
@@ -80,9 +85,12 @@ impl ThreadReader {
             .split('|')
             .map(|part| part.split(':').next().unwrap_or(part));
         let subgraph = Some(Vec::from_iter(names).join("/")).filter(|path| !path.is_empty());
-        let blank = Entry { subgraph, ..Entry::of_event(event) };
+        let blank = Entry { subgraph, ..Entry::at(event.position(), record.time(event)) };
         match record {
-            Record::Checkpoint(checkpoint) => self.read_checkpoint(&checkpoint, &blank),
+            Record::Checkpoint(checkpoint) => {
+                let branch = self.read_branch(&checkpoint, &blank);
+                branch.into_iter().chain(self.read_checkpoint(&checkpoint, &blank)).collect()
+            }
             Record::Writes(batch) => {
                 batch.writes.iter().filter_map(|write| read_special_write(write, &blank)).collect()
             }
@@ -132,6 +140,18 @@ impl ThreadReader {
         List::of(&value)
             .filter(|list| has_messages(*list))
             .map_or_else(|| to_value(&value), |list| Value::Messages(list.count))
+    }
+
+    /// An entry if the root graph goes on from an earlier checkpoint than its last.
+    fn read_branch(&mut self, checkpoint: &StoredCheckpoint, blank: &Entry) -> Option<Entry> {
+        if !checkpoint.namespace.is_empty() || self.root_positions.contains_key(&checkpoint.id) {
+            return None;
+        }
+        self.root_positions.insert(checkpoint.id.clone(), blank.position);
+        let last = std::mem::replace(&mut self.last_root_position, blank.position);
+        let position = *self.root_positions.get(checkpoint.parent_id.as_ref()?)?;
+        let parts = vec![Part::Branch { position }];
+        (position != last).then(|| Entry { author: GRAPH.into(), parts, ..blank.clone() })
     }
 
     fn read_checkpoint(&mut self, checkpoint: &StoredCheckpoint, blank: &Entry) -> Vec<Entry> {
@@ -195,13 +215,17 @@ impl ThreadReader {
         let action = if added.is_some() { Action::Add } else { Action::Set };
         let shown = match (list, added.or(list)) {
             (Some(list), Some(new)) if has_messages(list) => {
+                let replaced = old.and_then(List::of).filter(|_| added.is_none());
+                let mut kept_count = 0;
+                if let Some(replaced) = replaced.filter(|_| step.blank.subgraph.is_none()) {
+                    self.replacement_count += 1;
+                    let pairs = list.jsons().zip(replaced.jsons());
+                    kept_count = pairs.take_while(|(new, old)| new == old).count() as u64;
+                }
                 for (index, message) in (list.count - new.count..).zip(new.jsons()) {
-                    self.read_message(
-                        Node::parse(message.as_str().as_bytes()),
-                        Some(index),
-                        author,
-                        step,
-                    );
+                    let message = Node::parse(message.as_str().as_bytes());
+                    let entry = self.read_message(message, Some(index), author, step.blank);
+                    step.entries.extend(entry.filter(|_| index >= kept_count));
                 }
                 Value::Messages(new.count)
             }
@@ -218,7 +242,9 @@ impl ThreadReader {
             let node = Node::parse(json.as_str().as_bytes());
             let messages = if is_message(node) { vec![node] } else { node.items() };
             if messages.first().copied().is_some_and(is_message) {
-                messages.iter().for_each(|message| self.read_message(*message, None, author, step));
+                for message in &messages {
+                    step.entries.extend(self.read_message(*message, None, author, step.blank));
+                }
                 value = Value::Messages(messages.len() as u64);
             }
         }
@@ -241,28 +267,27 @@ impl ThreadReader {
         unnamed.map(|count| *count -= 1).is_none()
     }
 
-    /// Adds a message unless it has been given before. One with no id is known by its `index` in its list.
+    /// A message's entry, unless it has been given before. One with no id is known by its `index` in its list.
     fn read_message(
         &mut self,
         message: Node<'_>,
         index: Option<u64>,
         node: &str,
-        step: &mut StepEntries<'_>,
-    ) {
-        let mut entry = step.blank.clone();
+        blank: &Entry,
+    ) -> Option<Entry> {
+        let mut entry = blank.clone();
         if !self.chat.read_message(message, &mut entry) {
-            return;
+            return None;
         }
-        let identity = message.fields().text("id").or(index.map(|index| index.to_string()));
+        let place = index.map(|index| format!("{} {index}", self.replacement_count));
+        let identity = message.fields().text("id").or(place);
         let content = self.hasher.hash_one(serde_json::to_string(&entry.parts).ok());
-        if self.is_new_message(identity, content, index.is_some()) {
-            if ["assistant", "tool"].contains(&entry.author.as_str())
-                && ![GRAPH, EDITOR, "user"].contains(&node)
-            {
-                entry.author = node.into();
-            }
-            step.entries.push(entry);
+        if ["assistant", "tool"].contains(&entry.author.as_str())
+            && ![GRAPH, EDITOR, "user"].contains(&node)
+        {
+            entry.author = node.into();
         }
+        self.is_new_message(identity, content, index.is_some()).then_some(entry)
     }
 }
 
@@ -288,7 +313,11 @@ struct StepEntries<'a> {
 
 impl StepEntries<'_> {
     fn finish(mut self) -> Vec<Entry> {
-        for (author, change) in self.changes {
+        for (mut author, change) in self.changes {
+            // A subgraph's input comes from its parent graph.
+            if author == "user" && self.blank.subgraph.is_some() {
+                author = "input".into();
+            }
             match self.entries.iter_mut().rfind(|entry| entry.author == author) {
                 Some(entry) => entry.changes.push(change),
                 None => {

@@ -14,6 +14,8 @@ pub(crate) const HAS_ODD_IDS: &str = "langgraph:has_odd_ids";
 pub(crate) const GREATEST_REMOVED: &str = "langgraph:greatest_removed";
 /// It is set until the sessions that 0.1.0 stored the thread in have been deleted.
 pub(crate) const HAS_OLD_SESSIONS: &str = "langgraph:has_old_sessions";
+/// The users from whom it was forked to its owner.
+pub(crate) const FORMER_OWNERS: &str = "langgraph:former_owners";
 
 /// Whether a session is a LangGraph thread.
 pub fn is_thread(session: &Session) -> bool {
@@ -42,6 +44,10 @@ pub(crate) fn thread_id(session: &Session) -> String {
 /// Whether a checkpoint that is missing may have been removed. If not, it was never stored.
 pub(crate) fn may_have_removed(state: &State, checkpoint_id: &str) -> bool {
     text(state, GREATEST_REMOVED).is_some_and(|greatest| checkpoint_id <= greatest.as_str())
+}
+
+pub(crate) fn former_owners(state: &State) -> Vec<String> {
+    state.get(FORMER_OWNERS).and_then(|owners| owners.to().ok()).unwrap_or_default()
 }
 
 pub(crate) fn text(state: &State, key: &str) -> Option<String> {

@@ -229,6 +229,7 @@ fn whole_thread(thread_id: &str, user_key: &str, sessions: &[Session]) -> Result
                 checkpoint_id,
                 writes,
                 replaces_special,
+                time: None,
             });
         }
     }

@@ -17,6 +17,7 @@
 //! | `src/flags` | what a thread's session has in its state |
 //! | `src/whole` | makes the session of a whole thread at once, for imports |
 //! | `src/caller` | calls the store, blocking or not |
+//! | `src/past` | [`get_at`], [`rewind`] and [`fork`] |
 //! | `src/format1` | converts the threads that 0.1.0 stored |
 //! | `src/cache` | what this process remembers of the threads that it has used |
 //! | `src/thread` | finds a thread's session |
@@ -30,6 +31,7 @@ mod caller;
 mod flags;
 mod format1;
 mod ids;
+mod past;
 mod pieces;
 mod reads;
 mod records;
@@ -43,6 +45,7 @@ pub use caller::Caller;
 pub use flags::is_thread;
 pub use format1::{OldThread, old_threads};
 pub use ids::{fit_id, time_of};
+pub use past::{fork, get_at, rewind};
 pub use pieces::{Pieces, ValueRef};
 pub use reads::{
     ChannelHistory, Checkpoint, DeltaHistory, Found, Query, delta_history, get, list, load,

@@ -41,9 +41,26 @@ pub struct Found {
     pub stored: Arc<StoredCheckpoint>,
     batches: Vec<Arc<WriteBatch>>,
     pub(crate) place: Place,
+    former_owners: Vec<String>,
 }
 
 impl Found {
+    /// `None` if the step has only writes so far.
+    fn of(step: Step, window: &Window) -> Option<Self> {
+        Some(Self {
+            stored: step.checkpoint?,
+            batches: step.batches,
+            place: window.place.clone(),
+            former_owners: flags::former_owners(&window.state),
+        })
+    }
+
+    /// If its thread was forked to another user, the former owners and the present one. A saver puts the present
+    /// one into metadata that names a former one, so that a filter for a user does not find the fork.
+    pub fn handover(&self) -> Option<(&[String], &str)> {
+        (!self.former_owners.is_empty()).then(|| (&self.former_owners[..], self.place.key.user()))
+    }
+
     /// Its pending writes, in LangGraph's order.
     pub fn writes(&self) -> Vec<&Write> {
         pending_writes(&self.batches)
@@ -148,15 +165,10 @@ pub async fn list(thread: &Thread, query: &Query) -> Result<Vec<Found>> {
             && before.as_ref().is_none_or(|before| stored.id < *before)
     };
     loop {
-        let Some(window) = Window::read(thread, stretch).await? else { return Ok(Vec::new()) };
-        let newest_first =
-            window.steps.into_values().rev().filter_map(|Step { checkpoint, batches }| {
-                Some(Found {
-                    stored: checkpoint.filter(is_wanted)?,
-                    batches,
-                    place: window.place.clone(),
-                })
-            });
+        let Some(mut window) = Window::read(thread, stretch).await? else { return Ok(Vec::new()) };
+        let newest_first = std::mem::take(&mut window.steps).into_values().rev();
+        let newest_first = newest_first.filter_map(|step| Found::of(step, &window));
+        let newest_first = newest_first.filter(|found| is_wanted(&found.stored));
         let found: Vec<_> = newest_first.take(limit.unwrap_or(usize::MAX)).collect();
         if window.is_complete || Some(found.len()) == *limit {
             return Ok(found);
@@ -299,8 +311,8 @@ impl Ancestors<'_> {
             self.count = self.count.saturating_mul(2);
         }
         Ok(self.window.as_mut().and_then(|window| {
-            let Step { checkpoint, batches } = window.steps.remove(&name)?;
-            Some(Found { stored: checkpoint?, batches, place: window.place.clone() })
+            let step = window.steps.remove(&name)?;
+            Found::of(step, window)
         }))
     }
 }

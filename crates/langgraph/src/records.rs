@@ -103,13 +103,15 @@ pub struct WriteBatch {
     pub writes: Vec<Write>,
     /// Whether a write to a special channel replaces the task's earlier one.
     pub replaces_special: bool,
+    /// When the saver was given them. Writes that were imported have no time.
+    pub time: Option<Timestamp>,
 }
 
 impl WriteBatch {
     /// As in LangGraph's own savers, it replaces earlier writes only if all of its own are special.
     pub fn new(namespace: String, checkpoint_id: String, writes: Vec<Write>) -> Self {
         let replaces_special = writes.iter().all(|write| write.number < 0);
-        Self { namespace, checkpoint_id, writes, replaces_special }
+        Self { namespace, checkpoint_id, writes, replaces_special, time: None }
     }
 }
 
@@ -146,6 +148,20 @@ impl Record {
         match self {
             Self::Checkpoint(checkpoint) => (&checkpoint.namespace, &checkpoint.id),
             Self::Writes(batch) => (&batch.namespace, &batch.checkpoint_id),
+        }
+    }
+
+    /// The namespace and the id of a checkpoint's parent.
+    pub(crate) fn parent_name(&self) -> Option<(&str, &str)> {
+        let Self::Checkpoint(checkpoint) = self else { return None };
+        Some((&checkpoint.namespace, checkpoint.parent_id.as_deref()?))
+    }
+
+    /// When it happened. Its event has the time of its checkpoint, which for writes may be long before.
+    pub fn time(&self, event: &Event) -> Timestamp {
+        match self {
+            Self::Writes(batch) => batch.time.unwrap_or(event.timestamp()).max(event.timestamp()),
+            Self::Checkpoint(_) => event.timestamp(),
         }
     }
 

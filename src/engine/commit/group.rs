@@ -122,6 +122,11 @@ impl Group {
         self.waiters.iter_mut().for_each(|waiter| waiter.fail(error));
     }
 
+    /// Whether it changes any sessions but those of [`Group::changed_keys`].
+    pub fn changes_other_sessions(&self) -> bool {
+        self.changes_other_sessions
+    }
+
     /// The keys of the commands that change something.
     pub fn changed_keys(&self) -> impl Iterator<Item = &SessionKey> {
         self.waiters.iter().filter_map(Waiter::changed_key)

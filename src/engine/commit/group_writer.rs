@@ -242,7 +242,10 @@ impl GroupWriter {
             self.publish_failure();
             self.open.fail(&error);
         }
-        self.neighbours.watchers.wake(self.open.changed_keys());
+        match self.open.changes_other_sessions() {
+            true => self.neighbours.watchers.wake_all(),
+            false => self.neighbours.watchers.wake(self.open.changed_keys()),
+        }
         self.open.clear();
     }
 

@@ -154,6 +154,15 @@ class Checkpoints(NamedTuple):
         found = self.to_tuple(str(config["configurable"]["thread_id"]), loaded)
         return found._replace(config=config) if get_checkpoint_id(config) else found
 
+    def load_metadata(self, serialized: Serialized, handover: tuple[list[str], str] | None) -> Any:
+        """In a thread that was forked to another user, the metadata names that user."""
+        metadata: Any = _metadata.load(self.serde, serialized)
+        if handover is not None:
+            former_owners, owner = handover
+            if self.user_key in metadata and fit_id(str(metadata[self.user_key])) in former_owners:
+                metadata[self.user_key] = owner
+        return metadata
+
     def to_tuple(self, thread_id: str, loaded: LoadedCheckpoint) -> CheckpointTuple:
         namespace, id, parent_id, serialized, metadata, values, writes = loaded.parts()
         load = self.serde.loads_typed
@@ -162,7 +171,7 @@ class Checkpoints(NamedTuple):
         return CheckpointTuple(
             config_of(thread_id, namespace, id),
             checkpoint,
-            _metadata.load(self.serde, metadata),
+            self.load_metadata(metadata, loaded.handover),
             config_of(thread_id, namespace, parent_id) if parent_id else None,
             [(task_id, channel, load(value)) for task_id, channel, value in writes],
         )

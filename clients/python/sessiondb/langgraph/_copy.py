@@ -38,8 +38,10 @@ def copy_threads(
             )
     for thread_id, own_names in names.items():
         for id, namespace in sorted(own_names):
-            if checkpoint := source.get_tuple(config_of(thread_id, namespace, id)):
-                _put(target, checkpoint)
+            config = config_of(thread_id, namespace, id)
+            found, copied = source.get_tuple(config), target.get_tuple(config)
+            if found and (copied is None or repr(copied.pending_writes) != repr(found.pending_writes)):
+                _put(target, found)
     return len(names)
 
 

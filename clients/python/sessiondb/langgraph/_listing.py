@@ -64,7 +64,9 @@ def _find(store: Checkpoints, thread_id: str, query: _Query) -> Steps[list[Found
             return found
         # The filter is applied here, because only the serializer can read encrypted metadata.
         passed = [
-            one for one in found if _metadata.matches(_metadata.load(store.serde, one.metadata), query.filter)
+            one
+            for one in found
+            if _metadata.matches(store.load_metadata(one.metadata, one.handover), query.filter)
         ][: query.limit]
         if count is None or len(found) < count or len(passed) == query.limit:
             return passed
