@@ -39,9 +39,9 @@ def copy_threads(
     for thread_id, own_names in names.items():
         for id, namespace in sorted(own_names):
             config = config_of(thread_id, namespace, id)
-            found, copied = source.get_tuple(config), target.get_tuple(config)
-            if found and (copied is None or repr(copied.pending_writes) != repr(found.pending_writes)):
-                _put(target, found)
+            original, copied = source.get_tuple(config), target.get_tuple(config)
+            if original and (copied is None or repr(copied.pending_writes) != repr(original.pending_writes)):
+                _put(target, original)
     return len(names)
 
 
