@@ -298,8 +298,14 @@ fn start_of_latest_times<'a, Entries: DoubleEndedIterator<Item = Result<EntryRef
     let mut times = BTreeSet::new();
     let add = |times: &mut BTreeSet<Timestamp>, entry: Result<EntryRef<'a>>| {
         let entry = entry?;
-        if !times.contains(&entry.summary.timestamp) && is_wanted(&entry)? {
-            times.insert(entry.summary.timestamp);
+        let time = entry.summary.timestamp;
+        let is_late_enough =
+            times.len() < count || times.first().is_some_and(|first| time > *first);
+        if is_late_enough && !times.contains(&time) && is_wanted(&entry)? {
+            times.insert(time);
+            if times.len() > count {
+                times.pop_first();
+            }
         }
         Result::<()>::Ok(())
     };
@@ -312,9 +318,9 @@ fn start_of_latest_times<'a, Entries: DoubleEndedIterator<Item = Result<EntryRef
         add(&mut times, entry)?;
     }
     if let Some(&bound) = times.first().filter(|_| times.len() == count) {
-        candidates_since(bound).try_for_each(|entry| add(&mut times, entry))?;
+        candidates_since(bound).rev().try_for_each(|entry| add(&mut times, entry))?;
     }
-    Ok(times.into_iter().rev().take(count).min())
+    Ok(times.pop_first())
 }
 
 /// The items that `limit` asks for, in order. It looks at no others.

@@ -44,6 +44,10 @@ def search(
     )
     is_one_thread = "thread_id" in configurable
     thread_ids = [str(configurable["thread_id"])] if is_one_thread else (yield store.threads.ids())
+    if is_one_thread and query == _Query(query.namespace or "", None, None, None, limit=1):
+        # The newest checkpoint of a namespace takes one request.
+        newest = yield store.threads.get(thread_ids[0], query.namespace or "", None)
+        return (store.to_tuple(thread_ids[0], one) for one in [newest] if one is not None)
     while True:
         found: list[tuple[str, FoundCheckpoint]] = []
         for thread_id in thread_ids:
