@@ -29,7 +29,7 @@ SUITES = {
     "adk-rust": [*CARGO, "benches/adk-rust/Cargo.toml", "--", "target"],
     **{
         name: ["cargo", "bench", "--quiet", "-p", "sessiondb-cli", "--bench", name]
-        for name in ["long_read", "replicas"]
+        for name in ["long_read", "replicas", "search"]
     },
 }
 CHARTED = {"burst", "read", "server"}

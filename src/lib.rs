@@ -47,14 +47,15 @@ mod storage;
 pub use api::testing;
 #[cfg(feature = "transport")]
 pub use api::transport;
-pub use api::{Call, Follow, Store, Update, op};
+pub use api::{Call, Feed, Follow, Store, Update, op};
 pub use engine::{Durability, Options};
 pub use files::disk;
 pub use model::{
-    Cursor, Error, Event, Json, Page, Point, Result, Retention, Scope, Session, SessionKey, State,
-    StoredPatch, Timestamp, Ttl, Version, adk, limits,
+    Cursor, Error, Event, FeedAction, FeedChange, FeedCursor, FeedPage, Hit, Hits, Json, Page,
+    Point, Result, Retention, Scope, Session, SessionKey, Snippet, State, StoredPatch, Timestamp,
+    Ttl, Version, adk, limits,
 };
-pub use operations::upkeep::{Stats, Verified};
+pub use operations::upkeep::{ConsumerStats, Stats, Verified};
 pub use storage::repair::{Repaired, repair, repair_on};
 
 #[cfg(doctest)]

@@ -2,6 +2,7 @@
 
 mod backup;
 mod call;
+mod feed;
 mod follow;
 pub mod op;
 mod reads;
@@ -13,5 +14,6 @@ pub mod transport;
 mod writes;
 
 pub use call::Call;
+pub use feed::Feed;
 pub use follow::{Follow, Update};
 pub use store::Store;

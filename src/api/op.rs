@@ -8,7 +8,9 @@ pub use crate::{
     model::Limit,
     operations::{
         Operation, Pending,
+        feed::{Changes, WatchChanges},
         reads::{Apps, Expired, Find, Get, List, Patches, SharedState, Users, Watch},
+        search::Search,
         upkeep::{Close, Compact, GetStats, Purge, Ready, Verify},
         writes::*,
     },

@@ -4,7 +4,7 @@ use super::{
     Call, Store,
     op::{self, Limit},
 };
-use crate::{Cursor, Point, SessionKey, Timestamp};
+use crate::{Cursor, Json, Point, SessionKey, Timestamp};
 
 impl Store {
     /// Reads a session with its merged state and its events, or gives `None`.
@@ -20,6 +20,13 @@ impl Store {
     /// Lists an app's sessions with their state and no events, least recently updated first.
     pub fn list(&self, app: &str) -> Call<op::List> {
         self.call(op::List::new(app))
+    }
+
+    /// Finds what was said, and tool calls and their results. Words between double quotes are a phrase.
+    ///
+    /// The store must have been opened with `sessiondb_net::open` or `sessiondb_search::with_search`.
+    pub fn search(&self, words: &str) -> Call<op::Search> {
+        self.call(op::Search::new(words))
     }
 
     /// Reads an app's `app:` keys.
@@ -101,6 +108,22 @@ impl Call<op::List> {
         self.with(|list| list.user = Some(user.into()))
     }
 
+    /// Only the sessions that were last updated at this time or later.
+    pub fn since(self, time: Timestamp) -> Self {
+        self.with(|list| list.since = Some(time))
+    }
+
+    /// Only the sessions that were last updated at this time or earlier.
+    pub fn until(self, time: Timestamp) -> Self {
+        self.with(|list| list.until = Some(time))
+    }
+
+    /// Only the sessions in which a key has this value, or is a list that has it as an item. It is
+    /// fastest for an [indexed key](Store::set_indexed_keys).
+    pub fn with_state(self, key: &str, value: impl Into<Json>) -> Self {
+        self.with(|list| list.state.set(key, value))
+    }
+
     /// Reverses the order.
     pub fn newest_first(self) -> Self {
         self.with(|list| list.newest_first = true)
@@ -114,5 +137,47 @@ impl Call<op::List> {
     /// Goes on where an earlier page ended. `None` starts at the beginning.
     pub fn after(self, cursor: impl Into<Option<Cursor>>) -> Self {
         self.with(|list| list.after = cursor.into())
+    }
+}
+
+impl Call<op::Search> {
+    /// Only in this app.
+    pub fn app(self, app: &str) -> Self {
+        self.with(|search| search.app = Some(app.into()))
+    }
+
+    /// Only in this user's sessions.
+    pub fn user(self, user: &str) -> Self {
+        self.with(|search| search.user = Some(user.into()))
+    }
+
+    /// Only what this author said or did: `user`, or the name of an agent or a node.
+    pub fn author(self, author: &str) -> Self {
+        self.with(|search| search.author = Some(author.into()))
+    }
+
+    /// Only the calls and results of this tool.
+    pub fn tool(self, tool: &str) -> Self {
+        self.with(|search| search.tool = Some(tool.into()))
+    }
+
+    /// Only what happened at this time or later.
+    pub fn since(self, time: Timestamp) -> Self {
+        self.with(|search| search.since = Some(time))
+    }
+
+    /// Only what happened at this time or earlier.
+    pub fn until(self, time: Timestamp) -> Self {
+        self.with(|search| search.until = Some(time))
+    }
+
+    /// At most this many hits. The default is 20.
+    pub fn limit(self, count: usize) -> Self {
+        self.with(|search| search.limit = Some(count))
+    }
+
+    /// Passes over so many hits. [`Hits::next`](crate::Hits::next) gives the number for the next page.
+    pub fn offset(self, count: usize) -> Self {
+        self.with(|search| search.offset = count)
     }
 }

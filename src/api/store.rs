@@ -68,7 +68,7 @@ impl Store {
 
     /// Compacts so that nothing deleted, rewound or expired remains in any of the store's files.
     pub fn purge(&self) -> Call<op::Purge> {
-        self.call(op::Purge {})
+        self.call(op::Purge::default())
     }
 
     /// Reads everything, and reports what is damaged.

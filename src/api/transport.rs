@@ -5,11 +5,11 @@ use std::{borrow::Cow, sync::Arc};
 
 pub use super::backup::BackupWriter;
 use super::{Store, op::Append};
-use crate::{Event, Result, Session};
+use crate::{Event, FeedChange, Result, Session};
 pub use crate::{
     engine::{GroupWindow, REPLICA_FILE},
     files::{
-        SteadyClock,
+        IndexFiles, NewIndexFile, SteadyClock,
         disk::{
             fork::{ParentOnly, fork_count},
             os::{Landmark, OpenDirectory, OutputDir, Owner, Ownership, check_directory},
@@ -17,7 +17,9 @@ pub use crate::{
     },
     operations::{
         Access, Backend, Effect, OperationSchema, PART_BYTES, Part, Reply, ReplyInParts, Request,
-        STAMP_BYTES, Stamp, UnreadPart, take_call,
+        STAMP_BYTES, Stamp, UnreadPart,
+        search::{OpenSearchIndex, SearchIndex},
+        take_call,
         upkeep::{BackupPart, ReadBackup},
         write_call,
     },
@@ -33,7 +35,7 @@ pub fn check_append_size(append: &Append) -> Result<()> {
     append.check_size()
 }
 
-/// About how large the reply to a read of sessions, state or a backup is. It is 0 for any other.
+/// About how large the reply to a read of sessions, state, changes, hits or a backup is. It is 0 for any other.
 pub fn reply_size_bytes(reply: &Reply) -> usize {
     let session_bytes = |session: &Session| {
         let event_bytes: usize = session.events.iter().map(Event::size_bytes).sum();
@@ -43,6 +45,12 @@ pub fn reply_size_bytes(reply: &Reply) -> usize {
         Reply::Get(session) => session.iter().map(session_bytes).sum(),
         Reply::List(page) => page.sessions.iter().map(session_bytes).sum(),
         Reply::SharedState(state) => state.size_bytes(),
+        Reply::Changes(page) => {
+            let size_bytes =
+                |change: &FeedChange| size_of::<FeedChange>() + change.action.size_bytes();
+            page.changes.iter().map(size_bytes).sum()
+        }
+        Reply::Search(page) => page.hits.iter().map(|hit| hit.event.size_bytes()).sum(),
         Reply::ReadBackup(part) => part.bytes.len(),
         // The reply to a write must never be held back, since the write has been made.
         _ => 0,
@@ -53,6 +61,11 @@ impl Store {
     /// A store whose operations something else serves.
     pub fn from_backend(backend: impl Backend) -> Self {
         Self::new(backend)
+    }
+
+    /// As [`Store::from_backend`], for one that is shared already.
+    pub fn from_shared_backend(backend: Arc<dyn Backend>) -> Self {
+        Self { backend }
     }
 
     /// What serves this store, for code that passes on [requests](Request) of any kind.

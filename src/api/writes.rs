@@ -4,6 +4,16 @@ use super::{Call, Store, op};
 use crate::{Event, Json, Point, Retention, Session, SessionKey, State, Ttl, Version};
 
 impl Store {
+    /// Has these keys of an app's sessions indexed, in place of any others, which makes
+    /// [lists by their values](Call::with_state) fast.
+    pub fn set_indexed_keys<'a>(
+        &self,
+        app: &str,
+        keys: impl IntoIterator<Item = &'a str>,
+    ) -> Call<op::SetIndexedKeys> {
+        self.call(op::SetIndexedKeys::new(app, keys.into_iter().map(String::from).collect()))
+    }
+
     /// Creates a session, and returns it. Use [`SessionKey::generate`] for a random id.
     pub fn create(&self, key: &SessionKey) -> Call<op::Create> {
         self.call(op::Create::new(key.clone()))

@@ -6,16 +6,21 @@ use std::sync::{
 };
 
 use super::{
-    clock::StoreClock, commit::Writer, install::Installer, live::LiveState, schedule::Schedule,
+    clock::StoreClock,
+    commit::{Neighbours, Writer},
+    install::Installer,
+    live::LiveState,
+    schedule::Schedule,
+    search::SearchSlot,
     stages::Stage,
 };
 use crate::{
     Error, Result, Timestamp,
-    files::{DiskSpace, log::Spares},
-    operations::{Command, Reply, Stamp, writes::OwnStep},
+    files::{DiskSpace, log::Spares, tree::Reach},
+    operations::{Command, Reply, Stamp, upkeep::Purge, writes::OwnStep},
     primitives::{FairMutex, Mutex, MutexGuard, Signal},
     storage::{
-        compaction::{CompactionKind, Compactor, Pace, Pass, Swept},
+        compaction::{CompactionKind, Compactor, KeptMarkers, Pace, Pass, Swept},
         projection::Step,
     },
 };
@@ -38,6 +43,16 @@ pub(super) struct Compactions {
     clock: Arc<StoreClock>,
     space: Arc<DiskSpace>,
     spares: Arc<Spares>,
+    search: Arc<SearchSlot>,
+}
+
+/// What a compaction has been asked to do.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    kind: CompactionKind,
+    kept_markers: KeptMarkers,
+    is_tight: bool,
+    on_progress: &'a dyn Fn(u64),
 }
 
 pub(super) struct CompactionState {
@@ -52,18 +67,17 @@ impl Compactions {
     pub fn new(
         compactor: Compactor,
         schedule: Schedule,
-        signal: Arc<Signal>,
-        live: Arc<LiveState>,
+        neighbours: &Neighbours,
         writer: Arc<Writer>,
-        clock: Arc<StoreClock>,
         spares: Arc<Spares>,
+        search: Arc<SearchSlot>,
     ) -> Self {
+        let Neighbours { compaction_signal: signal, live, clock, space, .. } = neighbours.clone();
         let state =
             Mutex::new(CompactionState { compactor, has_failed: false, purge_failed_at: None });
-        let (finished_count, space) = (AtomicU64::new(0), spares.space.clone());
         Self {
             state,
-            finished_count,
+            finished_count: AtomicU64::new(0),
             image_turn: FairMutex::new(()),
             installer: Installer::new(live.clone(), writer.clone()),
             schedule,
@@ -73,6 +87,7 @@ impl Compactions {
             clock,
             space,
             spares,
+            search,
         }
     }
 
@@ -130,21 +145,37 @@ impl Compactions {
     }
 
     pub fn run(&self, kind: CompactionKind) -> Result<()> {
-        self.run_with_progress(kind, &|_| {})
+        match kind {
+            CompactionKind::Purge => self.purge(&self.schedule.purge()),
+            _ => self.run_with_progress(kind, &|_| {}),
+        }
+    }
+
+    pub fn purge(&self, purge: &Purge) -> Result<()> {
+        self.run_task(CompactionKind::Purge, self.schedule.markers_kept_by(purge), &|_| {})
     }
 
     /// `on_progress` is told now and then how many more bytes have been worked through.
     pub fn run_with_progress(&self, kind: CompactionKind, on_progress: &dyn Fn(u64)) -> Result<()> {
+        self.run_task(kind, KeptMarkers::NONE, on_progress)
+    }
+
+    fn run_task(
+        &self,
+        kind: CompactionKind,
+        kept_markers: KeptMarkers,
+        on_progress: &dyn Fn(u64),
+    ) -> Result<()> {
         let mut state = self.state.lock();
         let is_migrating = kind == CompactionKind::Full && self.live.read()?.files.has_old_packs();
         let kind = if is_migrating { CompactionKind::Migration } else { kind };
         let is_tight = self.space.check_growth().is_err() || self.space.is_tight();
-        let mut result = self.run_passes(&mut state.compactor, kind, is_tight, on_progress);
+        let task = Task { kind, kept_markers, is_tight, on_progress };
+        let mut result = self.run_passes(&mut state.compactor, task);
         // A quota does not show in the free space, and other programs write too.
         if !is_tight && result.as_ref().is_err_and(Error::is_lack_of_space) {
             self.space.declare_full();
-            let is_tight = true;
-            result = self.run_passes(&mut state.compactor, kind, is_tight, on_progress);
+            result = self.run_passes(&mut state.compactor, Task { is_tight: true, ..task });
         }
         state.has_failed = result.is_err();
         self.writer.bound.note_ended(&result);
@@ -158,13 +189,8 @@ impl Compactions {
 
     /// A purge or a migration that has no room to do all at once takes several passes, each of which
     /// frees the room for the next.
-    fn run_passes(
-        &self,
-        compactor: &mut Compactor,
-        kind: CompactionKind,
-        is_tight: bool,
-        on_progress: &dyn Fn(u64),
-    ) -> Result<()> {
+    fn run_passes(&self, compactor: &mut Compactor, task: Task<'_>) -> Result<()> {
+        let Task { kind, is_tight, .. } = task;
         // A tight disk has no room to keep older files.
         let kind = if is_tight && kind.keeps_older_files() { CompactionKind::Full } else { kind };
         loop {
@@ -172,7 +198,7 @@ impl Compactions {
                 self.live.check_takes_writes()?;
                 compactor.snapshots.remove_older_files(&self.spares)?;
             }
-            if self.run_pass(compactor, kind, is_tight, on_progress)? || !kind.must_be_complete() {
+            if self.run_pass(compactor, Task { kind, ..task })? || !kind.must_be_complete() {
                 return Ok(());
             }
         }
@@ -186,7 +212,7 @@ impl Compactions {
         Ok(())
     }
 
-    fn next_step(&self, kind: CompactionKind, is_tight: bool) -> Result<Pass> {
+    fn next_step(&self, Task { kind, kept_markers, is_tight, .. }: Task<'_>) -> Result<Pass> {
         let pack_bytes =
             self.live.read()?.projections.sizes.pack_bytes.min(self.space.file_limit_bytes());
         // Erasing would make a backup start again. On some disks it gives no space back.
@@ -204,23 +230,19 @@ impl Compactions {
             pack_bytes,
             is_tight,
             avoids_erasing,
+            kept_markers,
         })
     }
 
     /// Returns whether the disk had room for all that should move.
-    fn run_pass(
-        &self,
-        compactor: &mut Compactor,
-        kind: CompactionKind,
-        is_tight: bool,
-        on_progress: &dyn Fn(u64),
-    ) -> Result<bool> {
+    fn run_pass(&self, compactor: &mut Compactor, task: Task<'_>) -> Result<bool> {
+        let Task { kind, on_progress, .. } = task;
         let began = self.clock.now();
-        self.checkpoint(compactor, self.next_step(kind, is_tight)?, on_progress)?;
+        let oldest_kept = self.checkpoint(compactor, self.next_step(task)?, on_progress)?;
         // The log that the checkpoint has saved makes room for the sweep.
         self.remove_unneeded_files(compactor, kind)?;
         let pace = Pace::new(&self.signal, false, on_progress);
-        let swept = self.sweep_if_due(compactor, self.next_step(kind, is_tight)?, &pace)?;
+        let swept = self.sweep_if_due(compactor, self.next_step(task)?, &pace)?;
         if swept.as_ref().is_some_and(|swept| swept.files.is_some()) {
             self.remove_unneeded_files(compactor, kind)?;
         }
@@ -236,18 +258,23 @@ impl Compactions {
             self.measure_space()?;
             let store_meta = compactor.snapshots.newest().store_meta.clone();
             if is_complete && store_meta.unpurged_since.is_some() {
-                self.record_purge(store_meta.removal_count, began)?;
+                // The ids that it has left make the next purge due, as a removal that came later would.
+                let purged_count =
+                    store_meta.removal_count.saturating_sub(oldest_kept.is_some().into());
+                self.record_purge(purged_count, oldest_kept.unwrap_or(began).min(began))?;
             }
         }
         Ok(is_complete)
     }
 
+    /// For a purge, it returns the time of the oldest id that is left of something removed.
     fn checkpoint(
         &self,
         compactor: &mut Compactor,
         pass: Pass,
         on_progress: &dyn Fn(u64),
-    ) -> Result<()> {
+    ) -> Result<Option<Timestamp>> {
+        let is_purge = pass.kind == CompactionKind::Purge;
         let removes_older_files = !pass.kind.keeps_older_files();
         if removes_older_files {
             // The next segment must not be a recycled file, which holds old records.
@@ -261,6 +288,8 @@ impl Compactions {
             self.spares.remove_strays()?;
         }
         let first_segment = committer.seal()?;
+        let oldest_kept_cursor =
+            if is_purge { self.drop_cursors_at_removed(pass.kept_markers)? } else { None };
         let frozen = self.live.change(|live| Ok(live.projections.freeze(live.files.clone())))?;
         drop((paused, turn));
         self.installer.stages.before(Stage::Checkpoint);
@@ -272,7 +301,10 @@ impl Compactions {
             on_progress(size_bytes);
         };
         let pace = Pace::new(&self.signal, self.schedule.is_behind(backlog), &note_copied);
-        let checkpointed = compactor.checkpoint(&image, &files, first_segment, pass, &pace);
+        // The search index has to read the markers of the image's removals before the checkpoint drops them.
+        let index_purged = if is_purge { self.search.purge() } else { Ok(()) };
+        let checkpointed = index_purged
+            .and_then(|()| compactor.checkpoint(&image, &files, first_segment, pass, &pace));
         let checkpointed = checkpointed.inspect_err(|_| {
             // If this fails too, the store is closed and has no use for the backlog.
             let _ = self.live.change(|live| {
@@ -280,9 +312,23 @@ impl Compactions {
                 Ok(())
             });
         })?;
+        let oldest_kept =
+            checkpointed.oldest_kept_removal.into_iter().chain(oldest_kept_cursor).min();
         self.installer.checkpoint(compactor, &image, checkpointed)?;
         self.writer.bound.note_published(backlog);
-        Ok(())
+        Ok(oldest_kept)
+    }
+
+    /// A consumer's cursor may have the id of something that has been removed, so a purge treats it as
+    /// it does a marker. Returns when the oldest such cursor that stays was saved.
+    fn drop_cursors_at_removed(&self, kept: KeptMarkers) -> Result<Option<Timestamp>> {
+        let mut consumers = self.live.moment()?.lookup(Reach::Disk).consumers_at_removed();
+        self.live.change(|live| {
+            let dropped = consumers.extract_if(.., |(_, saved)| !kept.has(*saved));
+            dropped.for_each(|(name, _)| live.projections.drop_cursor(&name));
+            Ok(())
+        })?;
+        Ok(consumers.iter().map(|(_, saved)| *saved).min())
     }
 
     fn sweep_if_due(

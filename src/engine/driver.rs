@@ -23,7 +23,7 @@ impl Driver {
     pub(crate) fn open(dir: Dir, options: Options) -> Result<(Embedded, Self)> {
         let engine = Engine::open(dir, Options { is_driven: true, ..options })?;
         warn_on_failure("the migration to format 2", engine.migrate());
-        Ok((Embedded(engine.clone()), Self(engine)))
+        Ok((Embedded::new(engine.clone()), Self(engine)))
     }
 
     /// Commits the queued writes as one group.

@@ -1,6 +1,9 @@
 //! The engine as a [`Backend`], for async and blocking callers.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{Arc, Weak},
+};
 
 use super::{
     Options,
@@ -19,11 +22,33 @@ use crate::{
 const MOST_RETRIES_OF_A_PUT: usize = 3;
 
 /// The callers' handle on an engine. The engine closes when this is dropped.
-pub(crate) struct Embedded(pub(super) Arc<Engine>);
+pub(crate) struct Embedded(Arc<Engine>);
+
+/// How the search index reads the store that owns it.
+struct IndexBackend(Weak<Engine>);
+
+impl Backend for IndexBackend {
+    fn call(self: Arc<Self>, request: Request, stamp: Stamp) -> Pending<Reply> {
+        Box::pin(async move { self.call_blocking(request, stamp) })
+    }
+
+    fn call_blocking(&self, request: Request, stamp: Stamp) -> Result<Reply> {
+        serve_blocking(&*self.0.upgrade().ok_or(Error::Closed)?, request, stamp, &|| false)
+    }
+}
 
 impl Embedded {
+    /// Gives an engine its search index, if its options name one.
+    pub(super) fn new(engine: Arc<Engine>) -> Self {
+        if let Some(open) = engine.options.open_search_index {
+            let backend = Arc::new(IndexBackend(Arc::downgrade(&engine)));
+            engine.search.index.get_or_init(|| open(backend, engine.search.files.clone()));
+        }
+        Self(engine)
+    }
+
     pub fn open(dir: Dir, options: Options) -> Result<Self> {
-        let embedded = Self(Engine::open(dir, options)?);
+        let embedded = Self::new(Engine::open(dir, options)?);
         let engine = &embedded.0;
         if !engine.options.read_only {
             // None of these may keep a store on a full disk from being read.
@@ -47,7 +72,7 @@ impl Embedded {
                 };
                 write_on_another_thread(&self.0, store).await
             }
-            Route::Watch(woken) => woken.await.or(Ok(())).map(Reply::Watch),
+            Route::Watch(woken, reply) => woken.await.or(Ok(())).map(|()| reply),
             Route::Slow(work) => on_another_thread(&self.0, |engine| work(engine)).await,
         }
     }
@@ -82,7 +107,7 @@ fn serve_blocking(
         Route::Done(reply) => Ok(reply),
         Route::Commit(command) => engine.writer.submit_blocking(command),
         Route::LargePut(put) => large_puts::store(engine, put, stamp, is_cancelled),
-        Route::Watch(woken) => pollster::block_on(woken).or(Ok(())).map(Reply::Watch),
+        Route::Watch(woken, reply) => pollster::block_on(woken).or(Ok(())).map(|()| reply),
         Route::Slow(work) => work(engine),
     }
 }

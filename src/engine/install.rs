@@ -46,10 +46,10 @@ impl Installer {
         image: &Image,
         result: Checkpointed,
     ) -> Result<()> {
-        let Checkpointed { histories, files, first_segment } = result;
+        let Checkpointed { histories, files, first_segment, .. } = result;
         self.change(|live| {
             add_files(live, &files);
-            live.projections.note_saved();
+            live.projections.note_saved(image);
         })?;
         self.in_batches(&image.sessions, |projections, (key, _)| {
             projections.settle_session(key, &histories, first_segment);

@@ -7,8 +7,9 @@
 //! | [`compactions::Compactions`] | the compactor | compacts and purges, when due or asked |
 //! | [`expiry::Expiry`] | | deletes what has expired |
 //! | [`clock::StoreClock`] | the store's time | keeps it steady when the wall clock steps |
-//! | [`watchers::Watchers`] | those who wait for a session | wakes them |
+//! | [`watchers::Watchers`] | those who wait for a change | wakes them |
 //! | [`backups::Backups`] | the backups being read | serves their parts |
+//! | [`search::SearchSlot`] | the search index, if there is one | passes searches and purges on to it |
 //!
 //! [`parts::Engine`] opens, joins and closes these, and [`routes`] sends each request to one.
 //!
@@ -24,6 +25,7 @@ mod compactions;
 mod driver;
 mod embedded;
 mod expiry;
+mod feed;
 mod install;
 mod large_puts;
 mod leases;
@@ -35,6 +37,7 @@ mod parts;
 mod reads;
 mod routes;
 mod schedule;
+mod search;
 mod stages;
 mod verify;
 mod watchers;

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use crate::{Timestamp, model::Sizes};
+use crate::{Timestamp, model::Sizes, operations::search::OpenSearchIndex};
 
 /// A directory with a file of this name takes writes only as a replica.
 pub const REPLICA_FILE: &str = "replica.sdb";
@@ -51,6 +51,7 @@ pub struct Options {
     pub(super) memory_bytes: usize,
     pub(super) clock: Option<ClockOverride>,
     pub(super) sizes: Sizes,
+    pub(super) open_search_index: Option<OpenSearchIndex>,
 }
 
 impl Default for Options {
@@ -68,6 +69,7 @@ impl Default for Options {
             memory_bytes: 256 << 20,
             clock: None,
             sizes: Sizes::default(),
+            open_search_index: None,
         }
     }
 }
@@ -123,7 +125,7 @@ impl Options {
     }
 
     /// Starts a purge this long after something was deleted, rewound or expired. The default is
-    /// 24 hours.
+    /// 24 hours. The change feed keeps the record of a removal for at least half as long.
     pub fn purge_after(self, purge_after: Duration) -> Self {
         Self { purge_after, ..self }
     }
@@ -135,6 +137,12 @@ impl Options {
     /// which is due once they fill a third of that. Calls that are under way take more.
     pub fn memory_bytes(self, memory_bytes: usize) -> Self {
         Self { memory_bytes, ..self }
+    }
+
+    /// Names what makes the store's search index. The crate `sessiondb-search` calls this.
+    #[cfg(feature = "transport")]
+    pub fn search_index(self, open: OpenSearchIndex) -> Self {
+        Self { open_search_index: Some(open), ..self }
     }
 
     /// Replaces the store's clock, which times expiry and upkeep. For tests.

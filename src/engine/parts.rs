@@ -14,12 +14,13 @@ use super::{
     migration,
     options::REPLICA_FILE,
     schedule::Schedule,
+    search::SearchSlot,
     watchers::Watchers,
 };
 use crate::{
     Error, Result,
     files::{
-        Dir, DirLock, DiskSpace, SegmentNumber,
+        Dir, DirLock, DiskSpace, IndexFiles, SegmentNumber,
         disk::fork_count,
         log::{Log, LogEnd, Spares},
     },
@@ -40,6 +41,7 @@ pub(super) struct Engine {
     pub clock: Arc<StoreClock>,
     pub watchers: Arc<Watchers>,
     pub backups: Backups,
+    pub search: Arc<SearchSlot>,
     pub space: Arc<DiskSpace>,
     pub spares: Arc<Spares>,
     /// What opening had to cut off or pass over.
@@ -112,16 +114,15 @@ impl Engine {
         let live = Arc::new(LiveState::new(projections, files));
         let clock = Arc::new(StoreClock::load(dir.clone(), options.clock.clone()));
         let watchers = Arc::new(Watchers::default());
-        let compaction_signal = Arc::new(Signal::default());
         let neighbours = Neighbours {
             dir: dir.clone(),
             clock: clock.clone(),
             live: live.clone(),
             space: space.clone(),
             watchers: watchers.clone(),
-            compaction_signal: compaction_signal.clone(),
+            compaction_signal: Arc::new(Signal::default()),
         };
-        let writer = Arc::new(Writer::new(neighbours, &options));
+        let writer = Arc::new(Writer::new(neighbours.clone(), &options));
         if let Some(log) = log {
             let mut paused = writer.pause();
             live.change(|live| {
@@ -129,14 +130,15 @@ impl Engine {
                 Ok(())
             })?;
         }
+        let index_files = IndexFiles::new(dir.clone(), space.clone(), options.read_only);
+        let search = Arc::new(SearchSlot::new(index_files));
         let compactions = Arc::new(Compactions::new(
             Compactor::new(dir.with_reserve(space.clone()), manifest),
             Schedule::new(live.clone(), space.clone(), clock.clone(), spares.full_bytes, &options),
-            compaction_signal,
-            live.clone(),
+            &neighbours,
             writer.clone(),
-            clock.clone(),
             spares.clone(),
+            search.clone(),
         ));
         let expiry = Expiry {
             live: live.clone(),
@@ -162,6 +164,7 @@ impl Engine {
             clock,
             watchers,
             backups,
+            search,
             space,
             spares,
             recovery_notes: recovered.notes,
@@ -273,6 +276,7 @@ impl Engine {
         if !self.options.is_driven && may_write() {
             warn_on_failure("compaction", self.compactions.run_before_closing());
         }
+        self.search.close();
         self.writer.close_queue();
         self.compactions.signal.stop();
         self.spares.signal.stop();

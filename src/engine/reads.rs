@@ -99,7 +99,9 @@ impl FoundSession {
 pub(super) fn is_short(live: &LiveState, list: &List) -> Result<bool> {
     let owner = live.read()?.lookup(Reach::Memory).owner(list.range().owner);
     let count = owner.map_or(u64::MAX, |owner| owner.counts.sessions);
-    Ok(list.limit.map_or(count, |limit| count.min(limit as u64)) <= QUICK_SESSIONS)
+    // A filter by state may have to look at every session, however small the page is.
+    let limit = list.limit.filter(|_| list.state.is_empty());
+    Ok(limit.map_or(count, |limit| count.min(limit as u64)) <= QUICK_SESSIONS)
 }
 
 pub(super) fn list(lookup: Lookup<'_>, list: &List) -> Result<Page> {
@@ -118,13 +120,17 @@ pub(super) fn visit_page(
     if limit == 0 {
         return Err(Error::invalid("a page must have room for at least one session"));
     }
-    let (mut keys, mut last) = (lookup.list(list.range()).fuse(), None);
-    for view in lookup.views(keys.by_ref().take(limit)) {
+    let (mut views, mut last) = (lookup.list(list.range()).fuse(), None);
+    for view in views.by_ref().take(limit) {
         let view = view?;
         last = Some((view.stored.meta.updated, view.stored.key.clone()));
         visit(view);
     }
-    let has_more = keys.next().transpose()?.is_some();
+    let has_more = match views.next() {
+        // If the next session is damaged, it is the next page that fails.
+        Some(Err(error)) if !error.is_damage() => return Err(error),
+        next => next.is_some(),
+    };
     let past = |(updated, key): (_, SessionKey)| Cursor {
         updated,
         user: key.user().into(),

@@ -6,8 +6,9 @@ use super::{Options, clock::StoreClock, live::LiveState};
 use crate::{
     Result, Timestamp,
     files::DiskSpace,
+    operations::upkeep::Purge,
     storage::{
-        compaction::{CompactionKind, Compactor},
+        compaction::{CompactionKind, Compactor, KeptMarkers},
         projection::Backlog,
     },
 };
@@ -67,6 +68,8 @@ impl Schedule {
         let backlog = live.projections.backlog();
         let unpurged_since = live.projections.store_meta.unpurged_since;
         let segment_count = live.files.segments.len() as u64;
+        let has_other_indexed_keys =
+            live.projections.store_meta.indexed_keys != live.files.coverage.indexed_keys;
         drop(live);
 
         let is_full = self.space.check_growth().is_err();
@@ -84,8 +87,23 @@ impl Schedule {
             || backlog.size_bytes >= self.due_bytes()
             || backlog.memory_bytes >= self.compact_after_memory_bytes
             || backlog.since.is_some_and(|since| self.has_passed(self.compact_after, since))
+            || (has_other_indexed_keys && !is_full)
             || segment_count > self.due_segment_count();
         Ok(is_due.then_some(CompactionKind::Routine))
+    }
+
+    /// The purge that is due. On a full disk it keeps no id, since the next would be due at once.
+    pub fn purge(&self) -> Purge {
+        let is_full = self.space.check_growth().is_err();
+        if is_full { Purge::default() } else { Purge::scheduled(self.purge_after) }
+    }
+
+    /// It keeps none that [`Schedule::has_passed`] could take for older than it is.
+    pub fn markers_kept_by(&self, purge: &Purge) -> KeptMarkers {
+        purge.keep_ids_seconds.map_or(KeptMarkers::NONE, |seconds| KeptMarkers {
+            after: self.clock.latest_now().shifted(-seconds),
+            until: self.clock.now() + MOST_CLOCK_DIFFERENCE,
+        })
     }
 
     /// Whether a backlog is half as much again as what makes a compaction due.

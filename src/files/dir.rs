@@ -6,6 +6,8 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use bytes::Bytes;
+
 use super::{FileKind, FileName, name::FileNumber};
 use crate::{
     Error, Result,
@@ -124,12 +126,16 @@ impl Dir {
 
     /// Whether there is a file of this name, which need not be one of the store's.
     pub fn has(&self, name: &str) -> Result<bool> {
-        Ok(self.disk.list().map_err(Error::io("list", self.path()))?.iter().any(|own| own == name))
+        Ok(self.all_names()?.iter().any(|own| own == name))
+    }
+
+    pub(super) fn all_names(&self) -> Result<Vec<String>> {
+        self.disk.list().map_err(Error::io("list", self.path()))
     }
 
     /// The store's files, by kind and then number.
     pub fn list(&self) -> Result<Vec<FileName>> {
-        let names = self.disk.list().map_err(Error::io("list", self.path()))?;
+        let names = self.all_names()?;
         let mut names: Vec<_> = names.iter().filter_map(|name| FileName::parse(name)).collect();
         names.sort();
         Ok(names)
@@ -145,7 +151,7 @@ impl Dir {
         self.create_named(&name.into().to_string())
     }
 
-    fn create_named(&self, name: &str) -> Result<OpenFile> {
+    pub(super) fn create_named(&self, name: &str) -> Result<OpenFile> {
         self.check_claim()?;
         let path = self.path().join(name);
         let file = self.disk.create(name).map_err(Error::io("create", &path))?;
@@ -205,15 +211,21 @@ impl Dir {
     }
 
     pub fn rename(&self, from: FileName, to: impl Into<FileName>) -> Result<()> {
+        self.rename_named(&from.to_string(), &to.into().to_string())
+    }
+
+    pub(super) fn rename_named(&self, from: &str, to: &str) -> Result<()> {
         self.check_claim()?;
-        let renamed = self.disk.rename(&from.to_string(), &to.into().to_string());
-        renamed.map_err(Error::io("rename", &self.path_of(from)))
+        self.disk.rename(from, to).map_err(Error::io("rename", &self.path().join(from)))
     }
 
     pub fn remove(&self, name: impl Into<FileName>) -> Result<()> {
-        let name = name.into();
+        self.remove_named(&name.into().to_string())
+    }
+
+    pub(super) fn remove_named(&self, name: &str) -> Result<()> {
         self.check_claim()?;
-        self.disk.remove(&name.to_string()).map_err(Error::io("remove", &self.path_of(name)))
+        self.disk.remove(name).map_err(Error::io("remove", &self.path().join(name)))
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -281,6 +293,10 @@ impl OpenFile {
     /// mapping would kill the process: on a bad sector, or when another process cuts the file.
     pub fn into_unmapped(self) -> Box<dyn Mapping> {
         Box::new(Unmapped(self.file))
+    }
+
+    pub fn map_finished(&self) -> Result<Bytes> {
+        self.file.map_finished().map_err(Error::io("map", &self.path))
     }
 
     pub fn map(&self) -> Result<Box<dyn Mapping>> {

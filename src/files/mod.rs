@@ -5,6 +5,7 @@
 mod chunk;
 mod dir;
 pub mod disk;
+mod index_files;
 pub(crate) mod log;
 mod name;
 mod new_store;
@@ -15,6 +16,9 @@ pub(crate) mod tree;
 
 pub(crate) use chunk::{ChunkWriter, Format, PREAMBLE_BYTES, SECTOR_BYTES, preamble, push_chunk};
 pub(crate) use dir::{Dir, DirLock, OpenFile};
+pub use index_files::IndexFiles;
+#[cfg(feature = "transport")]
+pub use index_files::NewIndexFile;
 pub(crate) use name::{
     CatalogNumber, FileKind, FileName, PackNumber, SegmentNumber, SnapshotNumber,
 };

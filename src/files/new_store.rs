@@ -24,6 +24,8 @@ impl NewStore {
     #[cfg(feature = "transport")]
     pub fn replacing(mut dir: Dir) -> Result<Self> {
         let lock = dir.lock()?;
+        // The search index may have words that the new store has purged.
+        super::IndexFiles::keep_only_in(&dir, |_| false)?;
         let new = Self { dir, is_whole: false, _lock: lock };
         new.clear().map(|()| new)
     }

@@ -138,6 +138,12 @@ impl DiskSpace {
         self.available_bytes() >= self.needed_bytes() + size_bytes
     }
 
+    /// Fails unless [`DiskSpace::admits`] this much, with room to spare for the log.
+    pub fn check_admits(&self, size_bytes: u64) -> Result<()> {
+        self.check_growth()?;
+        if self.admits(size_bytes + self.file_limit_bytes()) { Ok(()) } else { Err(self.refusal()) }
+    }
+
     /// Whether a purge could still run with a new segment of this size, once that is full of records.
     pub fn admits_segment(&self, size_bytes: u64) -> bool {
         // The segment itself, and its records once more in a pack and once in the catalog.

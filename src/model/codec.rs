@@ -40,3 +40,30 @@ pub(crate) fn decode<'a, T: BorrowDecode<'a, ()>>(bytes: &'a [u8]) -> Result<T, 
         _ => Err(Malformed("bytes are left over after decoding")),
     }
 }
+
+/// Stores a type as another: one function gives what is encoded, and one makes the type from what is decoded.
+macro_rules! stored_as {
+    ($name:ty, |$value:ident| $encoded:expr, $make:expr) => {
+        impl bincode::Encode for $name {
+            fn encode<E: bincode::enc::Encoder>(
+                &self,
+                encoder: &mut E,
+            ) -> Result<(), bincode::error::EncodeError> {
+                let $value = self;
+                bincode::Encode::encode(&$encoded, encoder)
+            }
+        }
+
+        impl<Context> bincode::Decode<Context> for $name {
+            fn decode<D: bincode::de::Decoder<Context = Context>>(
+                decoder: &mut D,
+            ) -> Result<Self, bincode::error::DecodeError> {
+                bincode::Decode::decode(decoder).map($make)
+            }
+        }
+
+        bincode::impl_borrow_decode!($name);
+    };
+}
+
+pub(crate) use stored_as;

@@ -118,7 +118,7 @@ pub(crate) struct EntrySummary {
 }
 
 /// Which write stored an entry, and when that was by the store's clock.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct WriteMark {
     pub sequence: Sequence,
     pub time_millis: i64,
@@ -127,6 +127,14 @@ pub(crate) struct WriteMark {
 impl WriteMark {
     /// For an entry that no write of this format has stored.
     pub const UNKNOWN: Self = Self { sequence: Sequence(0), time_millis: 0 };
+
+    pub fn new(sequence: Sequence, time: Timestamp) -> Self {
+        Self { sequence, time_millis: time.millis() }
+    }
+
+    pub fn time(self) -> Timestamp {
+        Timestamp::from_seconds(self.time_millis as f64 / 1e3).expect("it is finite")
+    }
 }
 
 /// An encoded entry, whose envelope is known to decode.

@@ -95,6 +95,11 @@ pub enum Error {
     #[error("{0}")]
     Denied(String),
 
+    /// The change feed cannot go on from this cursor without missing something. Drop what was built
+    /// from the feed, and read it again from its beginning.
+    #[error("the change feed has to be read again from its beginning: {0}")]
+    StaleCursor(String),
+
     /// The disk failed.
     #[error("cannot {action} {file:?}: {cause}")]
     Io {

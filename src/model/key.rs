@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, fmt, hash, sync::Arc};
 
-use super::codec::{BorrowDecode, Encode};
+use super::codec::{self, BorrowDecode, Encode};
 
 /// A new random id, for a session or an event.
 pub(crate) fn new_id() -> String {
@@ -86,6 +86,10 @@ impl From<KeyRef<'_>> for SessionKey {
         Self::new(key.app, key.user, key.id)
     }
 }
+
+codec::stored_as!(SessionKey, |key| key.parts(), |(app, user, id): (String, String, String)| {
+    SessionKey::new(&app, &user, &id)
+});
 
 impl hashbrown::Equivalent<SessionKey> for KeyRef<'_> {
     fn equivalent(&self, key: &SessionKey) -> bool {

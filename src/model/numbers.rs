@@ -56,6 +56,10 @@ impl IdHash {
     pub fn of(id: &str) -> Self {
         Self(xxhash_rust::xxh3::xxh3_64(id.as_bytes()))
     }
+
+    pub fn low_bits(self) -> u32 {
+        self.0 as u32
+    }
 }
 
 /// A short hash of an invocation's id.

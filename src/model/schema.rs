@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::{Cursor, Event, SessionKey, State, Timestamp, Ttl, Version, adk::EventSchema};
+use super::{
+    Cursor, Event, FeedChange, FeedCursor, Hit, SessionKey, State, Timestamp, Ttl, Version,
+    adk::EventSchema, feed::ChangeFields, hit::HitFields,
+};
 
 /// Names a session. Each part is any text of up to 1 KiB.
 #[derive(JsonSchema)]
@@ -73,6 +76,12 @@ schemas! {
         "description": "Where a page of a list ended.",
         "type": "string",
     });
+    FeedCursor as "FeedCursor": |_| json_schema!({
+        "description": "A place in the change feed.",
+        "type": "string",
+    });
+    FeedChange as "Change": ChangeFields::json_schema;
+    Hit as "Hit": HitFields::json_schema;
     Timestamp as "Timestamp": |_| json_schema!({
         "description": "Seconds since the epoch. A time that a float cannot hold exactly, as from a Go client, is a string of nanoseconds.",
         "anyOf": [{"type": "number"}, {"type": "string", "pattern": "^-?[0-9]+$"}],

@@ -5,7 +5,9 @@ use std::{str::FromStr, time::Duration};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _, ser::Error as _};
 use serde_json::value::RawValue;
 
-use super::{Event, Json, Session, SessionKey, State, Timestamp, Ttl, Version};
+use super::{
+    Event, FeedChange, FeedCursor, Json, Session, SessionKey, State, Timestamp, Ttl, Version,
+};
 use crate::{Cursor, Error, adk};
 
 impl FromStr for Version {
@@ -88,7 +90,16 @@ macro_rules! as_string {
     )*};
 }
 
-as_string!(Version, Cursor);
+as_string!(Version, Cursor, FeedCursor);
+
+impl Serialize for FeedChange {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut json = Vec::with_capacity(self.action.size_bytes() + 512);
+        self.write_json(&mut json);
+        let raw = RawValue::from_string(super::json::into_text(json));
+        raw.map_err(S::Error::custom)?.serialize(serializer)
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "a number of seconds, or a string")]

@@ -38,6 +38,12 @@ pub struct Sizes {
     pub sessions_relocated_at_once: usize,
     /// How many sessions are expired in one hold of a lock.
     pub sessions_expired_at_once: usize,
+    /// How many idle sessions one compaction adds to the lists of a newly indexed key.
+    pub sessions_indexed_at_once: usize,
+    /// How many of the latest writes the change feed finds without a search of all sessions in memory.
+    pub recent_writes: usize,
+    /// A page of the change feed is ended at this size.
+    pub feed_page_bytes: usize,
 }
 
 impl Default for Sizes {
@@ -57,6 +63,9 @@ impl Default for Sizes {
             small_file_bytes: 256 << 10,
             sessions_relocated_at_once: 256,
             sessions_expired_at_once: 256,
+            sessions_indexed_at_once: 200_000,
+            recent_writes: 4096,
+            feed_page_bytes: 2 << 20,
         }
     }
 }

@@ -28,6 +28,8 @@ pub struct Timestamp {
 
 impl Timestamp {
     pub(crate) const MIN: Self = Self { seconds: f64::MIN, correction_nanos: 0 };
+    /// It is later than any timestamp that can be stored.
+    pub(crate) const MAX: Self = Self { seconds: f64::INFINITY, correction_nanos: 0 };
 
     /// The present, by the system's clock.
     pub fn now() -> Self {
@@ -96,6 +98,11 @@ impl Timestamp {
     /// This many seconds later, or earlier if they are negative.
     pub(crate) fn shifted(self, seconds: f64) -> Self {
         Self { seconds: self.seconds + seconds, ..self }
+    }
+
+    /// The instant that sorts directly after this one.
+    pub(crate) fn next(self) -> Self {
+        Self { correction_nanos: self.correction_nanos.saturating_add(1), ..self }
     }
 
     /// Whether the float seconds alone would lose something.

@@ -74,7 +74,7 @@ impl Forecast {
                         head.ttl = ttl;
                     }
                 }
-                Step::Delete => self.head_after = HeadAfter::Missing,
+                Step::Delete | Step::Expire => self.head_after = HeadAfter::Missing,
                 Step::Stage { incarnation, .. }
                 | Step::Adopt { incarnation, .. }
                 | Step::Fork { incarnation, .. } => {
@@ -91,11 +91,14 @@ impl Forecast {
                 | Step::SetRetention { .. }
                 | Step::DeleteOfUser { .. }
                 | Step::ShiftClock { .. }
+                | Step::SetIndexedKeys { .. }
+                | Step::SaveCursor { cursor: None, .. }
                 | Step::EraseUser => {
                     self.changes_other_sessions = true;
                     self.head_after = HeadAfter::Unknown;
                 }
                 Step::Share { .. }
+                | Step::SaveCursor { .. }
                 | Step::Purged { .. }
                 | Step::Receipt { .. }
                 | Step::Ordered { .. }

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cursor, Point, SessionKey, Timestamp, Version,
+    Cursor, Point, SessionKey, State, Timestamp, Version,
     model::{Limit, Position},
     storage::{history::EventFilter, projection::ListRange, stored::OwnerRef},
 };
@@ -124,12 +124,30 @@ pub struct List {
     pub limit: Option<usize>,
     /// Where the previous page ended.
     pub after: Option<Cursor>,
+    /// Only the sessions that were last updated at this time or later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// Only the sessions that were last updated at this time or earlier.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+    /// Only the sessions in which each of these keys has this value, or is a list that has it as an item.
+    #[serde(default, skip_serializing_if = "State::is_empty")]
+    pub state: State,
 }
 
 impl List {
     /// Lists all of an app's sessions, the least recently updated first.
     pub fn new(app: &str) -> Self {
-        Self { app: app.into(), user: None, newest_first: false, limit: None, after: None }
+        Self {
+            app: app.into(),
+            user: None,
+            newest_first: false,
+            limit: None,
+            after: None,
+            since: None,
+            until: None,
+            state: State::new(),
+        }
     }
 
     pub(crate) fn range(&self) -> ListRange<'_> {
@@ -137,6 +155,9 @@ impl List {
             owner: OwnerRef { app: &self.app, user: self.user.as_deref() },
             newest_first: self.newest_first,
             after: self.after.as_ref(),
+            since: self.since,
+            until: self.until,
+            state: &self.state,
         }
     }
 }

@@ -6,15 +6,18 @@
 #[cfg(feature = "transport")]
 use super::binary::{Binary, Reader};
 use super::{
-    Access, Effect, Stamp, command,
+    Access, Effect, Stamp, command, feed,
     reads::{self, Read},
-    upkeep,
+    search, upkeep,
     write::Write,
     writes,
 };
 #[cfg(feature = "transport")]
 use crate::{Error, model::json};
-use crate::{Event, Page, Result, Session, SessionKey, State, StoredPatch, Timestamp, Version};
+use crate::{
+    Event, FeedPage, Hits, Page, Result, Session, SessionKey, State, StoredPatch, Timestamp,
+    Version,
+};
 
 /// A request that knows the type of its reply.
 pub trait Operation: Into<Request> + Send + 'static {
@@ -194,6 +197,20 @@ fn unknown_operation(name: &str) -> Error {
 
 #[cfg(feature = "transport")]
 impl Request {
+    /// Whether it only waits for a change, and so is answered late.
+    pub fn is_watch(&self) -> bool {
+        self.reply_if_watch().is_some()
+    }
+
+    /// The reply that a watch can be given at any time.
+    pub fn reply_if_watch(&self) -> Option<Reply> {
+        match self {
+            Self::Watch(_) => Some(Reply::Watch(())),
+            Self::WatchChanges(_) => Some(Reply::WatchChanges(())),
+            _ => None,
+        }
+    }
+
     /// The events of an append or a put, for code that carries them apart from the request's JSON
     /// because that is faster. Any other request keeps all of its fields in its JSON.
     pub fn events_mut(&mut self) -> Option<&mut Vec<Event>> {
@@ -225,6 +242,8 @@ operations! {
         writes::SetTtl "set_ttl" -> Session,
         writes::SetDefaultTtl "set_default_ttl" -> (),
         writes::SetRetention "set_retention" -> (),
+        writes::SetIndexedKeys "set_indexed_keys" -> (),
+        writes::SaveCursor "save_cursor" -> (),
         writes::Expire "expire" -> bool,
         writes::EraseUser "erase_user" -> u64,
     }
@@ -237,6 +256,9 @@ operations! {
         reads::Apps "apps" -> Vec<String>,
         reads::Users "users" -> Vec<String>,
         reads::Watch "watch" -> (),
+        search::Search "search" -> Hits,
+        feed::Changes "changes" -> FeedPage,
+        feed::WatchChanges "watch_changes" -> (),
         reads::Expired "expired" -> Vec<SessionKey>,
         upkeep::Verify "verify" -> upkeep::Verified,
         upkeep::Ready "ready" -> (),

@@ -1,5 +1,7 @@
 //! The requests about a store as a whole, and their replies.
 
+use std::{collections::BTreeMap, time::Duration};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -18,7 +20,20 @@ pub struct Compact {}
 #[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
-pub struct Purge {}
+pub struct Purge {
+    /// Leaves the ids of what was removed in the last so many seconds, so that readers of the change
+    /// feed can still learn of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_ids_seconds: Option<f64>,
+}
+
+impl Purge {
+    /// The purge that is due `delay` after a removal. It leaves the ids of the last half of that time to the
+    /// next one, which is then due by their own removal.
+    pub fn scheduled(delay: Duration) -> Self {
+        Self { keep_ids_seconds: Some(delay.as_secs_f64() / 2.0) }
+    }
+}
 
 /// Checks every checksum and every cross-reference.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -106,7 +121,19 @@ pub struct Stats {
     pub default_ttl_seconds: Option<f64>,
     /// The apps that have a retention of their own.
     #[serde(default)]
-    pub retentions: std::collections::BTreeMap<String, crate::Retention>,
+    pub retentions: BTreeMap<String, crate::Retention>,
+    /// The state keys that each app has asked to have indexed.
+    #[serde(default)]
+    pub indexed_keys: BTreeMap<String, Vec<String>>,
+    /// The named consumers of the change feed.
+    #[serde(default)]
+    pub consumers: Vec<ConsumerStats>,
+    /// The size of the search index.
+    #[serde(default)]
+    pub search_bytes: u64,
+    /// While the search index is being built, the share of the events that it has, from 0 to 1.
+    #[serde(default)]
+    pub search_progress: Option<f64>,
     /// On a replica, the number of the last write in the cluster's order. Otherwise 0.
     pub order: u64,
     /// How long ago the first removal was made that no purge has followed, if there is one.
@@ -117,10 +144,23 @@ pub struct Stats {
     pub recovery_notes: Vec<String>,
 }
 
+/// A named consumer of the change feed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "transport", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ConsumerStats {
+    /// Its name.
+    pub name: String,
+    /// The app whose changes it reads, if only one's.
+    pub app: Option<String>,
+    /// When it last saved its place.
+    pub saved: crate::Timestamp,
+}
+
 impl Stats {
     /// The size of all files.
     pub fn disk_bytes(&self) -> u64 {
-        self.log_bytes + self.pack_bytes + self.snapshot_bytes
+        self.log_bytes + self.pack_bytes + self.snapshot_bytes + self.search_bytes
     }
 }
 

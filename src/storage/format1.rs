@@ -177,6 +177,7 @@ impl LineReader {
                         event_count,
                         shared_entry_count: if is_fork { history.len() } else { 0 },
                         last_write: Sequence::default(),
+                        first_write: Sequence::default(),
                     };
                     self.add_last_session(Some(StoredSession {
                         key: key.into(),

@@ -12,6 +12,9 @@
 //! | `t` app touched user id | none: it finds expired sessions that have the default one |
 //! | `u` app updated user id | none: the same, for those that were put with an earlier update time |
 //! | `v` app touched user | none: it finds the idle users who have state and no sessions |
+//! | `w` app `0` tag updated user id | none: it lists the app's sessions that have a value |
+//! | `w` app `1` user tag updated id | none: the same for one user |
+//! | `m`, the key of an app, a user or a session, write | a marker for the change feed |
 //! | `p` piece | the slot that holds the piece |
 //!
 //! A user's sessions and their list are neighbours, so that one page often has all that a write
@@ -23,27 +26,36 @@ use bytes::Bytes;
 
 use super::{
     piece::PieceId,
-    stored::{OwnerKey, OwnerRef, SessionHead, SessionMeta},
+    stored::{Marker, OwnerKey, OwnerRef, SessionHead, SessionMeta, ValueTag},
 };
 use crate::{
     SessionKey, Timestamp, Ttl,
-    model::{KeyRef, Malformed, codec},
+    model::{
+        KeyRef, Malformed, codec,
+        feed::{Level, Topic},
+    },
 };
 
 const APPS: u8 = b'a';
 const USERS: u8 = b'b';
 const DEADLINES: u8 = b'd';
 const IDS: u8 = b'i';
+const MARKERS: u8 = b'm';
 const APP_LISTS: u8 = b'o';
 const PIECES: u8 = b'p';
 const SESSIONS: u8 = b's';
 const IDLE_TIMES: u8 = b't';
 const PUT_UPDATES: u8 = b'u';
 const IDLE_USERS: u8 = b'v';
+const TAGGED_LISTS: u8 = b'w';
 
 /// What follows a user's name among the sessions.
 const USER_SESSIONS: u8 = 0;
 const USER_LIST: u8 = 1;
+
+/// What follows an app's name among the tagged lists.
+const OF_APP: u8 = 0;
+const OF_USER: u8 = 1;
 
 /// In a text, a zero byte is followed by one of these: it is the end, or it is a real zero.
 const END_OF_TEXT: u8 = 1;
@@ -73,6 +85,11 @@ impl Key {
 
     fn time(mut self, time: Timestamp) -> Self {
         self.0.extend(time.to_sorting_bytes());
+        self
+    }
+
+    fn number(mut self, number: u64) -> Self {
+        self.0.extend(number.to_be_bytes());
         self
     }
 
@@ -126,23 +143,70 @@ pub(crate) fn session(key: KeyRef<'_>) -> Key {
     sessions_of(key.app, key.user).text(key.id)
 }
 
-/// The start of the keys that list an owner's sessions.
-pub(crate) fn list(OwnerRef { app, user }: OwnerRef<'_>) -> Key {
-    match user {
-        Some(user) => Key::new(SESSIONS).text(app).text(user).byte(USER_LIST),
-        None => Key::new(APP_LISTS).text(app),
+/// The start of the keys that list an owner's sessions: all of them, or those that have a tag.
+pub(crate) fn list(OwnerRef { app, user }: OwnerRef<'_>, tag: Option<ValueTag>) -> Key {
+    match (user, tag) {
+        (Some(user), None) => Key::new(SESSIONS).text(app).text(user).byte(USER_LIST),
+        (None, None) => Key::new(APP_LISTS).text(app),
+        (Some(user), Some(tag)) => {
+            Key::new(TAGGED_LISTS).text(app).byte(OF_USER).text(user).number(tag.0)
+        }
+        (None, Some(tag)) => Key::new(TAGGED_LISTS).text(app).byte(OF_APP).number(tag.0),
     }
 }
 
+/// The start of the keys in a list that have one update time.
+pub(crate) fn time_in_list(owner: OwnerRef<'_>, tag: Option<ValueTag>, updated: Timestamp) -> Key {
+    list(owner, tag).time(updated)
+}
+
 /// A place in an owner's list, which may belong to a session of another user.
-pub(crate) fn place_in_list(owner: OwnerRef<'_>, updated: Timestamp, key: KeyRef<'_>) -> Key {
-    let at_time = list(owner).time(updated);
+pub(crate) fn place_in_list(
+    owner: OwnerRef<'_>,
+    tag: Option<ValueTag>,
+    updated: Timestamp,
+    key: KeyRef<'_>,
+) -> Key {
+    let at_time = time_in_list(owner, tag, updated);
     match owner.user.map(|user| key.user.cmp(user)) {
         None => at_time.text(key.user).text(key.id),
         Some(std::cmp::Ordering::Less) => at_time.byte(0).byte(0),
         Some(std::cmp::Ordering::Equal) => at_time.text(key.id),
         Some(std::cmp::Ordering::Greater) => at_time.byte(u8::MAX),
     }
+}
+
+/// The start of the keys of all topics of one level, or of those in one app.
+pub(crate) fn topics(level: Level, app: Option<&str>) -> Key {
+    let section = Key::new(match level {
+        Level::App => APPS,
+        Level::User => USERS,
+        Level::Session => SESSIONS,
+    });
+    app.into_iter().fold(section, Key::text)
+}
+
+/// The key of a topic's own row.
+pub(crate) fn topic(topic: &Topic) -> Key {
+    match topic.level {
+        Level::Session => session(topic.key.parts()),
+        Level::App | Level::User => owner(OwnerRef { app: topic.key.app(), user: topic.user() }),
+    }
+}
+
+pub(crate) fn all_markers() -> Range<Vec<u8>> {
+    Key::new(MARKERS).all()
+}
+
+/// The start of the keys of the markers of the topics whose own keys start with `topics`.
+pub(crate) fn markers(topics: Key) -> Key {
+    let mut key = Key::new(MARKERS);
+    key.0.extend(topics.0);
+    key
+}
+
+pub(crate) fn marker(of: &Topic, marker: &Marker) -> Key {
+    markers(topic(of)).number(marker.sequence.0)
 }
 
 pub(crate) fn with_id(id: &str) -> Key {
@@ -181,7 +245,7 @@ pub(crate) fn piece(id: &PieceId) -> Key {
 }
 
 /// The keys by which a session is listed, found and expired.
-pub(crate) fn mentions(key: KeyRef<'_>, meta: &SessionMeta) -> impl Iterator<Item = Key> + use<> {
+pub(crate) fn mentions(key: KeyRef<'_>, meta: &SessionMeta, tags: &[ValueTag]) -> Vec<Key> {
     let SessionHead { ttl, touched, put_update, .. } = meta.head;
     let expiry = match ttl {
         Ttl::Never => [None, None],
@@ -191,13 +255,13 @@ pub(crate) fn mentions(key: KeyRef<'_>, meta: &SessionMeta) -> impl Iterator<Ite
             put_update.map(|updated| put_updates(key.app).time(updated)),
         ],
     };
-    let always = [
-        place_in_list(OwnerRef::user_of(key), meta.updated, key),
-        place_in_list(OwnerRef::app_of(key), meta.updated, key),
-        with_id(key.id).text(key.app).text(key.user),
-    ];
     let expiry = expiry.map(|start| Some(start?.text(key.user).text(key.id)));
-    always.into_iter().chain(expiry.into_iter().flatten())
+    let places = [None].into_iter().chain(tags.iter().copied().map(Some)).flat_map(|tag| {
+        let owners = [OwnerRef::user_of(key), OwnerRef::app_of(key)];
+        owners.map(|owner| place_in_list(owner, tag, meta.updated, key))
+    });
+    let by_id = with_id(key.id).text(key.app).text(key.user);
+    places.chain([by_id]).chain(expiry.into_iter().flatten()).collect()
 }
 
 /// What a row is about.
@@ -207,6 +271,7 @@ pub(crate) enum Subject {
     /// A row that only points to a session, or with an empty id to a user, with the time that it is sorted by, if any.
     Mention(Timestamp, SessionKey),
     Piece(PieceId),
+    Marker(Topic),
 }
 
 const MALFORMED: Malformed = Malformed("a key of the catalog makes no sense");
@@ -245,8 +310,26 @@ impl Subject {
                     _ => return Err(MALFORMED),
                 }
             }
+            TAGGED_LISTS => {
+                let app = rest.text()?;
+                let user = (rest.byte()? == OF_USER).then(|| rest.text()).transpose()?;
+                rest.0.split_off(..size_of::<ValueTag>()).ok_or(MALFORMED)?;
+                mention(rest.time()?, [app, user.map_or_else(|| rest.text(), Ok)?, rest.text()?])
+            }
+            MARKERS if rest.0.first() != Some(&MARKERS) => {
+                Self::Marker(Self::of(rest.0)?.into_topic().ok_or(MALFORMED)?)
+            }
             _ => return Err(MALFORMED),
         })
+    }
+
+    /// The app, user or session, if the row is its own.
+    pub fn into_topic(self) -> Option<Topic> {
+        match self {
+            Self::Owner(name) => Some(Topic::owner(name.parts().app, name.parts().user)),
+            Self::Session(key) => Some(Topic::session(key)),
+            Self::Mention(..) | Self::Piece(_) | Self::Marker(_) => None,
+        }
     }
 }
 
@@ -292,7 +375,7 @@ mod tests {
         for time in times.into_iter().chain([Timestamp::from_nanos(1_800_000_000_000_000_001)]) {
             for (user, id) in texts.iter().flat_map(|user| texts.map(|id| (*user, id))) {
                 let key = KeyRef { app: "a\0", user, id };
-                let bytes = place_in_list(OwnerRef::app_of(key), time, key).0;
+                let bytes = place_in_list(OwnerRef::app_of(key), None, time, key).0;
                 assert!(previous < bytes, "{time:?} {key:?}");
                 let Ok(Subject::Mention(found_time, found)) = Subject::of(&bytes) else { panic!() };
                 assert_eq!((found_time, found.parts()), (time, key));

@@ -1,6 +1,6 @@
 //! The manifest: all that a snapshot holds. It names the files that have everything else.
 
-use super::stored::StoreMeta;
+use super::{coverage::Coverage, stored::StoreMeta};
 use crate::{
     files::{
         CatalogNumber, FileName, SegmentNumber, SnapshotNumber,
@@ -22,6 +22,7 @@ pub(crate) struct Manifest {
     /// Oldest first.
     pub receipt_runs: Vec<ReceiptRun>,
     pub last_sweep: LastSweep,
+    pub coverage: Coverage,
 }
 
 /// A file with a tree of receipts by request id, and a filter of those ids.
@@ -54,6 +55,7 @@ impl Manifest {
             catalog: TreeRef::default(),
             receipt_runs: Vec::new(),
             last_sweep: LastSweep::default(),
+            coverage: Coverage::default(),
         }
     }
 

@@ -8,6 +8,8 @@ mod clocks;
 mod damage;
 mod directory;
 mod displaced;
+mod feed;
+mod filtered_lists;
 mod follow;
 mod format;
 mod full_disk;

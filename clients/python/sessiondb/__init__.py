@@ -15,16 +15,18 @@ from .errors import (
     NotFoundError,
     OutcomeUnknownError,
     SessiondbError,
+    StaleCursorError,
     StorageError,
     UnavailableError,
     UnknownFormatError,
 )
 from .store import AsyncStore, Store
-from .values import Deleted, Event, Page, Point, Rewound, Session
+from .values import Change, Deleted, Event, Hit, Page, Point, Rewound, Session
 
 __all__ = [
     "AlreadyExistsError",
     "AsyncStore",
+    "Change",
     "ClosedError",
     "ConflictError",
     "CorruptError",
@@ -32,6 +34,7 @@ __all__ = [
     "DeniedError",
     "Event",
     "EventIdReusedError",
+    "Hit",
     "InvalidInputError",
     "LockedError",
     "NotFoundError",
@@ -41,6 +44,7 @@ __all__ = [
     "Rewound",
     "Session",
     "SessiondbError",
+    "StaleCursorError",
     "StorageError",
     "Store",
     "UnavailableError",

@@ -1,11 +1,12 @@
 """Turns the raw results of operations into the values that `Store` and `AsyncStore` return."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from ._encoding import EncodedEvent
-from ._native import RawEvent, RawPage, RawSession
-from .values import Deleted, Event, Page, Rewound, Session
+from ._native import RawEvent, RawHit, RawPage, RawSession
+from .values import Change, Deleted, Event, Hit, Page, Rewound, Session
 
 
 def unchanged[T](result: T) -> T:
@@ -52,6 +53,24 @@ def session_or_none(raw: RawSession | None) -> Session | None:
 
 def page(raw: RawPage) -> Page[Session]:
     return Page([session(raw_session) for raw_session in raw.sessions], raw.next)
+
+
+def hits_with[E](raw: tuple[list[RawHit], int | None], decode_event: Callable[[RawEvent], E]) -> Page[Hit[E]]:
+    raw_hits, next_offset = raw
+    items = [
+        Hit(hit.app, hit.user, hit.id, decode_event(hit.event), hit.author, hit.snippet, hit.snippet_parts)
+        for hit in raw_hits
+    ]
+    return Page(items, None if next_offset is None else str(next_offset))
+
+
+def hits(raw: tuple[list[RawHit], int | None]) -> Page[Hit[Event]]:
+    return hits_with(raw, event)
+
+
+def change(raw: tuple[str, RawEvent | None]) -> Change:
+    fields_json, raw_event = raw
+    return Change(**json.loads(fields_json), event=event_or_none(raw_event))
 
 
 def problems(verified: dict[str, list[str]]) -> list[str]:

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from .errors import InvalidInputError
-from .values import Event, Point, Ttl
+from .values import Event, Point, Time, Ttl
 
 type NewEvent = Mapping[str, Any] | Event | bytes
 """An event as a caller of `Store` gives it."""
@@ -61,6 +61,10 @@ def encode_event(event: NewEvent) -> EncodedEvent:
 
 def encode_ttl(ttl: Ttl | None) -> float | str | None:
     return ttl.total_seconds() if isinstance(ttl, timedelta) else ttl
+
+
+def encode_time(time: Time | None) -> float | None:
+    return time.timestamp() if isinstance(time, datetime) else time
 
 
 def list_of_names(names: Iterable[str]) -> list[str]:

@@ -36,6 +36,16 @@ class RawPage:
     next: str | None
 
 @final
+class RawHit:
+    app: str
+    user: str
+    id: str
+    author: str
+    snippet: str
+    snippet_parts: list[str]
+    event: RawEvent
+
+@final
 class Request[T]:
     """A request whose result is a `T`."""
 
@@ -72,6 +82,10 @@ class Follow:
     def next(self) -> Pending[RawEvent | Rewound | Deleted | None]: ...
 
 @final
+class Feed:
+    def next_page(self) -> Pending[list[tuple[str, RawEvent | None]]]: ...
+
+@final
 class Store:
     @staticmethod
     def open(
@@ -87,6 +101,7 @@ class Store:
     def run[T](self, request: Request[T]) -> T: ...
     def start[T](self, request: Request[T]) -> Pending[T]: ...
     def follow(self, app: str, user: str, id: str, position: int, version: str | None) -> Follow: ...
+    def changes(self, app: str | None, after: str | None, consumer: str | None, follow: bool) -> Feed: ...
     def backup(self, directory: str | PathLike[str]) -> Pending[None]: ...
 
 @final

@@ -10,10 +10,10 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ._encoding import EncodedEvent, NewEvent, encode_event, encode_ttl, list_of_names, to_json
-from ._native import RawEvent, RawPage, RawSession, Request
+from ._encoding import EncodedEvent, NewEvent, encode_event, encode_time, encode_ttl, list_of_names, to_json
+from ._native import RawEvent, RawHit, RawPage, RawSession, Request
 from .errors import InvalidInputError
-from .values import Point, Session, Ttl
+from .values import Point, Session, Time, Ttl
 
 type State = Mapping[str, Any]
 
@@ -125,9 +125,71 @@ def list_sessions(
     limit: int | None = None,
     cursor: str | None = None,
     newest_first: bool = False,
+    since: Time | None = None,
+    until: Time | None = None,
+    state: State | None = None,
 ) -> Request[RawPage]:
-    """Lists sessions by update time, with state and no events."""
-    return _request("list", app=app, user=user, limit=limit, after=cursor, newest_first=newest_first)
+    """Lists sessions by update time, with state and no events.
+
+    `since` and `until` are update times. With `state`, each of its keys must have that value in the session,
+    or be a list that has it as an item.
+    """
+    return _request(
+        "list",
+        app=app,
+        user=user,
+        limit=limit,
+        after=cursor,
+        newest_first=newest_first,
+        since=encode_time(since),
+        until=encode_time(until),
+        state=state,
+    )
+
+
+def set_indexed_keys(app: str, keys: Iterable[str]) -> Request[None]:
+    """Chooses the keys of an app's sessions by whose values lists are fast. The setting is stored."""
+    return _request("set_indexed_keys", app=app, keys=list_of_names(keys))
+
+
+def search(
+    words: str,
+    *,
+    app: str | None = None,
+    user: str | None = None,
+    author: str | None = None,
+    tool: str | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
+    limit: int = 20,
+    cursor: str | None = None,
+) -> Request[tuple[list[RawHit], int | None]]:
+    """Finds what was said, and tool calls and their results, the best match first.
+
+    A hit has all of the words. Words between double quotes are a phrase.
+    """
+    if not isinstance(words, str):
+        raise InvalidInputError(f"the words to search for are a string, not {type(words).__name__}")
+    if not str(cursor or 0).isdecimal():
+        raise InvalidInputError("the cursor is not one that a search returned")
+    return _request(
+        "search",
+        # Half of a surrogate pair is no letter, and so only separates words.
+        words=words.encode(errors="replace").decode(),
+        app=app,
+        user=user,
+        author=author,
+        tool=tool,
+        since=encode_time(since),
+        until=encode_time(until),
+        limit=limit,
+        offset=int(cursor or 0),
+    )
+
+
+def save_cursor(consumer: str, cursor: str | None, *, app: str | None = None) -> Request[None]:
+    """Keeps a named consumer's place in the change feed. With `None`, it starts from the beginning."""
+    return _request("save_cursor", app=app, consumer=consumer, cursor=cursor)
 
 
 def put(

@@ -49,6 +49,10 @@ class DeniedError(SessiondbError, PermissionError):
     """The server does not accept the token for this request."""
 
 
+class StaleCursorError(SessiondbError):
+    """The change feed cannot go on from this cursor without missing something. Read it from its beginning."""
+
+
 class StorageError(SessiondbError, OSError):
     """The disk failed."""
 
@@ -69,6 +73,7 @@ _CLASS_BY_KIND: dict[str, type[SessiondbError]] = {
     "outcome_unknown": OutcomeUnknownError,
     "unavailable": UnavailableError,
     "denied": DeniedError,
+    "stale_cursor": StaleCursorError,
     "io": StorageError,
     "closed": ClosedError,
 }

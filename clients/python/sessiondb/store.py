@@ -10,7 +10,7 @@ from ._ids import Key
 from ._location import Location
 from ._native import Request
 from ._waiting import WaitMode, block_for_result, wait_until_done
-from .values import Deleted, Event, Rewound
+from .values import Change, Deleted, Event, Rewound
 
 
 class _BaseStore:
@@ -76,6 +76,9 @@ class Store(_BaseStore):
     append = _blocking(_operations.append, _decoding.unchanged)
     get = _blocking(_operations.get, _decoding.session_or_none)
     list_sessions = _blocking(_operations.list_sessions, _decoding.page)
+    set_indexed_keys = _blocking(_operations.set_indexed_keys, _decoding.unchanged)
+    search = _blocking(_operations.search, _decoding.hits)
+    save_cursor = _blocking(_operations.save_cursor, _decoding.unchanged)
     put = _blocking(_operations.put, _decoding.session)
     delete = _blocking(_operations.delete, _decoding.unchanged)
     patch = _blocking(_operations.patch, _decoding.session)
@@ -106,6 +109,19 @@ class Store(_BaseStore):
         for update in self._connection.follow(Key(app, user, id), after, version):
             yield _decoding.update(update)
 
+    def changes(
+        self, *, app: str | None = None, after: str | None = None, consumer: str | None = None, follow: bool = False
+    ) -> Iterator[Change]:
+        """Yields each change after a cursor once, those of one session in their order.
+
+        With `follow`, it waits for more at the end. With `consumer`, it goes on from the place that the store
+        keeps under that name, and moves it after each page. So a loop that is left early gets its last page
+        again, unless it calls `save_cursor`.
+        """
+        feed = self._connection.native.changes(app, after, consumer, follow)
+        while page := block_for_result(feed.next_page(), WaitMode.FOLLOW):
+            yield from map(_decoding.change, page)
+
     def backup(self, directory: Location) -> None:
         """Copies the store, as it is now, into a new directory. Writes go on meanwhile."""
         copying = self._connection.native.backup(directory)
@@ -131,6 +147,9 @@ class AsyncStore(_BaseStore):
     append = _async(_operations.append, _decoding.unchanged)
     get = _async(_operations.get, _decoding.session_or_none)
     list_sessions = _async(_operations.list_sessions, _decoding.page)
+    set_indexed_keys = _async(_operations.set_indexed_keys, _decoding.unchanged)
+    search = _async(_operations.search, _decoding.hits)
+    save_cursor = _async(_operations.save_cursor, _decoding.unchanged)
     put = _async(_operations.put, _decoding.session)
     delete = _async(_operations.delete, _decoding.unchanged)
     patch = _async(_operations.patch, _decoding.session)
@@ -160,6 +179,24 @@ class AsyncStore(_BaseStore):
         """
         async for update in self._connection.afollow(Key(app, user, id), after, version):
             yield _decoding.update(update)
+
+    async def changes(
+        self, *, app: str | None = None, after: str | None = None, consumer: str | None = None, follow: bool = False
+    ) -> AsyncIterator[Change]:
+        """Yields each change after a cursor once, those of one session in their order.
+
+        With `follow`, it waits for more at the end. With `consumer`, it goes on from the place that the store
+        keeps under that name, and moves it after each page. So a loop that is left early gets its last page
+        again, unless it calls `save_cursor`.
+        """
+        feed = self._connection.native.changes(app, after, consumer, follow)
+        while True:
+            pending = feed.next_page()
+            await wait_until_done(pending, WaitMode.FOLLOW)
+            if not (page := pending.result()):
+                return
+            for raw in page:
+                yield _decoding.change(raw)
 
     async def backup(self, directory: Location) -> None:
         """Copies the store, as it is now, into a new directory. Writes go on meanwhile."""

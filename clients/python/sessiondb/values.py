@@ -9,6 +9,9 @@ from ._ids import fit_id
 type Ttl = float | timedelta | Literal["never", "default"]
 """A time to live: how long a session may go without a write. A number counts seconds."""
 
+type Time = float | datetime
+"""A moment. A number counts seconds since 1970."""
+
 
 @dataclass(slots=True)
 class Event:
@@ -45,6 +48,56 @@ class Page[T]:
 
     items: list[T]
     next: str | None
+
+
+@dataclass(slots=True)
+class Hit[E]:
+    """One message, tool call or result that matches a search."""
+
+    app_name: str
+    user_id: str
+    id: str
+    """The session's id."""
+    event: E
+    author: str
+    snippet: str
+    """The text around the match, with each match between « and ». It is plain text, and not markup."""
+    snippet_parts: list[str]
+    """The same text in parts, of which the second, the fourth and so on are matches."""
+
+
+@dataclass(slots=True)
+class Change:
+    """One change of a session, of a user or of an app. Which fields it has depends on its type."""
+
+    cursor: str
+    """The place just after this change."""
+    type: Literal[
+        "create", "fork", "append", "patch", "rewind", "delete", "expire", "erase_user", "app_state", "user_state"
+    ]
+    time: float
+    """When the store took the write, in seconds since 1970."""
+    app_name: str
+    user_id: str | None
+    id: str | None
+    """The session's id."""
+    incarnation: int | None
+    """Tells a session from another that had its id before."""
+    position: int | None = None
+    """The position of the event or the patch, or the last one that a rewind keeps."""
+    event: Event | None = None
+    is_inherited: bool = False
+    """Whether a fork has the event from its source."""
+    source_id: str | None = None
+    """The session that a fork was made from."""
+    is_initial: bool = False
+    """Whether the patch is the state that the session began with."""
+    removed: list[str] | None = None
+    """The keys that a patch removed first."""
+    set: dict[str, Any] | None = None
+    """The keys that a patch set."""
+    state: dict[str, Any] | None = None
+    """All the keys that the app or the user has now."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ mod backup;
 mod builder;
 mod ctrl_c;
 mod errors;
+mod feed;
 mod follow;
 mod langgraph;
 mod listeners;
@@ -53,13 +54,14 @@ mod _native {
         builder::build_events,
         check_directory,
         ctrl_c::ctrl_c_count,
+        feed::Feed,
         follow::Follow,
         langgraph::{FoundCheckpoint, LoadedCheckpoint, Threads},
         listeners::Notifier,
         main,
         pending::Pending,
         plan::Plan,
-        replies::{RawEvent, RawPage, RawSession},
+        replies::{RawEvent, RawHit, RawPage, RawSession},
         request::Request,
         saved_time,
         store::Store,

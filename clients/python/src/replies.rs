@@ -13,7 +13,7 @@ use pyo3::{
     types::{PyBytes, PyFloat, PyInt, PyList, PyString},
 };
 use sessiondb::{
-    Event, Page, Session, Timestamp,
+    Event, Hit, Page, Session, Timestamp,
     adk::{self, Case},
     transport::Reply,
 };
@@ -129,6 +129,32 @@ impl RawPage {
     }
 }
 
+/// A hit of a search, whose event has not been decoded.
+#[pyclass(frozen, get_all, module = "sessiondb._native")]
+pub struct RawHit {
+    app: String,
+    user: String,
+    id: String,
+    author: String,
+    snippet: String,
+    snippet_parts: Vec<String>,
+    event: Py<RawEvent>,
+}
+
+impl RawHit {
+    fn new(py: Python<'_>, Hit { key, event, author, snippet }: &Hit) -> PyResult<Self> {
+        Ok(Self {
+            app: key.app().into(),
+            user: key.user().into(),
+            id: key.id().into(),
+            author: author.clone(),
+            snippet: snippet.to_string(),
+            snippet_parts: snippet.parts.clone(),
+            event: Py::new(py, RawEvent::new(py, event, &mut Vec::new())?)?,
+        })
+    }
+}
+
 /// How much of a reply Python is given.
 #[derive(Clone, Copy)]
 pub enum ReplyForm {
@@ -163,6 +189,10 @@ fn whole(py: Python<'_>, reply: &Reply) -> PyResult<Py<PyAny>> {
         Reply::Delete(existed) => existed.into_py_any(py),
         Reply::EraseUser(session_count) => session_count.into_py_any(py),
         Reply::List(page) => RawPage::new(py, page)?.into_py_any(py),
+        Reply::Search(page) => {
+            let hits = page.hits.iter().map(|hit| RawHit::new(py, hit));
+            (hits.collect::<PyResult<Vec<_>>>()?, page.next).into_py_any(py)
+        }
         Reply::SharedState(state) => state.to_json().to_python_text().into_py_any(py),
         other => through_json(py, other),
     }

@@ -3,17 +3,20 @@
 use std::{ffi::OsString, path::PathBuf, sync::Arc, thread};
 
 use pyo3::{IntoPyObjectExt, prelude::*};
+use sessiondb::disk::MemoryDisk;
 use sessiondb::{
     Durability, Error, Options, SessionKey, Version,
     transport::{Effect, Stamp},
 };
 use sessiondb_langgraph::Caller;
 use sessiondb_net::Connect;
+use sessiondb_search::with_search;
 use tokio::sync::oneshot;
 
 use crate::{
     backup,
     errors::OrRaise,
+    feed::Feed,
     follow::Follow,
     pending::{Output, Pending},
     replies::ReplyForm,
@@ -55,7 +58,7 @@ impl Store {
         thread::Builder::new().spawn(move || {
             let opened = match location {
                 Some(location) => connect.open(location),
-                None => sessiondb::Store::in_memory(),
+                None => with_search(Options::new()).open_on(MemoryDisk::default()),
             };
             // If the caller has stopped waiting, the store is dropped here.
             let _ = sender.send(opened);
@@ -70,10 +73,13 @@ impl Store {
 
     /// Whether `run` would wait neither for another process nor for work on the whole store.
     fn is_quick(&self, request: &Request) -> bool {
-        use sessiondb::transport::Request::{Close, Compact, GetStats, Purge, Verify};
+        use sessiondb::transport::Request::{Close, Compact, GetStats, Purge, Search, Verify};
         let works_on_whole_store = matches!(
             request.0,
-            Work::Operation(Close(_) | Compact(_) | GetStats(_) | Purge(_) | Verify(_), _)
+            Work::Operation(
+                Close(_) | Compact(_) | GetStats(_) | Purge(_) | Search(_) | Verify(_),
+                _
+            )
         );
         !works_on_whole_store && self.runs_engine()
     }
@@ -124,6 +130,20 @@ impl Store {
         let incarnation = version.map(|version| version.incarnation);
         let follow = self.0.follow(&SessionKey::new(app, user, id), position);
         Ok(follow.of_incarnation(incarnation).into())
+    }
+
+    /// Reads the change feed.
+    fn changes(
+        &self,
+        py: Python<'_>,
+        app: Option<&str>,
+        after: Option<&str>,
+        consumer: Option<&str>,
+        follow: bool,
+    ) -> PyResult<Feed> {
+        let after = after.map(str::parse).transpose().or_raise(py)?;
+        let feed = self.0.changes().app(app).after(after).consumer(consumer);
+        Ok(if follow { feed.follow() } else { feed }.into())
     }
 
     /// Starts to copy the store into a new directory.

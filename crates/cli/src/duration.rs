@@ -27,17 +27,22 @@ pub fn parse_date(date: &str) -> Result<jiff::Timestamp> {
 }
 
 /// Reads a date and time, or a length of time before the present, such as `2h ago`.
-///
-/// Tables show whole seconds. So a time with no fraction stands for the end of its second, and so comes after the
-/// events that are shown with it.
-pub fn parse_moment(text: &str) -> Result<Timestamp> {
+pub fn parse_start(text: &str) -> Result<Timestamp> {
     let instant = match text.strip_suffix(" ago") {
         Some(length) => jiff::Timestamp::now().checked_sub(parse_duration(length)?)?,
         None => {
             parse_date(text).context("a time is written as 2027-01-09T14:30:00Z or as '2h ago'")?
         }
     };
+    Ok(Timestamp::from_nanos(instant.as_nanosecond()))
+}
+
+/// As [`parse_start`], for the end of a span of time.
+///
+/// Tables show whole seconds. So a time with no fraction stands for the end of its second, and so comes after the
+/// events that are shown with it.
+pub fn parse_moment(text: &str) -> Result<Timestamp> {
     let rest_of_second_nanos =
         if text.contains('.') || text.ends_with("ago") { 0 } else { 999_999_000 };
-    Ok(Timestamp::from_nanos(instant.as_nanosecond() + rest_of_second_nanos))
+    Ok(Timestamp::from_nanos(parse_start(text)?.nanos() + rest_of_second_nanos))
 }

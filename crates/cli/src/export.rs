@@ -3,13 +3,14 @@
 use std::{
     fs::File,
     io::{self, BufWriter, IsTerminal, Write},
+    path::PathBuf,
 };
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use indicatif::ProgressBar;
 use sessiondb::{
-    Error, Event, Session, State, Store,
+    Error, Event, FeedCursor, Session, State, Store,
     adk::{self, Case},
 };
 use sessiondb_conversation::Reader;
@@ -17,7 +18,8 @@ use sessiondb_conversation::Reader;
 use crate::{
     describe::write_saved_session,
     format::count,
-    output::{self, progress_bar, spinner},
+    output::{self, Output, progress_bar, spinner},
+    parquet,
     person::{FoundInApp, apps_with_unowned_sessions, describe_unowned},
     target::{OwnerFilter, StoreArg},
     threads::warn_of_old_threads,
@@ -41,11 +43,31 @@ pub struct Export {
     /// Spell ADK's fields in camelCase, as `adk run --save_session` does, and not in snake_case
     #[arg(long)]
     camel_case: bool,
+
+    /// Write a table for analytics to this file instead, with a row for each event
+    #[arg(long, value_name = "FILE", conflicts_with = "camel_case")]
+    parquet: Option<PathBuf>,
+
+    /// Only the events after this cursor, which the last export to Parquet has printed
+    #[arg(long, value_name = "CURSOR", requires = "parquet")]
+    after: Option<FeedCursor>,
 }
 
 impl Export {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, output: Output) -> Result<()> {
         let store = self.store.open_to_read()?;
+        let Some(path) = &self.parquet else { return self.write_lines(store) };
+        let written = parquet::write_events(&store, &self.owner, self.after, path)?;
+        output.print(&written, || {
+            format!(
+                "Wrote {} to {path:?}. To go on from here, add --after {}",
+                count(written.rows, "row"),
+                written.cursor
+            )
+        })
+    }
+
+    fn write_lines(self, store: Store) -> Result<()> {
         let case = if self.camel_case { Case::Camel } else { Case::Snake };
         let mut lines = Lines::new(case)?;
         let bar = export_progress(&store);

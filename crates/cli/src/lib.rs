@@ -18,18 +18,22 @@
 //! | `src/input` | reads the files that the arguments name |
 //! | `src/describe` | the entries of a conversation as text |
 //! | `src/threads` | `migrate`, and what other commands have to know about LangGraph's threads |
-//! | `src/inspect` | `ls` and `stats` |
+//! | `src/inspect` | `ls`, `index-keys` and `stats` |
+//! | `src/search` | `search` |
+//! | `src/changes` | `changes` |
 //! | `src/conversation` | `show`, `tail` and `blame` |
 //! | `src/person` | `erase-user` |
 //! | `src/edit` | `patch`, `rewind`, `pop`, `fork`, `restore`, `ttl` and `delete` |
 //! | `src/upkeep` | `compact`, `purge`, `verify`, `backup` and `repair` |
 //! | `src/import` | `import` |
+//! | `src/parquet` | the table of events that `export --parquet` writes |
 //! | `src/export` | `export` |
 //! | `src/serve` | `serve` |
 //! | `src/bench` | `bench` |
 //! | `src/crashtest` | `crashtest` |
 
 mod bench;
+mod changes;
 mod conversation;
 mod crashtest;
 mod describe;
@@ -41,8 +45,10 @@ mod import;
 mod input;
 mod inspect;
 mod output;
+mod parquet;
 mod person;
 mod scratch;
+mod search;
 mod serve;
 mod target;
 mod threads;
@@ -79,6 +85,7 @@ const EXAMPLES: &str = "\
 Examples:
   sessiondb import ./sessions adk.db     Move in from a framework's SQLite file
   sessiondb ls ./sessions                List the sessions
+  sessiondb search ./sessions refund     Find a conversation
   sessiondb show ./sessions trip-1       Read one
   sessiondb bench                        See what this disk can do
 
@@ -90,10 +97,13 @@ enum Command {
     Import(import::Import),
     Export(export::Export),
     Ls(inspect::Ls),
+    Search(search::Search),
     Show(conversation::Show),
     Tail(conversation::Tail),
     Blame(conversation::Blame),
+    Changes(changes::Changes),
     Stats(inspect::Stats),
+    IndexKeys(inspect::IndexKeys),
     Patch(edit::Patch),
     Rewind(edit::Rewind),
     Pop(edit::Pop),
@@ -150,7 +160,10 @@ fn raise_descriptor_limit() {
 fn dispatch(command: Command, output: Output, program: &[OsString]) -> Result<()> {
     match command {
         Command::Import(command) => command.run(output),
-        Command::Export(command) => command.run(),
+        Command::Export(command) => command.run(output),
+        Command::Search(command) => command.run(output),
+        Command::Changes(command) => command.run(),
+        Command::IndexKeys(command) => command.run(output),
         Command::Ls(command) => command.run(output),
         Command::Show(command) => command.run(output),
         Command::Tail(command) => command.run(output),

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use sessiondb::{Options, Point, SessionKey, Store, op};
+use sessiondb::{Options, Point, SessionKey, Store, Timestamp, op};
 use sessiondb_langgraph::fit_id;
 use sessiondb_net::Connect;
 
-use crate::duration::parse_moment;
+use crate::duration::{parse_moment, parse_start};
 
 /// The most sessions that an error lists when several have the same id.
 const MOST_CHOICES: usize = 10;
@@ -140,6 +140,17 @@ impl OwnerFilter {
 
 fn owner_flags(app: &str, user: &str) -> String {
     format!("--app {app:?} --user {user:?}")
+}
+
+#[derive(Args)]
+pub struct TimeFilter {
+    /// Only from this time on, such as 2027-01-09T14:30:00Z or '2h ago'
+    #[arg(long, value_name = "TIME", value_parser = parse_start)]
+    pub since: Option<Timestamp>,
+
+    /// Only up to this time
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Args)]

@@ -3,6 +3,8 @@
 use serde::Serialize;
 use sessiondb::{Event, Json, State, Timestamp};
 
+use crate::json::Node;
+
 /// What one author did at one step. An event may give none, one or several.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Entry {
@@ -29,6 +31,14 @@ impl Entry {
     pub(crate) fn at(position: u64, timestamp: Timestamp) -> Self {
         let (author, parts, changes) = Default::default();
         Self { position, timestamp, author, subgraph: None, parts, usage: None, changes }
+    }
+
+    /// The names of the tools that it calls, or has the results of.
+    pub fn tools(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::ToolCall { name, .. } | Part::ToolResult { name, .. } => Some(name.as_str()),
+            _ => None,
+        })
     }
 
     pub(crate) fn of_event(event: &Event) -> Self {
@@ -86,6 +96,31 @@ pub enum Part {
     Unknown {
         size_bytes: u64,
     },
+}
+
+impl Part {
+    /// What has gone wrong, if this is an error, or the result of a tool that says that it has failed.
+    ///
+    /// No framework marks such a result. It counts as one if it has an `error`, has the `status` "error" or is
+    /// marked `isError` as MCP does, or is the text that the OpenAI Agents SDK gives for an exception.
+    pub fn error(&self) -> Option<String> {
+        let result = match self {
+            Self::Error { message } => return Some(message.clone()),
+            Self::ToolResult { result, .. } => result,
+            _ => return None,
+        };
+        let node = Node::parse(result.as_str().as_bytes());
+        if let Some(text) = node.text() {
+            return text.starts_with("An error occurred while running the tool").then_some(text);
+        }
+        let fields = node.fields();
+        let error = fields.get("error");
+        let has_failed = (error.exists() && !["false", r#""""#].contains(&error.json().as_str()))
+            || fields.text("status").is_some_and(|status| status.eq_ignore_ascii_case("error"))
+            || fields.any(&["isError", "is_error"]).is_true();
+        let message = || fields.any(&["error_message", "error", "message"]).text();
+        has_failed.then(|| message().unwrap_or_else(|| result.to_string()))
+    }
 }
 
 /// The tokens of one call of a model.

@@ -16,19 +16,21 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `src/entry` | what a conversation is made of |
 //! | `src/json` | looks into JSON of any shape |
+//! | `src/entry` | what a conversation is made of |
 //! | `src/adk` | the events of ADK and adk-rust |
 //! | `src/chat` | the messages of the OpenAI Agents SDK and of LangChain |
 //! | `src/serialized` | the values that LangGraph's serializer writes |
 //! | `src/thread` | the checkpoints of a LangGraph thread |
 //! | `src/reader` | [`Reader`], which tells the frameworks apart |
 //! | `src/blame` | the changes of one key |
+//! | `src/feed` | [`FeedReader`], which reads the events of the change feed |
 
 mod adk;
 mod blame;
 mod chat;
 mod entry;
+mod feed;
 mod json;
 mod reader;
 mod serialized;
@@ -36,4 +38,5 @@ mod thread;
 
 pub use blame::{KeyChange, blame};
 pub use entry::{Action, Change, Entry, Part, Usage, Value};
+pub use feed::{FeedReader, NewEntries, event_of, runs_of};
 pub use reader::{Reader, with_patches};

@@ -43,6 +43,10 @@ pub(crate) struct ThreadReader {
     /// The position of each checkpoint of the root graph that has been read, by id.
     root_positions: HashMap<String, u64>,
     last_root_position: u64,
+    /// The checkpoints whose writes have been used to read another.
+    read_parents: HashSet<Name>,
+    /// Whether more writes of one of those have come since.
+    pub has_late_writes: bool,
 }
 
 /// Whether a channel is one of the state's, and not a part of LangGraph's machinery.
@@ -70,7 +74,10 @@ impl ThreadReader {
             Record::Checkpoint(checkpoint) => {
                 drop(self.checkpoints.insert(name, checkpoint.clone()))
             }
-            Record::Writes(batch) => self.batches.entry(name).or_default().push(batch.clone()),
+            Record::Writes(batch) => {
+                self.has_late_writes |= self.read_parents.contains(&name);
+                self.batches.entry(name).or_default().push(batch.clone());
+            }
         }
         self.records.insert(event.position(), record);
         true
@@ -95,6 +102,11 @@ impl ThreadReader {
                 batch.writes.iter().filter_map(|write| read_special_write(write, &blank)).collect()
             }
         }
+    }
+
+    /// Whether it has been given no event of a thread.
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
     }
 
     /// The values of the root graph's latest checkpoint.
@@ -169,6 +181,7 @@ impl ThreadReader {
         let parent_name =
             (checkpoint.namespace.clone(), checkpoint.parent_id.clone().unwrap_or_default());
         let batches = self.batches.get(&parent_name).cloned().unwrap_or_default();
+        self.read_parents.insert(parent_name);
         let mut writes = pending_writes(&batches);
         writes.retain(|write| is_state(&write.channel));
         let other_author = author_of_step(checkpoint);

@@ -95,6 +95,7 @@ pub(crate) fn status(error: &Error) -> StatusCode {
     match error {
         Error::InvalidInput(_) => StatusCode::BAD_REQUEST,
         Error::Denied(_) => StatusCode::FORBIDDEN,
+        Error::StaleCursor(_) => StatusCode::GONE,
         Error::NotFound(_) => StatusCode::NOT_FOUND,
         Error::AlreadyExists(_) | Error::Conflict { .. } | Error::EventIdReused { .. } => {
             StatusCode::CONFLICT

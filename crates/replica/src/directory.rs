@@ -85,7 +85,9 @@ impl Directory {
     pub fn open_store(&self) -> Result<Option<Store>> {
         match self.read_membership()? {
             Some(membership) if !membership.is_restoring => {
-                self.options.clone().open_on(self.disk.clone()).map(Some)
+                sessiondb_search::with_search(self.options.clone())
+                    .open_on(self.disk.clone())
+                    .map(Some)
             }
             _ => Ok(None),
         }

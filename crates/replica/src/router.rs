@@ -44,7 +44,7 @@ impl Router {
 
     async fn serve_read_or_upkeep(&self, request: Request) -> Result<Reply> {
         match request {
-            Request::Purge(_) => self.trimmer.purge().await.map(Reply::Purge),
+            Request::Purge(purge) => self.trimmer.purge(purge).await.map(Reply::Purge),
             Request::Ready(_) => self.health_check.check_ready().await.map(Reply::Ready),
             Request::GetStats(_) => self.stats().await.map(Reply::GetStats),
             request => {
@@ -63,7 +63,9 @@ impl Router {
     }
 
     async fn catch_up_for(&self, request: &Request) -> Result<()> {
-        if !self.stale_reads && must_see_earlier_writes(request) {
+        // A cursor may come from a node that is further on than this one.
+        let may_be_stale = self.stale_reads && !matches!(request, Request::Changes(_));
+        if !may_be_stale && must_see_earlier_writes(request) {
             self.submitter.pass_barrier().await?;
         }
         Ok(())
@@ -83,7 +85,7 @@ impl Router {
 fn must_see_earlier_writes(request: &Request) -> bool {
     match request {
         // A watch waits for writes by itself.
-        Request::Watch(_) => false,
+        Request::Watch(_) | Request::WatchChanges(_) => false,
         // These are about this node's own files.
         Request::Compact(_) | Request::Verify(_) => false,
         // The first read of a backup fixes what the later ones return.

@@ -14,8 +14,16 @@ pub(crate) const APPS: [&str; 2] = ["a", "a/.."];
 pub(crate) const USERS: [&str; 2] = ["", "梅"];
 pub(crate) const IDS: [&str; 3] = ["s", " s", ""];
 const STATE_KEYS: [&str; 9] = ["k", "l", "m\0", "", "user:k", "user:", "app:k", "app:l", "temp:t"];
-const VALUES: [&str; 6] =
-    ["null", "-0.0", "18446744073709551616", "NaN", r#"{"b":1,"a":[]}"#, r#""🌙""#];
+const VALUES: [&str; 8] = [
+    "null",
+    r#"[7,"🌙"]"#,
+    r#"[null,[],"\ud83c\udf19"]"#,
+    "-0.0",
+    "18446744073709551616",
+    "NaN",
+    r#"{"b":1,"a":[]}"#,
+    r#""🌙""#,
+];
 
 /// The source of every choice: a fuzzer's bytes while they last, and then a seeded generator.
 #[derive(Debug, Clone)]

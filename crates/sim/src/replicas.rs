@@ -14,7 +14,7 @@ use sessiondb::{
 };
 
 use crate::{
-    Clock, Dice, Failure, Tally,
+    Clock, Dice, Failure, Mirror, Tally,
     compare::check,
     model::Model,
     reply::ExactReply,
@@ -36,6 +36,7 @@ struct OrderedWrite {
 pub fn compare_replicas(seed: u64) -> Result<Tally, Failure> {
     let (mut dice, clock, mut model) = (Dice::seeded(seed), Clock::default(), Model::default());
     let (mut writes, mut replies) = (Vec::new(), Vec::new());
+    let (mut mirror, mut mirrors) = (Mirror::default(), Vec::new());
     let mut tally = Tally { runs: 1, ..Tally::default() };
     let failure = |error: Error| error.to_string();
 
@@ -54,6 +55,8 @@ pub fn compare_replicas(seed: u64) -> Result<Tally, Failure> {
         writes.push(write);
         replies.push(reply);
         first.maybe_compact_or_crash(&mut dice, &mut tally).map_err(failure)?;
+        mirror.read(&first.store, Some(4), dice.below(5))?;
+        mirrors.extend(dice.one_in(10).then(|| mirror.clone()));
     }
 
     let mut second = Replica::new(Durability::Buffered, &mut dice).map_err(failure)?;
@@ -81,6 +84,12 @@ pub fn compare_replicas(seed: u64) -> Result<Tally, Failure> {
     let end = Timeline::at(ModelState::new(model));
     end.locate(&first.store, Damage::None)?;
     end.locate(&second.store, Damage::None)?;
+    // A reader of the first replica's feed goes on with the second's, from wherever it had got to.
+    for mut mirror in mirrors {
+        let restarts_before = mirror.restart_count;
+        mirror.check(&second.store)?;
+        tally.checked_mirrors += u64::from(mirror.restart_count == restarts_before);
+    }
     Ok(tally)
 }
 

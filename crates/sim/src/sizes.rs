@@ -23,6 +23,9 @@ pub(crate) fn draw(dice: &mut Dice) -> Sizes {
         large_value_bytes: dice.pick(&[40, 600, usual.large_value_bytes, usual.large_value_bytes]),
         small_file_bytes: dice.pick(&[1, 2_000, usual.small_file_bytes]),
         sessions_relocated_at_once: dice.pick(&[1, 2, usual.sessions_relocated_at_once]),
+        sessions_indexed_at_once: dice.pick(&[1, usual.sessions_indexed_at_once]),
+        recent_writes: dice.pick(&[1, 4, usual.recent_writes]),
+        feed_page_bytes: dice.pick(&[2_000, usual.feed_page_bytes]),
         // The simulator expires sessions by requests, one at a time.
         sessions_expired_at_once: usual.sessions_expired_at_once,
     }

@@ -87,6 +87,10 @@ tally! {
     writes_in_sweep_installs,
     /// Those that came between the parts of a large put.
     writes_in_puts,
+    /// Comparisons of the store with a copy that was built from its change feed.
+    checked_mirrors,
+    /// How often the reader of that feed was told to start again.
+    mirror_restarts,
     /// Crashes after the first part of a large put, and before its end.
     crashes_in_puts,
 }

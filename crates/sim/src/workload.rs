@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sessiondb::{
-    Cursor, Event, Point, Retention, Session, SessionKey, State, Ttl, Version,
+    Cursor, Event, Json, Point, Retention, Scope, Session, SessionKey, State, Ttl, Version,
     op::{self, Limit},
     transport::Request,
 };
@@ -19,6 +19,7 @@ struct SessionRequests<'a> {
     key: SessionKey,
     version: Version,
     events: Vec<(u64, &'a Event)>,
+    state: &'a [(String, Json)],
 }
 
 struct EventName {
@@ -30,7 +31,7 @@ impl<'a> SessionRequests<'a> {
     fn new(dice: &'a mut Dice, model: &'a Model) -> Self {
         let key = dice.key();
         let (version, events) = model.peek(&key).unwrap_or_default();
-        Self { dice, key, version, events }
+        Self { state: model.own_state(&key), dice, key, version, events }
     }
 
     fn expected(&mut self) -> Option<Version> {
@@ -59,6 +60,16 @@ impl<'a> SessionRequests<'a> {
             2..=4 => Point::AfterEvent(self.some_event().id),
             _ => Point::AfterPosition(self.some_event().position),
         }
+    }
+
+    /// What to list sessions by: mostly a value that this one has, or an item of it.
+    fn wanted_state(&mut self) -> State {
+        let Some((key, value)) = self.state.get(self.dice.below(self.state.len() + 1)) else {
+            return self.dice.state();
+        };
+        let item = value.to::<Vec<Json>>().unwrap_or_default().pop();
+        State::new()
+            .with(key, item.filter(|_| !self.dice.one_in(4)).unwrap_or_else(|| value.clone()))
     }
 
     fn append(&mut self) -> op::Append {
@@ -96,7 +107,7 @@ impl<'a> SessionRequests<'a> {
     /// The size of each range is how often that write is made. The rest are appends.
     fn write(mut self) -> Request {
         let key = self.key.clone();
-        match self.dice.below(52) {
+        match self.dice.below(53) {
             0..=3 => {
                 let mut create = op::Create::new(key);
                 create.state = self.dice.state();
@@ -157,6 +168,11 @@ impl<'a> SessionRequests<'a> {
                 rewrite.set = self.dice.maybe(3, Dice::state).unwrap_or_default();
                 rewrite.into()
             }
+            30 => {
+                let mut keys: Vec<_> = (0..3).flat_map(|_| self.dice.state_keys()).collect();
+                keys.retain(|key| Scope::of(key) == Scope::Session);
+                op::SetIndexedKeys::new(key.app(), keys).into()
+            }
             _ => self.append().into(),
         }
     }
@@ -164,10 +180,10 @@ impl<'a> SessionRequests<'a> {
     fn read(mut self) -> Request {
         let key = self.key.clone();
         let user = self.dice.one_in(2).then(|| key.user().to_owned());
-        match self.dice.below(10) {
+        match self.dice.below(11) {
             0 => op::Find::new(key.id()).into(),
             1 => op::Users::new(key.app()).into(),
-            2..=3 => {
+            2..=4 => {
                 let mut list = op::List::new(key.app());
                 list.user = user;
                 list.limit = self.dice.maybe(2, |dice| 1 + dice.below(3));
@@ -177,6 +193,11 @@ impl<'a> SessionRequests<'a> {
                     user: dice.pick(&USERS).into(),
                     id: dice.pick(&IDS).into(),
                 });
+                list.since = self.dice.maybe(4, Dice::timestamp);
+                list.until = self.dice.maybe(4, Dice::timestamp);
+                if self.dice.one_in(2) {
+                    list.state = self.wanted_state();
+                }
                 list.into()
             }
             _ => {

@@ -30,6 +30,7 @@ fn replicas_agree_whenever_each_compacts_or_crashes() {
     }
     assert!(tally.compactions > 0 && tally.kills > 0 && tally.power_losses > 0, "{tally:?}");
     assert!(tally.remembered_retries > 0 && tally.forgotten_retries > 0, "{tally:?}");
+    assert!(tally.checked_mirrors > 20, "{tally:?}");
 }
 
 #[test]

@@ -58,7 +58,11 @@ impl EventIds {
                     }
                 }
                 // If a new session takes the key, its hashes are loaded when they are needed.
-                Step::Delete | Step::Stage { .. } | Step::Adopt { .. } | Step::Fork { .. } => {
+                Step::Delete
+                | Step::Expire
+                | Step::Stage { .. }
+                | Step::Adopt { .. }
+                | Step::Fork { .. } => {
                     if let Some(ended) = session.take() {
                         self.0.remove(ended);
                     }
@@ -72,6 +76,8 @@ impl EventIds {
                 | Step::SetTtl { .. }
                 | Step::SetDefaultTtl { .. }
                 | Step::SetRetention { .. }
+                | Step::SetIndexedKeys { .. }
+                | Step::SaveCursor { .. }
                 | Step::DeleteOfUser { .. }
                 | Step::EraseUser
                 | Step::Purged { .. }

@@ -5,13 +5,15 @@ use std::{ops::Range, sync::Arc};
 use bytes::Bytes;
 
 use super::{PageRef, Pages, Reach, page::Page};
-use crate::{Result, model::Malformed};
+use crate::{Result, files::CatalogNumber, model::Malformed};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Tree<'a> {
     pub pages: &'a Pages,
     pub root: Option<PageRef>,
     pub reach: Reach,
+    /// A scan passes over the pages in older files than this, and so over all that lies below them.
+    pub oldest_file: CatalogNumber,
 }
 
 pub(crate) struct Row {
@@ -35,6 +37,10 @@ impl Row {
 }
 
 impl<'a> Tree<'a> {
+    pub fn new(pages: &'a Pages, root: Option<PageRef>, reach: Reach) -> Self {
+        Self { pages, root, reach, oldest_file: CatalogNumber::default() }
+    }
+
     pub fn get(&self, key: &[u8]) -> Result<Option<Row>> {
         let Some(mut reference) = self.root else { return Ok(None) };
         loop {
@@ -95,7 +101,9 @@ struct Scan<'a> {
 impl Scan<'_> {
     fn next_row(&mut self) -> Result<Option<Row>> {
         loop {
-            if let Some(reference) = self.next_page.take() {
+            if let Some(reference) = self.next_page.take()
+                && reference.file >= self.tree.oldest_file
+            {
                 let page = self.tree.pages.get(reference, self.tree.reach)?;
                 let start = match reference.level {
                     0 => page.count_before(&self.keys.start),

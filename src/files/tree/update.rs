@@ -308,7 +308,7 @@ mod tests {
                 assert!(reference.files.iter().all(|file| !emptied_files.contains(&file.number)));
                 pages =
                     pages.of_files(&dir, reference.files.iter().map(|file| file.number)).unwrap();
-                let tree = Tree { pages: &pages, root: reference.root, reach: Reach::Disk };
+                let tree = Tree::new(&pages, reference.root, Reach::Disk);
                 check(tree, &reference, &rows, &mut rng);
             }
         }

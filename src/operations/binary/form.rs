@@ -1,29 +1,23 @@
 //! What it takes for a value to have a binary form.
 
 use bytes::Bytes;
-use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Error, Result,
     model::{
         Malformed,
         codec::{self, BorrowDecode},
-        json,
     },
 };
 
 /// A list gets room for at most this many items before they have been read, since its count may be false.
 const MOST_RESERVED_ITEMS: usize = 1024;
 
-/// A value with a binary form. By default that is its JSON, which must then end the message.
-pub(crate) trait Binary: Serialize + DeserializeOwned {
-    fn write(&self, out: &mut Vec<u8>) {
-        json::write_value(self, out);
-    }
+/// A value with a binary form.
+pub(crate) trait Binary: Sized {
+    fn write(&self, out: &mut Vec<u8>);
 
-    fn read(reader: &mut Reader<'_>) -> Result<Self> {
-        json::read_fields(reader.read_rest_as_text()?)
-    }
+    fn read(reader: &mut Reader<'_>) -> Result<Self>;
 }
 
 /// Reads the values of a message one after another.

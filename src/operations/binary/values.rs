@@ -3,21 +3,29 @@
 use super::form::{Binary, Reader, malformed};
 use crate::{
     Event, Json, Page, Result, Session, SessionKey, State, StoredPatch, Timestamp, Version,
-    model::{KeyRef, Malformed, Position, codec},
+    model::{KeyRef, Malformed, Position, codec, json},
     operations::{
         upkeep::{BackupPart, Stats, Verified},
         writes::{Append, Put},
     },
 };
 
-impl Binary for () {}
-impl Binary for bool {}
-impl Binary for u64 {}
-impl Binary for Vec<String> {}
-impl Binary for Vec<SessionKey> {}
-impl Binary for Vec<StoredPatch> {}
-impl Binary for Stats {}
-impl Binary for Verified {}
+/// These have their JSON as their binary form, which must then end the message.
+macro_rules! as_json {
+    ($($name:ty),*) => {$(
+        impl Binary for $name {
+            fn write(&self, out: &mut Vec<u8>) {
+                json::write_value(self, out);
+            }
+
+            fn read(reader: &mut Reader<'_>) -> Result<Self> {
+                json::read_fields(reader.read_rest_as_text()?)
+            }
+        }
+    )*};
+}
+
+as_json!((), bool, u64, Vec<String>, Vec<SessionKey>, Vec<StoredPatch>, Stats, Verified);
 
 impl<T: Binary> Binary for Option<T> {
     fn write(&self, out: &mut Vec<u8>) {

@@ -49,7 +49,7 @@ impl Write for Expire {
         let user;
         let step = match transaction.head() {
             Some(head) => {
-                is_due(head.deadline(app, transaction.store_meta())).then_some(Step::Delete)
+                is_due(head.deadline(app, transaction.store_meta())).then_some(Step::Expire)
             }
             None => {
                 user = transaction.user()?;

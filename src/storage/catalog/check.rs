@@ -2,11 +2,11 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Catalog;
+use super::{Catalog, SessionRow};
 use crate::{
     Result,
     files::tree::Direction,
-    model::{KeyRef, Malformed},
+    model::Malformed,
     storage::{
         keys::{self, Subject},
         stored::{Counts, OwnerRef, Totals},
@@ -50,9 +50,11 @@ impl Catalog<'_> {
             let mut count = |owner, added| counts.add(keys::owner(owner).as_bytes(), weight(added));
             match subject {
                 Subject::Session(key) => {
-                    let (key, meta): (KeyRef<'_>, _) = (key.parts(), self.session_row(&row)?.meta);
-                    keys::mentions(key, &meta)
-                        .for_each(|mention| mentions.add(mention.as_bytes(), 1));
+                    let (key, SessionRow { meta, tags, .. }) =
+                        (key.parts(), self.session_row(&row)?);
+                    for mention in keys::mentions(key, &meta, &tags) {
+                        mentions.add(mention.as_bytes(), 1);
+                    }
                     let added =
                         Counts { sessions: 1, events: meta.event_count, ..Counts::default() };
                     count(OwnerRef::user_of(key), added);
@@ -78,6 +80,7 @@ impl Catalog<'_> {
                     counts.subtract(&row.key, weight(stored.counts));
                 }
                 Subject::Mention(..) => mentions.subtract(&row.key, 1),
+                Subject::Marker(_) => drop(self.marker_in(&row)?),
                 Subject::Piece(_) => drop(self.files.slot_of_piece(&row)?),
             }
         }

@@ -67,7 +67,7 @@ impl Catalog<'_> {
                     session.state
                 }
                 Subject::Owner(_) => self.owner_row(&row)?.state,
-                Subject::Mention(..) | Subject::Piece(_) => continue,
+                Subject::Mention(..) | Subject::Piece(_) | Subject::Marker(_) => continue,
             };
             marker.despite_damage(|marker| marker.mark_state(state))?;
         }

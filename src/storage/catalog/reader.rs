@@ -6,12 +6,12 @@ use super::{OwnerRow, SessionRow, StoredKeys, StoredState, StoredValue};
 use crate::{
     Json, Result, SessionKey, State, Timestamp,
     files::tree::{Direction, Reach, Row, Tree},
-    model::{KeyRef, Malformed, codec},
+    model::{KeyRef, Malformed, Sequence, codec},
     storage::{
         history::{DecodedValue, FileSet},
         keys::{self, Subject},
         piece::LargeValue,
-        stored::{History, Owner, OwnerKey, OwnerRef, StoredSession},
+        stored::{History, Marker, Owner, OwnerKey, OwnerRef, StoredSession},
     },
 };
 
@@ -40,6 +40,14 @@ impl<'a> Catalog<'a> {
     pub fn owner(&self, owner: OwnerRef<'_>) -> Result<Owner> {
         let row = self.tree.get(keys::owner(owner).as_bytes())?;
         row.map_or_else(|| Ok(Owner::default()), |row| self.owner_in(&row))
+    }
+
+    /// The same catalog, except that its scans may pass over rows that no write after `write` has changed.
+    pub fn changed_after(self, write: Sequence) -> Self {
+        Self {
+            tree: Tree { oldest_file: self.files.coverage.oldest_file_after(write), ..self.tree },
+            ..self
+        }
     }
 
     /// The rows that have these keys, each with what it is about.
@@ -90,8 +98,12 @@ impl<'a> Catalog<'a> {
         self.tree.decode(row, |row| Ok(codec::decode_prefix(&row.value)?.0))
     }
 
+    pub fn marker_in(&self, row: &Row) -> Result<Marker> {
+        self.tree.decode(row, |row| Ok(codec::decode_prefix(&row.value)?.0))
+    }
+
     pub fn session_in(&self, key: SessionKey, row: &Row) -> Result<StoredSession> {
-        let SessionRow { meta, extents, state } = self.session_row(row)?;
+        let SessionRow { meta, extents, state, .. } = self.session_row(row)?;
         Ok(StoredSession {
             key,
             meta,
@@ -101,8 +113,8 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn owner_in(&self, row: &Row) -> Result<Owner> {
-        let OwnerRow { counts, touched, state } = self.owner_row(row)?;
-        Ok(Owner { counts, touched, state: self.state(state)? })
+        let OwnerRow { counts, touched, state_written, state } = self.owner_row(row)?;
+        Ok(Owner { counts, touched, state_written, state: self.state(state)? })
     }
 
     /// The keys in the bytes of a large state.

@@ -3,10 +3,13 @@
 use crate::{
     Timestamp,
     files::pack::Extent,
-    model::codec::{BorrowDecode, Encode},
+    model::{
+        WriteMark,
+        codec::{BorrowDecode, Encode},
+    },
     storage::{
         piece::LargeValue,
-        stored::{Counts, SessionMeta},
+        stored::{Counts, SessionMeta, ValueTag},
     },
 };
 
@@ -15,12 +18,15 @@ pub(crate) struct SessionRow<'a> {
     pub meta: SessionMeta,
     pub extents: Vec<Extent>,
     pub state: StoredState<'a>,
+    /// The session is listed under each of these.
+    pub tags: Vec<ValueTag>,
 }
 
 #[derive(Encode, BorrowDecode)]
 pub(crate) struct OwnerRow<'a> {
     pub counts: Counts,
     pub touched: Timestamp,
+    pub state_written: WriteMark,
     pub state: StoredState<'a>,
 }
 

@@ -8,14 +8,16 @@ use std::{
 use hashbrown::HashMap;
 
 use super::{
-    Moves, NewFiles, Pace, Pass, Work, checkpoint, erasure, histories,
+    Moves, NewFiles, Pace, Pass, Work,
+    checkpoint::{self, Written},
+    erasure, histories,
     packer::Packer,
     snapshots::KeptSnapshots,
     sweep::{self, Sweep, UnusedRanges},
     sweep_plan,
 };
 use crate::{
-    Result,
+    Result, Timestamp,
     files::{Dir, SegmentNumber, SnapshotNumber},
     model::{Incarnation, Sizes},
     storage::{history::FileSet, manifest::Manifest, projection::Image, snapshot, stored::History},
@@ -36,6 +38,8 @@ pub(crate) struct Checkpointed {
     pub files: FileSet,
     /// The first segment that it does not cover.
     pub first_segment: SegmentNumber,
+    /// For a purge, the time of the first removal whose marker it has kept.
+    pub oldest_kept_removal: Option<Timestamp>,
 }
 
 /// What a sweep has produced, which the projections must then be pointed at.
@@ -89,10 +93,11 @@ impl Compactor {
             let work = self.work(&scanned, image.sizes, pass, pace);
             let mut packer = Packer::new(&work);
             let histories = histories::pack(&work, image, &mut packer)?;
-            let manifest = checkpoint::write(&work, image, packer, &histories, first_segment)?;
+            let Written { manifest, oldest_kept_removal } =
+                checkpoint::write(&work, image, packer, &histories, first_segment)?;
             let manifest = self.write_draft(manifest)?;
             let files = files.of_snapshot(&self.new_files.dir, &manifest)?;
-            Ok((manifest, Checkpointed { histories, files, first_segment }))
+            Ok((manifest, Checkpointed { histories, files, first_segment, oldest_kept_removal }))
         })?;
         self.snapshots.publish(manifest)?;
         Ok(checkpointed)
@@ -186,7 +191,8 @@ impl Compactor {
     fn write_draft(&self, manifest: Manifest) -> Result<Manifest> {
         let dir = &self.new_files.dir;
         let number = dir.numbers::<SnapshotNumber>()?.pop().unwrap_or_default().next();
-        let manifest = Manifest { number, ..manifest };
+        let mut manifest = Manifest { number, ..manifest };
+        manifest.coverage.note_files(&manifest.catalog, manifest.store_meta.last_sequence);
         self.new_files.note_begun(number.draft());
         snapshot::write_draft(dir, &manifest)?;
         Ok(manifest)

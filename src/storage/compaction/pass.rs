@@ -1,5 +1,7 @@
 //! What one pass of a compaction is asked to do, and how much disk it may use.
 
+use crate::Timestamp;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CompactionKind {
     /// Keeps the previous snapshot and the log after it, and recycles older segments.
@@ -34,4 +36,20 @@ pub(crate) struct Pass {
     pub is_tight: bool,
     /// Whether a purge or a migration should write files anew, if it has room, and not erase parts of them.
     pub avoids_erasing: bool,
+    pub kept_markers: KeptMarkers,
+}
+
+/// The change feed's markers that a purge leaves: those from after one time, up to another.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct KeptMarkers {
+    pub after: Timestamp,
+    pub until: Timestamp,
+}
+
+impl KeptMarkers {
+    pub const NONE: Self = Self { after: Timestamp::MIN, until: Timestamp::MIN };
+
+    pub fn has(&self, time: Timestamp) -> bool {
+        self.after < time && time <= self.until
+    }
 }

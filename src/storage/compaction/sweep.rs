@@ -131,7 +131,7 @@ fn changed_rows<'a>(
                     .apply(&old.extents)
                     .map(|extents| codec::to_vec(&SessionRow { extents, ..old }))
             }
-            Subject::Owner(_) | Subject::Mention(..) => None,
+            Subject::Owner(_) | Subject::Mention(..) | Subject::Marker(_) => None,
         };
         Ok(value.map(|value| RowChange { key: row.key.clone(), value: Some(value.into()) }))
     };

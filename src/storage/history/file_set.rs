@@ -15,7 +15,7 @@ use crate::{
     },
     model::Malformed,
     primitives::SharedCache,
-    storage::{manifest::Manifest, piece::PieceId},
+    storage::{coverage::Coverage, manifest::Manifest, piece::PieceId},
 };
 
 /// The cache of a scan over many sessions.
@@ -33,6 +33,7 @@ pub(crate) struct FileSet {
     pub pages: Pages,
     /// Its clones share this. A purge erases nothing until those of older snapshots are gone.
     pub in_use: Arc<()>,
+    pub coverage: Arc<Coverage>,
     catalog_root: Option<PageRef>,
     pub(super) receipt_runs: Vec<Arc<OpenRun>>,
     pub(super) snapshot_path: Arc<Path>,
@@ -50,6 +51,7 @@ impl FileSet {
             packs: BTreeMap::new(),
             pages: Pages::new(share(6)),
             in_use: Arc::default(),
+            coverage: Arc::default(),
             catalog_root: None,
             receipt_runs: Vec::new(),
             snapshot_path: Path::new("").into(),
@@ -75,6 +77,7 @@ impl FileSet {
             packs: packs.collect::<Result<_>>()?,
             pages: self.pages.of_files(dir, manifest.catalog_numbers())?,
             in_use: Arc::default(),
+            coverage: manifest.coverage.clone().into(),
             catalog_root: manifest.catalog.root,
             receipt_runs: receipt_runs.collect(),
             snapshot_path: dir.path_of(manifest.number).into(),
@@ -107,7 +110,7 @@ impl FileSet {
 
     /// The tree of the catalog.
     pub fn tree(&self, reach: Reach) -> Tree<'_> {
-        Tree { pages: &self.pages, root: self.catalog_root, reach }
+        Tree::new(&self.pages, self.catalog_root, reach)
     }
 
     /// Fails unless an extent that was read from the catalog can be used.

@@ -34,24 +34,23 @@ impl FileSet {
         let mut patches = Vec::new();
         for found in self.entries_before(stored, at)? {
             let found = found?;
-            let EntrySummary { kind, position, timestamp, .. } = found.summary;
-            if !kind.is_event() {
-                let entry = self.load(&found)?;
-                let (envelope, mut set) = (entry.envelope(), State::new());
-                envelope.apply_own(&mut set);
-                let removals = envelope.own_changes().filter(|change| change.value.is_none());
-                let removed = removals.map(|change| change.key.into()).collect();
-                let is_initial = kind == EntryKind::Initial;
-                patches.push(StoredPatch {
-                    position: position.0,
-                    timestamp,
-                    is_initial,
-                    removed,
-                    set,
-                });
+            if !found.summary.kind.is_event() {
+                patches.push(self.load_patch(&found)?);
             }
         }
         Ok(patches)
+    }
+
+    /// Reads an entry that is no event.
+    pub fn load_patch(&self, found: &EntryRef<'_>) -> Result<StoredPatch> {
+        let EntrySummary { kind, position, timestamp, .. } = found.summary;
+        let entry = self.load(found)?;
+        let (envelope, mut set) = (entry.envelope(), State::new());
+        envelope.apply_own(&mut set);
+        let removals = envelope.own_changes().filter(|change| change.value.is_none());
+        let removed = removals.map(|change| change.key.into()).collect();
+        let is_initial = kind == EntryKind::Initial;
+        Ok(StoredPatch { position: position.0, timestamp, is_initial, removed, set })
     }
 
     /// The last event, and the session as it was just before that.

@@ -39,7 +39,7 @@ impl FileSet {
     }
 
     pub fn tree_of_run(&self, run: &ReceiptRun) -> Tree<'_> {
-        Tree { pages: &self.pages, root: Some(run.root), reach: Reach::Disk }
+        Tree::new(&self.pages, Some(run.root), Reach::Disk)
     }
 
     fn receipt_in(&self, run: &ReceiptRun, row: &Row) -> Result<Receipt> {

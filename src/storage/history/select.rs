@@ -262,13 +262,26 @@ impl FileSet {
         self.load_events(&entries)
     }
 
-    /// How many entries have `position` or an earlier one. It is a binary search.
+    /// How many entries have `position` or an earlier one.
     pub fn count_through(&self, history: &History, position: Position) -> Result<u64> {
+        self.count_while(history, |summary| summary.position <= position)
+    }
+
+    /// How many entries pass a test that only the first ones pass. It is a binary search.
+    pub fn count_while(
+        &self,
+        history: &History,
+        test: impl Fn(&EntrySummary) -> bool,
+    ) -> Result<u64> {
         let (mut low, mut high) = (0, history.len());
+        // A reader who keeps up wants only entries that are in the log, and then no pack is read.
+        if history.logged().next().is_some_and(|first| test(&first.summary)) {
+            low = history.packed_count();
+        }
         while low < high {
             let middle = low.midpoint(high);
             let entry = self.entries(history, middle..middle + 1).next().transpose()?;
-            if entry.is_some_and(|entry| entry.summary.position <= position) {
+            if entry.is_some_and(|entry| test(&entry.summary)) {
                 low = middle + 1;
             } else {
                 high = middle;

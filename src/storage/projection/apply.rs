@@ -15,11 +15,13 @@ use crate::{
     model::{
         Change, Entry, Envelope, Incarnation, KeyRef, Malformed, Position, RequestId, Sequence,
         Sizes, WriteMark, codec,
+        feed::{RunId, Topic},
     },
     storage::{
         history::FileSet,
         stored::{
-            AppRetention, DefaultTtl, LoggedEntry, OwnerRef, Receipt, SessionHead, StoredSession,
+            AppRetention, Consumer, DefaultTtl, LoggedEntry, Marker, MarkerKind, OwnerRef, Receipt,
+            SessionHead, StoredSession,
         },
     },
 };
@@ -37,6 +39,10 @@ struct LoggedRecord<'a> {
 }
 
 impl LoggedRecord<'_> {
+    fn mark(&self) -> WriteMark {
+        WriteMark::new(self.sequence, self.time)
+    }
+
     /// `part` must be a slice of the record's bytes.
     fn address_of(&self, part: &[u8]) -> LogAddress {
         let distance = part.as_ptr().addr() - self.bytes.as_ptr().addr();
@@ -95,14 +101,27 @@ impl Projections {
         // Replicas that have migrated at different moments agree on the order, and so on this.
         let order = if let Some(Step::Ordered { order }) = steps.last() { order.0 } else { 0 };
         let sequence = Sequence(self.store_meta.last_sequence.0.saturating_add(1).max(order));
+        let logged = LoggedRecord { bytes, address, key, time, sequence };
         if steps.iter().any(Step::shows_in_reads) {
-            self.store_meta.last_sequence = sequence;
+            self.note_write(logged, order > 0);
         }
         if steps.iter().any(Step::touches_user) {
             self.overlay.touch_owner(OwnerRef::user_of(key), self.store_meta.unshifted(time));
         }
-        let logged = LoggedRecord { bytes, address, key, time, sequence };
         steps.into_iter().try_for_each(|step| self.apply_step(step, logged))
+    }
+
+    fn note_write(&mut self, record: LoggedRecord<'_>, is_ordered: bool) {
+        let LoggedRecord { key, time, sequence, address, .. } = record;
+        self.store_meta.last_sequence = sequence;
+        let key = self.overlay.shared_key(key);
+        self.overlay.journal.note_write(sequence, key, self.sizes.recent_writes);
+        if is_ordered {
+            // A cluster loses no write, and each of its nodes has segments of its own.
+            self.store_meta.runs.begin(sequence, RunId::default());
+        } else if self.last_segment.replace(address.segment) != Some(address.segment) {
+            self.store_meta.runs.begin(sequence, RunId::of(time));
+        }
     }
 
     fn apply_step(&mut self, step: Step<'_>, record: LoggedRecord<'_>) -> Result<(), Malformed> {
@@ -118,17 +137,20 @@ impl Projections {
                 };
                 let shared = self.edit(record, pushed)??;
                 if !shared.is_empty() {
-                    self.overlay.apply_shared(key, &shared, &mut self.store_meta.totals);
+                    self.apply_shared(record, &shared);
                 }
             }
             Step::Share { changes } => {
                 if changes.iter().any(|change| change.value.is_none()) {
                     self.note_removal(time);
                 }
-                self.overlay.apply_shared(key, &changes, &mut self.store_meta.totals);
+                self.apply_shared(record, &changes);
             }
-            Step::Delete => self.delete(key, time).ok_or(NO_SESSION)?,
-            Step::DeleteOfUser { user } => _ = self.delete(KeyRef { user, ..key }, time),
+            Step::Delete => self.delete(key, record, MarkerKind::Deleted).ok_or(NO_SESSION)?,
+            Step::Expire => self.delete(key, record, MarkerKind::Expired).ok_or(NO_SESSION)?,
+            Step::DeleteOfUser { user } => {
+                _ = self.delete(KeyRef { user, ..key }, record, MarkerKind::Deleted)
+            }
             Step::Stage { incarnation, ttl, position } => {
                 self.stage(record, incarnation, position, ttl)
             }
@@ -155,24 +177,31 @@ impl Projections {
                 let head = &mut stored.meta.head;
                 head.put_update =
                     Some(self.store_meta.unshifted(updated)).filter(|time| *time < head.touched);
-                if self.begin_incarnation(stored, record) {
-                    self.note_removal(time);
-                }
+                self.begin_incarnation(stored, record);
             }
-            Step::Cut { entry_count, event_count, updated, changes, .. } => {
-                self.edit(record, |StoredSession { meta, state, history, .. }, backlog| {
-                    history.truncate(entry_count);
-                    backlog
-                        .add_memory(changes.iter().map(|change| state.growth_bytes(change)).sum());
-                    state.apply(changes);
-                    meta.event_count = event_count;
-                    meta.shared_entry_count = meta.shared_entry_count.min(entry_count);
-                    meta.updated = updated;
-                    // The cut takes a position of its own, so that it changes the version.
-                    meta.head.position = meta.head.position.next();
-                    meta.head.revision = meta.head.position;
-                    meta.head.last_cut = meta.head.position;
-                })?;
+            Step::Cut { entry_count, last_position: kept, event_count, updated, changes } => {
+                let meta =
+                    self.edit(record, |StoredSession { meta, state, history, .. }, backlog| {
+                        history.truncate(entry_count);
+                        backlog.add_memory(
+                            changes.iter().map(|change| state.growth_bytes(change)).sum(),
+                        );
+                        state.apply(changes);
+                        meta.event_count = event_count;
+                        meta.shared_entry_count = meta.shared_entry_count.min(entry_count);
+                        meta.updated = updated;
+                        // The cut takes a position of its own, so that it changes the version.
+                        meta.head.position = meta.head.position.next();
+                        meta.head.revision = meta.head.position;
+                        meta.head.last_cut = meta.head.position;
+                        *meta
+                    })?;
+                // The cut of a fork at a point removes nothing that the feed has given for the fork.
+                if meta.first_write != record.sequence {
+                    let SessionHead { incarnation, position, .. } = meta.head;
+                    let rewound = MarkerKind::Rewound { incarnation, position, kept };
+                    self.add_marker(Topic::session(self.overlay.shared_key(key)), record, rewound);
+                }
                 self.note_removal(time);
             }
             Step::Fork { incarnation, source_id } => self.fork(record, source_id, incarnation)?,
@@ -189,7 +218,22 @@ impl Projections {
             Step::ShiftClock { seconds } => self.store_meta.clock_shift_seconds += seconds,
             Step::EraseUser => {
                 self.overlay.erase_user(key, &mut self.store_meta.totals);
+                self.add_marker(Topic::owner(key.app, Some(key.user)), record, MarkerKind::Erased);
                 self.note_removal(time);
+            }
+            Step::SetIndexedKeys { keys } => {
+                let by_app = Arc::make_mut(&mut self.store_meta.indexed_keys);
+                by_app.insert(key.app.into(), keys);
+                by_app.retain(|_, keys| !keys.is_empty());
+                self.overlay.set_indexed_keys(key.app, self.store_meta.indexed_keys.clone());
+            }
+            Step::SaveCursor { app, consumer, cursor } => {
+                let consumers = Arc::make_mut(&mut self.store_meta.consumers);
+                let name = (app.map(String::from), consumer.into());
+                match cursor {
+                    Some(_) => consumers.insert(name, Consumer { cursor, saved: time }),
+                    None => consumers.remove(&name),
+                };
             }
             Step::Receipt { request_id, reply_number, popped } => {
                 let version = self.overlay.session(key).map(|stored| stored.meta.head.version());
@@ -218,11 +262,31 @@ impl Projections {
     }
 
     /// `None` if the session does not exist.
-    fn delete(&mut self, key: KeyRef<'_>, time: Timestamp) -> Option<()> {
+    fn delete(
+        &mut self,
+        key: KeyRef<'_>,
+        record: LoggedRecord<'_>,
+        marker_kind: fn(Incarnation) -> MarkerKind,
+    ) -> Option<()> {
         let key = self.overlay.session(key)?.key.clone();
-        self.overlay.replace(&key, None, &mut self.store_meta.totals);
-        self.note_removal(time);
+        let deleted = self.overlay.replace(&key, None, &mut self.store_meta.totals)?;
+        self.add_marker(Topic::session(key), record, marker_kind(deleted));
+        self.note_removal(record.time);
         Some(())
+    }
+
+    fn apply_shared(&mut self, record: LoggedRecord<'_>, changes: &[Change<'_>]) {
+        let (written, totals) = (record.mark(), &mut self.store_meta.totals);
+        for emptied in self.overlay.apply_shared(record.key, changes, written, totals) {
+            self.add_marker(emptied, record, MarkerKind::Emptied);
+            self.store_meta.unpurged_since.get_or_insert(record.time);
+        }
+    }
+
+    fn add_marker(&mut self, topic: Topic, record: LoggedRecord<'_>, kind: MarkerKind) {
+        self.overlay.backlog.add_memory(size_of::<(Topic, Marker)>() + topic.key.size_bytes());
+        let LoggedRecord { sequence, time, .. } = record;
+        self.overlay.journal.add_marker(topic, Marker { sequence, time, kind });
     }
 
     fn new_receipt(&mut self, request_id: RequestId, time: Timestamp) -> Receipt {
@@ -255,11 +319,15 @@ impl Projections {
         }
     }
 
-    /// Returns whether it has replaced another session.
-    fn begin_incarnation(&mut self, mut stored: StoredSession, record: LoggedRecord<'_>) -> bool {
+    fn begin_incarnation(&mut self, mut stored: StoredSession, record: LoggedRecord<'_>) {
         self.store_meta.last_incarnation = stored.incarnation();
+        stored.meta.first_write = record.sequence;
         stored.meta.last_write = record.sequence;
-        self.overlay.replace(&stored.key.clone(), Some(stored), &mut self.store_meta.totals)
+        let key = stored.key.clone();
+        if let Some(old) = self.overlay.replace(&key, Some(stored), &mut self.store_meta.totals) {
+            self.add_marker(Topic::session(key), record, MarkerKind::Deleted(old));
+            self.note_removal(record.time);
+        }
     }
 
     fn fork(
@@ -286,6 +354,8 @@ impl Projections {
         fork.meta.head.touch(self.store_meta.unshifted(time));
         fork.meta.created = time;
         fork.meta.updated = time;
+        let forked = MarkerKind::Forked { incarnation, source_id: source_id.into() };
+        self.add_marker(Topic::session(fork.key.clone()), record, forked);
         self.begin_incarnation(fork, record);
         Ok(())
     }
@@ -327,7 +397,7 @@ fn push<'a>(
     backlog: &mut Backlog,
     sizes: &Sizes,
 ) -> Result<Vec<Change<'a>>, Malformed> {
-    let written = WriteMark { sequence: record.sequence, time_millis: record.time.millis() };
+    let written = record.mark();
     let mut shared = Vec::new();
     for &RecordedEntry { crc, bytes } in entries {
         let (envelope, payload) = Envelope::split(bytes)?;

@@ -8,10 +8,10 @@ use super::{Backlog, Moment, Projections, projections::NewFork, receipts::Receip
 use crate::{
     SessionKey,
     files::{SegmentNumber, pack::Extent},
-    model::{Incarnation, Sizes},
+    model::{Incarnation, Sizes, feed::Topic},
     storage::{
         history::FileSet,
-        stored::{History, Owner, OwnerKey, Receipt, StoreMeta, StoredSession},
+        stored::{History, Marker, Owner, OwnerKey, Receipt, StoreMeta, StoredSession},
     },
 };
 
@@ -33,6 +33,8 @@ pub(crate) struct Image {
     pub owners: Vec<(OwnerKey, Owner)>,
     /// The users of whose sessions in the catalog only those in `sessions` are left.
     pub erased_users: Vec<OwnerKey>,
+    /// Those that the catalog does not have yet.
+    pub markers: Vec<(Topic, Marker)>,
     receipts: Vec<Arc<ReceiptsById>>,
 }
 
@@ -49,11 +51,17 @@ impl FrozenProjections {
         owners.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let names = owners.iter().map(|(name, _)| name);
         let erased_users = names.filter(|name| overlay.is_erased(name.parts())).cloned().collect();
-        (Image { sizes, store_meta, sessions, owners, erased_users, receipts }, files)
+        let markers = overlay.journal.markers().cloned().collect();
+        (Image { sizes, store_meta, sessions, owners, erased_users, markers, receipts }, files)
     }
 }
 
 impl Image {
+    /// Whether it says what has become of a session.
+    pub fn has_session(&self, key: &SessionKey) -> bool {
+        self.sessions.binary_search_by(|(other, _)| other.cmp(key)).is_ok()
+    }
+
     /// Of two receipts with one request id, the newer comes later.
     pub fn receipts(&self) -> impl Iterator<Item = &Receipt> {
         self.receipts.iter().flat_map(|receipts| receipts.values())
@@ -83,8 +91,8 @@ impl Projections {
     }
 
     /// Notes that the files have all of the last image from now on.
-    pub fn note_saved(&mut self) {
-        self.overlay.note_saved();
+    pub fn note_saved(&mut self, image: &Image) {
+        self.overlay.note_saved(image.store_meta.last_sequence);
         self.receipts.note_saved();
     }
 

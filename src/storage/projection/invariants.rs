@@ -10,7 +10,7 @@ use crate::{
     model::{IdHash, Position},
     storage::{
         history::FileSet,
-        stored::{OwnerRef, StoredSession},
+        stored::{OwnerRef, StoredSession, ValueTag},
     },
 };
 
@@ -37,7 +37,11 @@ impl Projections {
             );
             assert_is_sound(stored);
             files.assert_holds(&stored.history);
-            lists.extend(owners.map(|owner| (owner.list_number, stored.meta.updated, key.clone())));
+            let tags = ValueTag::all_of(&self.store_meta.indexed_keys, key.app(), &stored.state);
+            for tag in tags.into_iter().map(Some).chain([None]) {
+                let names = owners.map(|owner| (owner.list_number, tag));
+                lists.extend(names.map(|name| (name, stored.meta.updated, key.clone())));
+            }
             ids.insert((IdHash::of(key.id()), key.clone()));
         }
         assert!(overlay.lists.iter().eq(&lists), "each session is listed by its update time");

@@ -5,18 +5,27 @@
 //!
 //! Whenever a session is here, its app and its user are too, and are at least as recent.
 
-use std::{ops::Bound, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use imbl::{GenericHashMap, OrdSet, shared_ptr::DefaultSharedPtr};
 
+use super::journal::Journal;
 use crate::{
     Scope, SessionKey, State, Timestamp,
-    model::{Change, IdHash, KeyRef},
-    storage::stored::{Counts, Owner, OwnerKey, OwnerRef, SessionMeta, StoredSession, Totals},
+    model::{Change, IdHash, Incarnation, KeyRef, Sequence, WriteMark, feed::Topic},
+    storage::stored::{
+        Counts, IndexedKeys, Owner, OwnerKey, OwnerRef, SessionMeta, StoreMeta, StoredSession,
+        Totals, ValueTag,
+    },
 };
 
 /// About how much memory a session or an owner takes here, without its name and its state.
 const SLOT_BYTES: usize = 640;
+/// The same for a session's places in the lists of one tag.
+const TAG_BYTES: usize = 192;
+
+/// A place in a list.
+pub(super) type Place = (Timestamp, SessionKey);
 
 type Map<K, V> = GenericHashMap<K, V, foldhash::fast::RandomState, DefaultSharedPtr>;
 
@@ -59,8 +68,11 @@ pub(super) struct OwnerSlot {
 pub(super) struct Overlay {
     pub sessions: Map<SessionKey, SessionSlot>,
     pub owners: Map<OwnerKey, OwnerSlot>,
-    /// Each session twice: by its app's list number and its update time, and by its user's.
-    pub lists: OrdSet<(u64, Timestamp, SessionKey)>,
+    /// Each session by its update time, in its app's list and its user's, and in theirs for each of its tags.
+    pub lists: OrdSet<(ListName, Timestamp, SessionKey)>,
+    /// What the sessions' tags are made from.
+    pub indexed_keys: IndexedKeys,
+    pub journal: Journal,
     pub ids: OrdSet<(IdHash, SessionKey)>,
     /// How many of the sessions have a time to live of their own.
     pub own_ttl_count: u64,
@@ -71,18 +83,27 @@ pub(super) struct Overlay {
     last_list_number: u64,
 }
 
+/// An owner's list number, and the tag that all sessions in the list have.
+type ListName = (u64, Option<ValueTag>);
+
 /// The fields of a session that it is listed and counted by.
-#[derive(Clone, Copy, PartialEq)]
 struct Listed {
     updated: Timestamp,
     event_count: u64,
     has_own_ttl: bool,
+    tags: Vec<ValueTag>,
 }
 
 impl Listed {
-    fn of(stored: &StoredSession) -> Self {
+    fn of(stored: &StoredSession, indexed_keys: &IndexedKeys) -> Self {
         let SessionMeta { head, updated, event_count, .. } = stored.meta;
-        Self { updated, event_count, has_own_ttl: head.ttl.idle().is_some() }
+        let tags = ValueTag::all_of(indexed_keys, stored.key.app(), &stored.state);
+        Self { updated, event_count, has_own_ttl: head.ttl.idle().is_some(), tags }
+    }
+
+    /// The tags of the lists that it is in, with `None` for the list of all sessions.
+    fn lists(&self) -> impl Iterator<Item = Option<ValueTag>> {
+        [None].into_iter().chain(self.tags.iter().copied().map(Some))
     }
 }
 
@@ -99,6 +120,12 @@ impl Backlog {
 }
 
 impl Overlay {
+    /// The overlay of a store in which nothing has changed since its snapshot.
+    pub fn new(store_meta: &StoreMeta) -> Self {
+        let journal = Journal::starting_after(store_meta.last_sequence);
+        Self { journal, indexed_keys: store_meta.indexed_keys.clone(), ..Self::default() }
+    }
+
     pub fn session(&self, key: KeyRef<'_>) -> Option<&Arc<StoredSession>> {
         self.sessions.get(&key)?.stored.as_ref()
     }
@@ -119,20 +146,41 @@ impl Overlay {
         self.sessions.contains_key(&key) || self.is_erased(OwnerRef::user_of(key))
     }
 
-    /// An owner's sessions by update time: all of them, or those on one side of a place.
+    /// The places in a range of an owner's list: of the sessions that have a tag, or of all.
     pub fn list(
         &self,
         owner: OwnerRef<'_>,
-        after: Option<(Timestamp, SessionKey)>,
-        before: Option<(Timestamp, SessionKey)>,
-    ) -> impl DoubleEndedIterator<Item = (Timestamp, &SessionKey)> + use<'_> {
+        tag: Option<ValueTag>,
+        Range { start, end }: Range<Place>,
+    ) -> impl DoubleEndedIterator<Item = Place> + use<'_> {
         // No owner has the number 0.
-        let number = self.owners.get(&owner).map_or(0, |slot| slot.list_number);
-        let start_of = |number| (number, Timestamp::MIN, SessionKey::empty());
-        let place = |(updated, key)| Bound::Excluded((number, Timestamp::MIN.max(updated), key));
-        let start = after.map_or_else(|| Bound::Included(start_of(number)), place);
-        let end = before.map_or_else(|| Bound::Excluded(start_of(number + 1)), place);
-        self.lists.range((start, end)).map(|(_, updated, key)| (*updated, key))
+        let name = (self.owners.get(&owner).map_or(0, |slot| slot.list_number), tag);
+        let places = self.lists.range((name, start.0, start.1)..(name, end.0, end.1));
+        places.map(|(_, updated, key)| (*updated, key.clone()))
+    }
+
+    /// Lists an app's sessions under the tags that other keys give them.
+    pub fn set_indexed_keys(&mut self, app: &str, indexed_keys: IndexedKeys) {
+        let old_keys = std::mem::replace(&mut self.indexed_keys, indexed_keys);
+        for key in self.keys_of(OwnerRef { app, user: None }) {
+            let listed = |keys| self.session(key.parts()).map(|stored| Listed::of(stored, keys));
+            let (before, after) = (listed(&old_keys), listed(&self.indexed_keys));
+            self.relist(&key, self.list_numbers(&key), before.as_ref(), after.as_ref());
+        }
+    }
+
+    fn keys_of(&self, owner: OwnerRef<'_>) -> Vec<SessionKey> {
+        let [start, end] = [Timestamp::MIN, Timestamp::MAX].map(|time| (time, SessionKey::empty()));
+        self.list(owner, None, start..end).map(|(_, key)| key).collect()
+    }
+
+    fn list_numbers(&self, key: &SessionKey) -> [u64; 2] {
+        let owners = [OwnerRef::user_of(key.parts()), OwnerRef::app_of(key.parts())];
+        owners.map(|owner| self.owners[&owner].list_number)
+    }
+
+    fn listed(&self, stored: Option<&Arc<StoredSession>>) -> Option<Listed> {
+        stored.map(|stored| Listed::of(stored, &self.indexed_keys))
     }
 
     /// Adds an owner as the catalog has it, unless it is here.
@@ -149,7 +197,7 @@ impl Overlay {
     /// Adds a session as the catalog has it. Its owners count it already.
     pub fn load_session(&mut self, key: &SessionKey, stored: Option<Arc<StoredSession>>) {
         let list_numbers = self.change_owners(key.parts(), &mut Totals::default(), |_, _| {});
-        self.relist(key, list_numbers, None, stored.as_deref().map(Listed::of));
+        self.relist(key, list_numbers, None, self.listed(stored.as_ref()).as_ref());
         self.set_slot(key, stored);
     }
 
@@ -159,22 +207,23 @@ impl Overlay {
         self.sessions.insert(key.clone(), SessionSlot { stored, changed_in });
     }
 
-    /// Adds, replaces or removes a session. Returns whether there was one.
+    /// Adds, replaces or removes a session. Returns the incarnation that was there.
     pub fn replace(
         &mut self,
         key: &SessionKey,
         stored: Option<StoredSession>,
         totals: &mut Totals,
-    ) -> bool {
+    ) -> Option<Incarnation> {
         let (stored, generation) = (stored.map(Arc::new), self.generation);
-        let after = stored.as_deref().map(Listed::of);
-        let before = self.session(key.parts()).map(|old| Listed::of(old));
+        let old = self.session(key.parts());
+        let replaced = old.map(|old| old.incarnation());
+        let (before, after) = (self.listed(old), self.listed(stored.as_ref()));
         match self.sessions.get_mut(key) {
             Some(slot) if slot.changed_in == generation => slot.stored = stored,
             Some(_) | None => self.set_slot(key, stored),
         }
-        self.account(key, before, after, totals);
-        before.is_some()
+        self.account(key, before.as_ref(), after.as_ref(), totals);
+        replaced
     }
 
     /// Changes a session. `None` if it does not exist.
@@ -189,10 +238,10 @@ impl Overlay {
         if std::mem::replace(changed_in, self.generation) != self.generation {
             self.backlog.add_slot(stored.key.size_bytes(), Some(&stored.state));
         }
-        let before = Listed::of(stored);
+        let before = Listed::of(stored, &self.indexed_keys);
         let result = edit(stored, &mut self.backlog);
-        let (key, after) = (stored.key.clone(), Listed::of(stored));
-        self.account(&key, Some(before), Some(after), totals);
+        let (key, after) = (stored.key.clone(), Listed::of(stored, &self.indexed_keys));
+        self.account(&key, Some(&before), Some(&after), totals);
         Some(result)
     }
 
@@ -200,11 +249,11 @@ impl Overlay {
     fn account(
         &mut self,
         key: &SessionKey,
-        before: Option<Listed>,
-        after: Option<Listed>,
+        before: Option<&Listed>,
+        after: Option<&Listed>,
         totals: &mut Totals,
     ) {
-        let counts = |listed: Option<Listed>| Counts {
+        let counts = |listed: Option<&Listed>| Counts {
             sessions: listed.is_some().into(),
             events: listed.map_or(0, |listed| listed.event_count),
             ..Counts::default()
@@ -228,25 +277,29 @@ impl Overlay {
         })
     }
 
-    fn relist(
+    fn relist<'a>(
         &mut self,
         key: &SessionKey,
         list_numbers: [u64; 2],
-        before: Option<Listed>,
-        after: Option<Listed>,
+        before: Option<&'a Listed>,
+        after: Option<&'a Listed>,
     ) {
-        let own_ttls = |listed: Option<Listed>| listed.is_some_and(|it| it.has_own_ttl).into();
+        let own_ttls = |listed: Option<&Listed>| listed.is_some_and(|it| it.has_own_ttl).into();
         shift(&mut self.own_ttl_count, own_ttls(before), own_ttls(after));
-        let (from, to) = (before.map(|listed| listed.updated), after.map(|listed| listed.updated));
-        for number in list_numbers.into_iter().filter(|_| from != to) {
-            if let Some(from) = from {
-                self.lists.remove(&(number, from, key.clone()));
+        let places =
+            |listed: Option<&'a Listed>| listed.map(|listed| (listed.updated, &listed.tags));
+        for number in list_numbers.into_iter().filter(|_| places(before) != places(after)) {
+            let place = |listed: &Listed, tag| ((number, tag), listed.updated, key.clone());
+            if let Some(before) = before {
+                before.lists().for_each(|tag| drop(self.lists.remove(&place(before, tag))));
             }
-            if let Some(to) = to {
-                self.lists.insert((number, to, key.clone()));
+            if let Some(after) = after {
+                after.lists().for_each(|tag| drop(self.lists.insert(place(after, tag))));
             }
         }
-        match (from, to) {
+        let tag_count = |listed: Option<&Listed>| listed.map_or(0, |listed| listed.tags.len());
+        self.backlog.add_memory(tag_count(after).saturating_sub(tag_count(before)) * TAG_BYTES);
+        match (before, after) {
             (None, Some(_)) => drop(self.ids.insert((IdHash::of(key.id()), key.clone()))),
             (Some(_), None) => drop(self.ids.remove(&(IdHash::of(key.id()), key.clone()))),
             (None, None) | (Some(_), Some(_)) => {}
@@ -287,24 +340,38 @@ impl Overlay {
         self.owner_to_change(name).owner.touched = touched;
     }
 
-    /// Applies the `app:` and `user:` keys among `changes`.
-    pub fn apply_shared(&mut self, key: KeyRef<'_>, changes: &[Change<'_>], totals: &mut Totals) {
-        let mut growth_bytes = 0;
+    /// Applies the `app:` and `user:` keys among `changes`. Returns those who have lost their last key.
+    pub fn apply_shared(
+        &mut self,
+        key: KeyRef<'_>,
+        changes: &[Change<'_>],
+        written: WriteMark,
+        totals: &mut Totals,
+    ) -> Vec<Topic> {
+        let (mut growth_bytes, mut emptied) = (0, Vec::new());
         self.change_owners(key, totals, |OwnerSlot { owner, .. }, scope| {
             let own = changes.iter().copied().filter(|change| change.scope() == scope);
+            if own.clone().next().is_none() {
+                return;
+            }
             growth_bytes +=
                 own.clone().map(|change| owner.state.growth_bytes(&change)).sum::<usize>();
+            let had_state = !owner.state.is_empty();
             owner.state.apply(own);
+            owner.state_written = written;
+            if had_state && owner.state.is_empty() {
+                emptied.push(Topic::owner(key.app, (scope == Scope::User).then_some(key.user)));
+            }
         });
         self.backlog.add_memory(growth_bytes);
+        emptied
     }
 
     /// Removes the state and the sessions of the key's user. Those in the catalog are only hidden, so
     /// that this takes no longer however many there are.
     pub fn erase_user(&mut self, key: KeyRef<'_>, totals: &mut Totals) {
         let user = OwnerRef::user_of(key);
-        let keys: Vec<_> = self.list(user, None, None).map(|(_, key)| key.clone()).collect();
-        for key in &keys {
+        for key in &self.keys_of(user) {
             self.replace(key, None, totals);
         }
         let in_catalog = self.owner_to_change(user).owner.counts;
@@ -323,8 +390,9 @@ impl Overlay {
         std::mem::take(&mut self.backlog)
     }
 
-    /// Notes that the catalog now has all of the last image.
-    pub fn note_saved(&mut self) {
+    /// Notes that the catalog now has all of the last image, whose last write this is.
+    pub fn note_saved(&mut self, last_write: Sequence) {
+        self.journal.note_saved(last_write);
         self.first_unsaved = self.generation;
     }
 
@@ -333,9 +401,7 @@ impl Overlay {
         if self.sessions.get(key).is_some_and(|slot| slot.changed_in < self.first_unsaved)
             && let Some(SessionSlot { stored: Some(stored), .. }) = self.sessions.remove(key)
         {
-            let owners = [OwnerRef::user_of(key.parts()), OwnerRef::app_of(key.parts())];
-            let list_numbers = owners.map(|owner| self.owners[&owner].list_number);
-            self.relist(key, list_numbers, Some(Listed::of(&stored)), None);
+            self.relist(key, self.list_numbers(key), self.listed(Some(&stored)).as_ref(), None);
         }
     }
 

@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use super::{Backlog, Lookup, Moment, lookup::Loaded, overlay::Overlay, receipts::Receipts};
 use crate::{
     Event, Result, Session, SessionKey, State, Timestamp,
-    files::tree::Reach,
-    model::{Incarnation, KeyRef, Position, RequestId, Sizes},
+    files::{SegmentNumber, tree::Reach},
+    model::{Incarnation, KeyRef, Position, RequestId, Sizes, WriteMark},
     storage::{
         catalog::Catalog,
         history::FileSet,
@@ -38,12 +38,14 @@ pub(crate) struct Projections {
     pub(super) receipts: Receipts,
     pub(super) staged: HashMap<SessionKey, Staged>,
     pub(super) new_forks: Vec<NewFork>,
+    /// The segment of the last write that has been applied.
+    pub(super) last_segment: Option<SegmentNumber>,
 }
 
 impl Projections {
     /// The projections of a store in which nothing has changed since its snapshot.
     pub fn new(sizes: Sizes, store_meta: StoreMeta) -> Self {
-        Self { sizes, store_meta, ..Self::default() }
+        Self { sizes, overlay: Overlay::new(&store_meta), store_meta, ..Self::default() }
     }
 
     pub fn backlog(&self) -> Backlog {
@@ -107,7 +109,7 @@ impl Projections {
     pub fn insert_shared(&mut self, app: &str, user: &str, state: &State) {
         let (key, changes) = (KeyRef { app, user, id: "" }, state.changes().collect::<Vec<_>>());
         self.add_owners(key);
-        self.overlay.apply_shared(key, &changes, &mut self.store_meta.totals);
+        self.overlay.apply_shared(key, &changes, WriteMark::UNKNOWN, &mut self.store_meta.totals);
     }
 
     /// Sets when an owner that has been added was last written to.

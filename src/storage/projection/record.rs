@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use crate::{
-    Retention, Timestamp, Ttl,
+    FeedCursor, Retention, Timestamp, Ttl,
     model::{
         Change, Incarnation, KeyRef, Position, ReplicaOrder, RequestId,
         codec::{BorrowDecode, Encode},
@@ -92,6 +92,12 @@ pub(crate) enum Step<'a> {
     SetRetention { retention: Retention },
     /// Deletes the session that has the key's app and id and this other user, if there is one.
     DeleteOfUser { user: &'a str },
+    /// As `Delete`, for a session whose time to live has run out.
+    Expire,
+    /// Changes which state keys the sessions of the key's app are listed by.
+    SetIndexedKeys { keys: Vec<String> },
+    /// Keeps a named consumer's place in the change feed, or with no cursor, forgets the consumer.
+    SaveCursor { app: Option<&'a str>, consumer: &'a str, cursor: Option<FeedCursor> },
 }
 
 impl Step<'_> {
@@ -116,6 +122,7 @@ impl Step<'_> {
             | Self::Push { .. }
             | Self::Share { .. }
             | Self::Delete
+            | Self::Expire
             | Self::Publish { .. }
             | Self::Cut { .. }
             | Self::Fork { .. }
@@ -132,6 +139,8 @@ impl Step<'_> {
             | Self::Receipt { .. }
             | Self::Ordered { .. }
             | Self::Declined { .. }
+            | Self::SetIndexedKeys { .. }
+            | Self::SaveCursor { .. }
             | Self::ShiftClock { .. } => false,
         }
     }

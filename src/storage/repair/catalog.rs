@@ -72,7 +72,7 @@ fn load_row(
             });
             projections.insert(stored);
         }
-        Subject::Mention(..) | Subject::Piece(_) => {}
+        Subject::Mention(..) | Subject::Piece(_) | Subject::Marker(_) => {}
     }
     Ok(())
 }

@@ -8,15 +8,19 @@ use super::Repaired;
 use crate::{
     Error, Result, State,
     files::{Dir, SegmentNumber, SnapshotNumber, pack::Extent},
-    model::{Entry, EntryKind, Position, WriteMark},
+    model::{Entry, EntryKind, Position, WriteMark, feed::RunId},
     primitives::Signal,
     storage::{
-        compaction::{CompactionKind, NewFiles, Pace, Pass, Work, checkpoint, packer::Packer},
+        compaction::{
+            CompactionKind, KeptMarkers, NewFiles, Pace, Pass, Work,
+            checkpoint::{self, Written},
+            packer::Packer,
+        },
         history::FileSet,
         manifest::Manifest,
         projection::Projections,
         snapshot,
-        stored::{History, OwnerRef, StoredSession},
+        stored::{History, OwnerRef, Runs, StoreMeta, StoredSession},
     },
 };
 
@@ -42,11 +46,15 @@ pub(super) fn write(
             pack_bytes: sizes.pack_bytes,
             is_tight: false,
             avoids_erasing: false,
+            kept_markers: KeptMarkers::NONE,
         },
         pace: &Pace::new(&signal, true, &|_| {}),
     };
     let mut packer = Packer::new(&work);
     salvaged.store_meta.last_incarnation.0 += INCARNATION_LEAP;
+    // No reader of the change feed can go on, since nobody knows which changes are lost.
+    let StoreMeta { last_incarnation, last_sequence, .. } = salvaged.store_meta;
+    salvaged.store_meta.runs = Runs::replacing_all(RunId::of((last_incarnation, last_sequence)));
     let (damaged, _) = salvaged.freeze(files.clone()).into_image();
     for stored in damaged.sessions.into_iter().filter_map(|(_, stored)| stored) {
         let mut copy = copy_session(&stored, &files, &mut packer, &mut repaired.losses)?;
@@ -54,12 +62,15 @@ pub(super) fn write(
         salvaged.store_meta.last_incarnation = incarnation;
         copy.meta.head.incarnation = incarnation;
         copy.meta.family = incarnation;
+        copy.meta.first_write = last_sequence;
+        copy.meta.last_write = last_sequence;
         repaired.sessions += 1;
         repaired.events += copy.meta.event_count;
         salvaged.insert(copy);
     }
     let (image, _) = salvaged.freeze(files).into_image();
-    let manifest = checkpoint::write(&work, &image, packer, &HashMap::new(), SegmentNumber::FIRST)?;
+    let Written { manifest, .. } =
+        checkpoint::write(&work, &image, packer, &HashMap::new(), SegmentNumber::FIRST)?;
     let manifest = Manifest { number: SnapshotNumber::EMPTY_STORE.next(), ..manifest };
     snapshot::write_draft(dir, &manifest)?;
     snapshot::publish(dir, manifest.number)

@@ -45,6 +45,10 @@ impl History {
         self.packed_count + self.logged_count
     }
 
+    pub fn packed_count(&self) -> u64 {
+        self.packed_count
+    }
+
     pub fn push(&mut self, entry: LoggedEntry, sizes: &Sizes) {
         match self.batches.last_mut() {
             Some(batch) if batch.entries.len() < sizes.history_batch_entries => {

@@ -6,7 +6,7 @@ use super::StoreMeta;
 use crate::{
     State, Timestamp,
     model::{
-        KeyRef,
+        KeyRef, WriteMark,
         codec::{Decode, Encode},
     },
 };
@@ -60,6 +60,8 @@ pub(crate) struct Owner {
     pub counts: Counts,
     /// For a user, the unshifted time of the last write to their sessions or their state.
     pub touched: Timestamp,
+    /// The last write that changed `state`.
+    pub state_written: WriteMark,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]

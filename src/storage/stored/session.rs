@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{History, StoreMeta};
 use crate::{
-    Session, SessionKey, State, Timestamp, Ttl, Version,
+    Json, Session, SessionKey, State, Timestamp, Ttl, Version,
     model::{
         EntryKind, Incarnation, Position, Sequence,
         codec::{Decode, Encode},
@@ -104,6 +104,8 @@ pub(crate) struct SessionMeta {
     pub shared_entry_count: u64,
     /// The last write that changed it.
     pub last_write: Sequence,
+    /// The write that began this incarnation.
+    pub first_write: Sequence,
 }
 
 /// All that the store has of a session, but for the entries themselves.
@@ -126,8 +128,13 @@ impl StoredSession {
             event_count: 0,
             shared_entry_count: 0,
             last_write: Sequence::default(),
+            first_write: Sequence::default(),
         };
         Self { key, meta, state: State::new(), history: History::default() }
+    }
+
+    pub fn is_fork(&self) -> bool {
+        self.meta.family != self.incarnation()
     }
 
     pub fn incarnation(&self) -> Incarnation {
@@ -164,6 +171,13 @@ impl SessionView {
         size_of::<Session>()
             + self.stored.key.size_bytes()
             + states.map(State::size_bytes).iter().sum::<usize>()
+    }
+
+    /// The value of a key in any scope.
+    pub fn value(&self, key: &str) -> Option<&Json> {
+        [&self.stored.state, &self.user_state, &self.app_state]
+            .iter()
+            .find_map(|state| state.get(key))
     }
 
     pub fn with_shared(&self, own: State) -> State {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::ReceiptClock;
+use super::{Consumer, ConsumerName, IndexedKeys, ReceiptClock, Runs};
 use crate::{
     Retention, Timestamp, Ttl,
     model::{
@@ -29,6 +29,9 @@ pub(crate) struct StoreMeta {
     pub order: ReplicaOrder,
     /// By app.
     pub retentions: Arc<BTreeMap<String, AppRetention>>,
+    pub indexed_keys: IndexedKeys,
+    pub runs: Runs,
+    pub consumers: Arc<BTreeMap<ConsumerName, Consumer>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]

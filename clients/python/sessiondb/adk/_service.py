@@ -14,7 +14,7 @@ from .. import _decoding, _operations, errors
 from .._encoding import EncodedEvent
 from .._ids import Key, fit_id
 from .._native import RawEvent, RawSession, Request
-from ..values import Deleted, Page, Point, Rewound
+from ..values import Deleted, Hit, Page, Point, Rewound, Time
 from ._codec import decode_event, decode_page, decode_session, key_of, storable, with_full_ids
 from ._core import CoreService, parse_ttl
 from ._markers import PARTIAL, marker_of
@@ -154,16 +154,60 @@ class SessionService(CoreService):
         limit: int = 20,
         cursor: str | None = None,
         newest_first: bool = True,
+        since: Time | None = None,
+        until: Time | None = None,
+        state: Mapping[str, Any] | None = None,
     ) -> Page[Session]:
-        """Returns a page of sessions, with state and no events."""
+        """Returns a page of sessions, with state and no events.
+
+        `since` and `until` are update times. With `state`, each of its keys must have that value in the
+        session, or be a list that has it as an item.
+        """
         request = _operations.list_sessions(
             fit_id(app_name),
             user_id and fit_id(user_id),
             limit=limit,
             cursor=cursor,
             newest_first=newest_first,
+            since=since,
+            until=until,
+            state=state,
         )
         return decode_page(await self._connection.acall(request))
+
+    async def set_indexed_keys(self, *, app_name: str, keys: Iterable[str]) -> None:
+        """Chooses the keys of an app's sessions by whose values lists are fast. The setting is stored."""
+        await self._connection.acall(_operations.set_indexed_keys(fit_id(app_name), keys))
+
+    async def search(
+        self,
+        query: str,
+        *,
+        app_name: str,
+        user_id: str | None = None,
+        author: str | None = None,
+        tool: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        limit: int = 20,
+        cursor: str | None = None,
+    ) -> Page[Hit[Event]]:
+        """Finds what was said, and tool calls and their results, the best match first.
+
+        A hit has all of the query's words. Words between double quotes are a phrase.
+        """
+        request = _operations.search(
+            query,
+            app=fit_id(app_name),
+            user=user_id and fit_id(user_id),
+            author=author,
+            tool=tool,
+            since=since,
+            until=until,
+            limit=limit,
+            cursor=cursor,
+        )
+        return _decoding.hits_with(await self._connection.acall(request), decode_event)
 
     async def list_events_page(
         self, *, app_name: str, user_id: str, session_id: str, limit: int = 20, cursor: str | None = None

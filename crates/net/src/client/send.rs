@@ -44,7 +44,7 @@ async fn exchange(pool: &ConnectionPool, calls: &[Call]) -> Result<Vec<Attempt>,
     if !answer.is_complete() || answer.is_too_large_for_link() {
         answer = Answer::default();
         // Calls that wait for long are not counted, or they could leave no connection for the others.
-        let waits_long = longest_wait == Duration::MAX || matches!(request, Request::Watch(_));
+        let waits_long = longest_wait == Duration::MAX || request.is_watch();
         let _reservation = if waits_long { None } else { Some(pool.reserve().await?) };
         pool.post(message.into(), longest_wait, &mut answer).await?;
     }
@@ -54,10 +54,12 @@ async fn exchange(pool: &ConnectionPool, calls: &[Call]) -> Result<Vec<Attempt>,
 /// How long to wait for an answer to begin.
 fn longest_wait(request: &Request, size_bytes: usize) -> Duration {
     match request {
-        // The larger the store is, the longer these take.
-        Request::Compact(_) | Request::Purge(_) | Request::Verify(_) | Request::ReadBackup(_) => {
-            Duration::MAX
-        }
+        // The larger the store is, the longer these take. A first search builds the index.
+        Request::Search(_)
+        | Request::Compact(_)
+        | Request::Purge(_)
+        | Request::Verify(_)
+        | Request::ReadBackup(_) => Duration::MAX,
         _ => CALL_TIMEOUT + Duration::from_secs((size_bytes / SLOWEST_BYTES_PER_SECOND) as u64),
     }
 }

@@ -80,7 +80,9 @@ impl ServedExchange<'_> {
     ) -> Result<EncodedReply, HttpError> {
         let call = call?;
         let is_read = call.request.access().effect == Effect::Read
-            && !matches!(call.request, Request::Watch(_));
+            && !call.request.is_watch()
+            // It may wait for the index to be built, and must not keep other reads waiting meanwhile.
+            && !matches!(call.request, Request::Search(_));
         let is_get_or_list = matches!(call.request, Request::Get(_) | Request::List(_));
         let turn = match self.carrier {
             Carrier::Link { read_turns } if is_read => {

@@ -17,6 +17,7 @@
 mod admission;
 mod auth;
 mod body;
+mod changes;
 mod connections;
 mod decode;
 mod exchange;

@@ -5,7 +5,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 use sessiondb::transport::{Effect, OperationSchema, Request};
 
-use super::follow::FollowQuery;
+use super::{changes::ChangesQuery, follow::FollowQuery};
 use crate::wire::{self, BatchCall, ErrorBody, Outcome};
 
 const JSON: &str = "application/json";
@@ -31,6 +31,9 @@ pub(super) fn document() -> Value {
     let mut follow = get("Follows a session.", "text/event-stream", generator);
     follow["parameters"] = query_parameters::<FollowQuery>(generator);
     paths.insert("/v1/follow".into(), json!({"get": follow}));
+    let mut changes = get("Follows the change feed.", "text/event-stream", generator);
+    changes["parameters"] = query_parameters::<ChangesQuery>(generator);
+    paths["/v1/changes"]["get"] = changes;
     let metrics = get("Gives metrics for Prometheus.", "application/openmetrics-text", generator);
     paths.insert("/metrics".into(), json!({"get": metrics}));
     for (path, description) in [

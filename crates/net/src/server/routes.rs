@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     auth::{CallerKind, Callers},
     body::{self, RequestBody},
+    changes::{self, ChangesQuery},
     exchange::{Carrier, ServedExchange, UNDECODED},
     follow::{self, FollowQuery},
     link::{LinkGrant, ServedLink},
@@ -46,6 +47,7 @@ pub(super) fn router(api: Api) -> Router {
         .route("/metrics", get(serve_metrics))
         .route("/openapi.json", get(async || json_response(openapi::document().to_string())))
         .route("/v1/follow", get(serve_follow))
+        .route("/v1/changes", get(serve_changes))
         .route(frames::CALLS_PATH, post(serve_calls));
     let operations = Request::NAMES.iter().copied().filter(|name| *name != wire::CLOSE);
     for name in operations.chain([wire::BATCH]) {
@@ -111,6 +113,18 @@ async fn serve_follow(
     let Query(query) = query.map_err(|error| Error::InvalidInput(error.body_text()))?;
     token.check_allows(Access { app: Some(&query.app), effect: Effect::Read })?;
     Ok(follow::stream_updates(&api.store, query, &headers, api.stop.clone()).await?)
+}
+
+async fn serve_changes(
+    State(api): State<Arc<Api>>,
+    headers: HeaderMap,
+    query: Result<Query<ChangesQuery>, QueryRejection>,
+) -> Result<Response, HttpError> {
+    let token = api.callers.authenticate(&headers)?;
+    let Query(mut query) = query.map_err(|error| Error::InvalidInput(error.body_text()))?;
+    query.app = query.app.or_else(|| token.app.clone());
+    token.check_allows(Access { app: query.app.as_deref(), effect: Effect::Read })?;
+    Ok(changes::stream_changes(&api.store, query, &headers, api.stop.clone()).await?)
 }
 
 async fn serve_ready(State(api): State<Arc<Api>>) -> Result<Response, HttpError> {

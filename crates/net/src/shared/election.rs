@@ -3,6 +3,7 @@
 use std::{io::ErrorKind, sync::Arc, time::Duration};
 
 use sessiondb::{Error, Result};
+use sessiondb_search::with_search;
 
 use super::{
     current_role::{CurrentRole, RoleChange},
@@ -36,13 +37,11 @@ impl Election {
         change.drop_old_role();
         self.directory.check_same_store()?;
         let role = if intent == Intent::Read && self.settings.is_reader {
-            self.reading_role()?
+            self.reading_role(false)?
         } else {
             match self.writing_role(current, &mut change) {
-                Err(Error::Io { cause, .. })
-                    if intent == Intent::Read && cause.kind() == ErrorKind::ReadOnlyFilesystem =>
-                {
-                    self.reading_role()?
+                Err(Error::Io { cause, .. }) if self.reads_instead(intent, cause.kind()) => {
+                    self.reading_role(true)?
                 }
                 result => result?,
             }
@@ -52,13 +51,19 @@ impl Election {
         Ok(change.finish(role))
     }
 
+    /// Whether to make do with reading, after this failure to take the holder lock.
+    fn reads_instead(&self, intent: Intent, failure: ErrorKind) -> bool {
+        let may_lack_rights = self.settings.is_reader && failure == ErrorKind::PermissionDenied;
+        intent != Intent::Write && (failure == ErrorKind::ReadOnlyFilesystem || may_lack_rights)
+    }
+
     /// Becomes the holder if the lock is free, and otherwise a guest.
     fn writing_role(
         &self,
         current: &Arc<CurrentRole>,
         change: &mut RoleChange<'_>,
     ) -> Result<Role> {
-        let options = &self.settings.options;
+        let options = &with_search(self.settings.options.clone());
         let guest_service = GuestService::new(current, options);
         let Some(lock) = HolderLock::try_take(&self.directory, guest_service)? else {
             return Ok(Role::Guest(self.pool_to_holder()));
@@ -69,13 +74,15 @@ impl Election {
     }
 
     /// Reads through the holder if there is one, and otherwise from the files. It takes no lock.
-    fn reading_role(&self) -> Result<Role> {
+    fn reading_role(&self, cannot_write: bool) -> Result<Role> {
         retry_while_locked(|| {
             if HolderLock::is_taken(&self.directory)? {
                 return Ok(Role::ReadingGuest(self.pool_to_holder()));
             }
-            let options = self.settings.options.clone().read_only();
-            options.open_on(self.directory.disk.clone()).map(Role::FileReader)
+            let options = with_search(self.settings.options.clone()).read_only();
+            options
+                .open_on(self.directory.disk.clone())
+                .map(|store| Role::FileReader { store, cannot_write })
         })
     }
 

@@ -9,7 +9,7 @@ use sessiondb_net::{
     server::{Limits, Server, Token},
 };
 
-use crate::{Running, TOKEN, bearer, key, response};
+use crate::{Running, TOKEN, bearer, key, response, searchable_store};
 
 const READER: &str = "the-token-that-only-reads";
 const OTHER: &str = "the-token-of-another-app";
@@ -30,6 +30,13 @@ fn valid(name: &str) -> (String, bool) {
         "patch_shared" | "erase_user" => (json!({"app": "app", "user": "user"}), false),
         "flush" | "compact" | "purge" => (json!({}), false),
         "set_retention" => (json!({"app": "app", "retention": {}}), false),
+        "set_indexed_keys" => (json!({"app": "app", "keys": []}), false),
+        "save_cursor" => (json!({"app": "app", "consumer": "c"}), false),
+        "search" | "changes" => (json!({"app": "app"}), true),
+        "watch_changes" => {
+            let start = Store::in_memory().unwrap().call(sessiondb::op::Changes::default()).wait();
+            (json!({"app": "app", "after": start.unwrap().cursor}), true)
+        }
         "get" | "patches" => (json!({"key": key}), true),
         "watch" => (json!({"key": key, "version": "0.0"}), true),
         "list" | "shared_state" | "users" => (json!({"app": "app"}), true),
@@ -43,7 +50,7 @@ fn valid(name: &str) -> (String, bool) {
 
 #[test]
 fn every_route_checks_the_token() {
-    let store = Store::in_memory().unwrap();
+    let store = searchable_store();
     let before = store.create(&key("s")).wait().unwrap();
     let reader = Token { read_only: true, ..Token::new(READER) };
     let other = Token { app: Some("other".into()), ..Token::new(OTHER) };
@@ -71,6 +78,8 @@ fn every_route_checks_the_token() {
         }
     }
     assert_eq!(statuses("/v1/batch", "[]")[..2], [401, 401]);
+    assert_eq!(statuses("/v1/changes?app=app&after=none", "")[..2], [401, 401]);
+    assert_eq!(server.ask("/v1/changes?app=app", &bearer(OTHER), "").0, 403);
     assert_eq!(statuses("/metrics", ""), [401, 401, 200, 403]);
     assert_eq!(statuses("/v1/follow?app=app&user=user&id=none", ""), [401, 401, 404, 403]);
     assert_eq!(server.ask("/v1/apps", &bearer(OTHER), "{}").1, "[]");

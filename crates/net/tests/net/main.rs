@@ -4,6 +4,7 @@
 
 mod behaviour;
 mod binary;
+mod changes;
 mod guards;
 mod links;
 mod long_replies;
@@ -19,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-use sessiondb::{SessionKey, Store};
+use sessiondb::{Options, SessionKey, Store, disk::MemoryDisk};
 use sessiondb_net::{
     Connect,
     server::{Server, Token},
@@ -29,6 +30,10 @@ const TOKEN: &str = "the-token-for-everything";
 
 fn key(id: &str) -> SessionKey {
     SessionKey::new("app", "user", id)
+}
+
+fn searchable_store() -> Store {
+    sessiondb_search::with_search(Options::new()).open_on(MemoryDisk::default()).unwrap()
 }
 
 /// A server on a free loopback port. It stops when this is dropped.

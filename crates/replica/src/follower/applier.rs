@@ -25,26 +25,6 @@ pub(super) enum Origin {
     OtherNode,
 }
 
-/// What a command that is not a write announces. The trimmer sends these.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Announcement {
-    /// A node is about to trim the stream, up to and including this message.
-    Trim,
-    /// The same, and every node is to purge its own files too.
-    TrimAndPurge,
-}
-
-impl Announcement {
-    /// Returns `None` for every write, so that a new kind of write needs no change here.
-    fn of(request: &Request) -> Option<Self> {
-        match request.access().effect {
-            Effect::Write => None,
-            Effect::Upkeep if matches!(request, Request::Purge(_)) => Some(Self::TrimAndPurge),
-            Effect::Upkeep | Effect::Read => Some(Self::Trim),
-        }
-    }
-}
-
 pub(super) struct Applier<'a> {
     store: Store,
     /// The store had every command up to this order when the applier was made.
@@ -71,7 +51,7 @@ impl<'a> Applier<'a> {
     ) -> Result<Vec<Result<Reply>>> {
         // All writes are queued before any is awaited, so that the store commits them together.
         let mut calls = Vec::new();
-        let mut announcement = None;
+        let (mut is_trim_announced, mut announced_purge) = (false, None);
         for (number, command) in (1..).zip(message::read_commands(&message.payload)?) {
             let order = Order::of_command(message.sequences.start, number);
             calls.push(match command {
@@ -79,14 +59,20 @@ impl<'a> Applier<'a> {
                     answered(Err(Error::OutcomeUnknown("the node has started again".into())))
                 }
                 Err(refusal) => answered(Err(refusal)),
-                Ok(command) => match Announcement::of(&command.request) {
-                    None => self.queue_write(command, order).await,
-                    announced => {
-                        announcement = announcement.max(announced);
-                        // The trimmer only looks at whether this is an error.
-                        answered(Ok(Reply::Flush(())))
+                // Writes are known by their effect, so that a new kind of write needs no change here.
+                Ok(command) if command.request.access().effect == Effect::Write => {
+                    self.queue_write(command, order).await
+                }
+                // Any other command says that a node is about to trim the stream, up to and including this
+                // message. If it is a purge, every node is to purge its own files too.
+                Ok(command) => {
+                    is_trim_announced = true;
+                    if let Request::Purge(purge) = command.request {
+                        announced_purge = Some(purge);
                     }
-                },
+                    // The trimmer only looks at whether this is an error.
+                    answered(Ok(Reply::Flush(())))
+                }
             });
         }
         let mut replies = Vec::with_capacity(calls.len());
@@ -95,14 +81,14 @@ impl<'a> Applier<'a> {
         }
         self.check_store(&replies).await?;
 
-        if announcement.is_some() {
+        if is_trim_announced {
             self.progress.note_trim(message.sequences.end);
             save_progress(&self.store, message.sequences.end).await?;
         }
         // The node that announced the purge does its own, as a step of its trim.
-        if announcement == Some(Announcement::TrimAndPurge) && origin == Origin::OtherNode {
+        if let Some(purge) = announced_purge.filter(|_| origin == Origin::OtherNode) {
             // If this fails, the store purges by itself when that is due.
-            tokio::spawn(self.store.purge().into_future());
+            tokio::spawn(self.store.call(purge).into_future());
         }
         Ok(replies)
     }

@@ -30,6 +30,9 @@ const UPLOAD_BYTES_PER_SECOND: u64 = 5 << 20;
 /// behind can read the last messages meanwhile, and need not restore the backup.
 const CATCH_UP_TIME: Duration = Duration::from_millis(500);
 
+/// The share of `purge_after` at which a node purges the cluster.
+const NEARLY_DUE: f64 = 0.9;
+
 pub(crate) struct Trimmer {
     pub stream: Arc<CommandStream>,
     pub backups: Arc<Backups>,
@@ -50,8 +53,8 @@ impl Trimmer {
     pub async fn run(self: Arc<Self>) {
         loop {
             pause::about_a_second().await;
-            if self.is_due().await.unwrap_or(false)
-                && let Err(error) = self.trim(op::Compact::default().into()).await
+            if let Ok(Some(announcement)) = self.due().await
+                && let Err(error) = self.trim(announcement).await
             {
                 tracing::warn!(%error, "trimming the stream failed, and will be tried again");
             }
@@ -59,22 +62,29 @@ impl Trimmer {
     }
 
     /// Trims now, and makes the other nodes purge their own files too.
-    pub async fn purge(&self) -> Result<()> {
-        self.trim(op::Purge::default().into()).await
+    pub async fn purge(&self, purge: op::Purge) -> Result<()> {
+        self.trim(purge.into()).await
     }
 
-    async fn is_due(&self) -> Result<bool> {
+    /// The announcement of the trim that is due, if one is.
+    async fn due(&self) -> Result<Option<Request>> {
         let stream = self.stream.state().await?;
         let stats = self.store.get()?.stats().await?;
         let store_bytes = stats.pack_bytes + stats.snapshot_bytes;
         if self.is_under_way(Sequence(stream.first_sequence), store_bytes) {
-            return Ok(false);
+            return Ok(None);
+        }
+        // The last backup has the ids that the last purge left. It must go before the node's own next purge,
+        // after which nothing would say so.
+        let nearly_due_seconds = self.purge_after.as_secs_f64() * NEARLY_DUE;
+        if stats.unpurged_seconds.is_some_and(|seconds| seconds >= nearly_due_seconds) {
+            return Ok(Some(op::Purge::scheduled(self.purge_after).into()));
         }
         let age_seconds =
             self.clock.now().seconds() - stream.first_timestamp.unix_timestamp() as f64;
         let is_old = stream.messages > 0 && age_seconds >= self.purge_after.as_secs_f64();
         let is_large = stream.bytes >= self.trim_after_bytes.max(store_bytes);
-        Ok(is_old || is_large)
+        Ok((is_old || is_large).then(|| op::Compact::default().into()))
     }
 
     /// Whether some node has announced a trim that has not finished, and that still has time left.
@@ -89,13 +99,17 @@ impl Trimmer {
     async fn trim(&self, announcement: Request) -> Result<()> {
         let _trimming = self.trimming.lock().await;
         let cluster = self.stream.cluster_id();
+        let purge = match &announcement {
+            Request::Purge(purge) => purge.clone(),
+            _ => op::Purge::scheduled(self.purge_after),
+        };
         let old_backups_end = self.backups.end().await?;
         let outcome = self.submitter.submit(announcement, Stamp::default()).await?;
         outcome.reply?;
         let new_start = outcome.next;
 
         let store = self.store.get()?;
-        store.purge().await?;
+        store.call(purge).await?;
         let backup = BackupId { cluster: cluster.clone(), next: new_start };
         let (uploaded, ()) =
             tokio::join!(self.backups.upload(&backup, &store), sleep(CATCH_UP_TIME));

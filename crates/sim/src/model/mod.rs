@@ -152,6 +152,8 @@ pub(crate) struct Model {
     default_ttl: Option<(Duration, Timestamp)>,
     /// By app, each with when it was set.
     retentions: BTreeMap<String, (Retention, Timestamp)>,
+    /// By app. They change no reply.
+    indexed_keys: BTreeMap<String, BTreeSet<String>>,
     /// When each user who has sessions or state was last written to, by app and user.
     users_touched: BTreeMap<(String, String), Timestamp>,
     /// The request ids of the writes that changed something, oldest first.
@@ -162,6 +164,11 @@ impl Model {
     /// A session's version, and its events with their positions.
     pub fn peek(&self, key: &SessionKey) -> Option<(Version, Vec<(u64, &Event)>)> {
         self.sessions.get(key).map(|stored| (stored.version, stored.events().collect()))
+    }
+
+    /// The keys of a session's own state, each with its value.
+    pub fn own_state(&self, key: &SessionKey) -> &[(String, Json)] {
+        self.sessions.get(key).map_or(&[], |stored| &stored.state().0)
     }
 
     /// The request ids of the writes that changed something, oldest first.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sessiondb::{
-    Cursor, Page, Result, Session, SessionKey, State,
+    Cursor, Json, Page, Result, Session, SessionKey, State,
     op::{Get, Limit, List},
     transport::{Reply, Request},
 };
@@ -106,6 +106,16 @@ impl Model {
         let sessions = self.sessions.iter().filter(|(key, _)| is_listed(key));
         let mut sessions: Vec<_> =
             sessions.map(|(key, stored)| self.summary(key, stored)).collect();
+        sessions.retain(|session| {
+            list.since.is_none_or(|since| session.updated >= since)
+                && list.until.is_none_or(|until| session.updated <= until)
+                && list.state.iter().all(|(key, wanted)| {
+                    session.state.get(key).is_some_and(|value| {
+                        let items = value.to::<Vec<Json>>().unwrap_or_default();
+                        items.iter().chain([value]).any(|item| item.same_value(wanted))
+                    })
+                })
+        });
         let rank = |cursor: Cursor| (cursor.updated, cursor.user, cursor.id);
         sessions.sort_by_key(|session| rank(Cursor::past(session)));
         if list.newest_first {

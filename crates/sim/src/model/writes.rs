@@ -81,6 +81,12 @@ impl Model {
                 }
                 Reply::SetRetention(())
             }
+            Request::SetIndexedKeys(set) => {
+                self.indexed_keys.insert(set.app.clone(), set.keys.iter().cloned().collect());
+                self.indexed_keys.retain(|_, keys| !keys.is_empty());
+                Reply::SetIndexedKeys(())
+            }
+            Request::SaveCursor(_) => unreachable!("only a reader of the feed has a cursor"),
             Request::SetTtl(set) => {
                 let stored = ModelSession { ttl: set.ttl, ..self.touch(&set.key, None, now)? };
                 Reply::SetTtl(self.store(&set.key, stored))
@@ -107,6 +113,9 @@ impl Model {
             | Request::Apps(_)
             | Request::Users(_)
             | Request::Watch(_)
+            | Request::Search(_)
+            | Request::Changes(_)
+            | Request::WatchChanges(_)
             | Request::Expired(_)
             | Request::Verify(_)
             | Request::Ready(_)

@@ -7,6 +7,7 @@ use crate::{
     Failure,
     crash::{check_backup, check_flip},
     timeline::Timeline,
+    trouble::Trouble,
 };
 
 impl Life {
@@ -56,6 +57,28 @@ impl Life {
             }
             _ => self.write_group(store, driver),
         }
+    }
+
+    /// Has the mirror read a little of the change feed, or else all of it and compare.
+    pub(super) fn read_feed(&self, store: &Store) -> Result<(), Failure> {
+        let mut ledger = self.ledger.lock();
+        let (mut mirror, count) = (std::mem::take(&mut ledger.mirror), ledger.dice.below(8));
+        drop(ledger);
+        let result = match count {
+            0 => mirror.check(store),
+            _ => mirror.read(store, Some(5), count).map(drop),
+        };
+        let mut ledger = self.ledger.lock();
+        ledger.tally.checked_mirrors += u64::from(count == 0);
+        ledger.tally.mirror_restarts += std::mem::take(&mut mirror.restart_count);
+        ledger.mirror = mirror;
+        // A read from within another call can be one of those that are made to fail.
+        result.or_else(|failure| {
+            match self.trouble == Trouble::FailingReads && failure.starts_with("cannot read") {
+                true => Ok(()),
+                false => Err(failure),
+            }
+        })
     }
 
     /// After a close, a frame confirms the last write too, so no damage may pass for a torn tail.

@@ -1,0 +1,6 @@
+//! The table of events that `export --parquet` writes.
+
+mod columns;
+mod events;
+
+pub use events::write_events;
