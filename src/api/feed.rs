@@ -91,6 +91,11 @@ impl Feed {
         self.cursor.as_ref()
     }
 
+    /// Whether it has handed out all that was there, so that it would now end or wait.
+    pub fn has_caught_up(&self) -> bool {
+        self.ready.is_empty() && !self.has_more
+    }
+
     /// The next change, or `None` at the end. Safe to cancel.
     pub async fn next_change(&mut self) -> Result<Option<FeedChange>> {
         self.fill().await?;

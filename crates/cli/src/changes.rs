@@ -1,14 +1,17 @@
 //! The command that prints the change feed.
 
-use std::io::{ErrorKind, Write};
+use std::{
+    fs::File,
+    io::{self, ErrorKind, Write},
+    panic::resume_unwind,
+    thread,
+};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use sessiondb::FeedCursor;
+use sessiondb::{FeedChange, FeedCursor};
 
 use crate::{output, target::StoreArg};
-
-const NOT_WRITTEN: &str = "the changes cannot be written out";
 
 /// Print each change of the store as a line of JSON, with its cursor
 ///
@@ -48,26 +51,47 @@ impl Changes {
         }
         let feed = store.changes().app(app).after(self.after).consumer(self.consumer.as_deref());
         let mut feed = if self.follow { feed.follow() } else { feed };
-        let (mut out, mut lines) = (output::standard_output()?, Vec::new());
+        let mut out = output::standard_output()?;
         let is_file = out.metadata()?.is_file();
+        // Asking for the next page moves a consumer's place, so its lines must be safe by then.
+        let is_consumer = self.consumer.is_some();
+        let (mut page, mut lines) = (pollster::block_on(feed.next_page())?, Vec::new());
         loop {
-            let page = pollster::block_on(feed.next_page())?;
-            lines.clear();
-            for change in &page {
-                change.write_json(&mut lines);
-                lines.push(b'\n');
-            }
-            match out.write_all(&lines) {
+            let is_end = page.is_empty();
+            let syncs = is_file && (is_consumer || is_end);
+            let print = || print_page(page, &mut lines, &mut out, syncs);
+            let (printed, next) = if is_consumer || feed.has_caught_up() {
+                (print(), None)
+            } else {
+                thread::scope(|scope| {
+                    let printing = scope.spawn(print);
+                    let next = pollster::block_on(feed.next_page());
+                    (printing.join().unwrap_or_else(|panic| resume_unwind(panic)), Some(next))
+                })
+            };
+            match printed {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
-                written => written.context(NOT_WRITTEN)?,
+                printed => printed.context("the changes cannot be written out")?,
             }
-            // Asking for the next page moves a consumer's place, so the lines must be safe by then.
-            if is_file && (self.consumer.is_some() || page.is_empty()) {
-                out.sync_data().context(NOT_WRITTEN)?;
-            }
-            if page.is_empty() {
+            if is_end {
                 return Ok(());
             }
+            page = next.unwrap_or_else(|| pollster::block_on(feed.next_page()))?;
         }
     }
+}
+
+fn print_page(
+    page: Vec<FeedChange>,
+    lines: &mut Vec<u8>,
+    out: &mut File,
+    syncs: bool,
+) -> io::Result<()> {
+    lines.clear();
+    for change in page {
+        change.write_json(lines);
+        lines.push(b'\n');
+    }
+    out.write_all(lines)?;
+    if syncs { out.sync_data() } else { Ok(()) }
 }

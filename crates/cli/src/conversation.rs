@@ -18,6 +18,7 @@ use crate::{
     format::{labelled, number, printable, table, time},
     output::{self, Output},
     target::{OpenSession, PointArg, SessionArg},
+    threads::has_thread,
 };
 
 const JUST_DELETED: &str = "the session has just been deleted";
@@ -51,7 +52,7 @@ impl Show {
         let OpenSession { store, key } = self.session.open_to_read()?;
         let mut reader = Reader::default();
         let (session, entries) =
-            match store.get(&key).last(0).wait()?.as_ref().is_some_and(is_thread) {
+            match has_thread(&store, &key)? {
                 true => self.read_thread(&store, &key, &mut reader)?,
                 false => {
                     let mut get = op::Get::new(key);
@@ -200,7 +201,7 @@ impl Tail {
                 Update::Rewound(0)
                     if is_thread(&start)
                         && output == Output::Text
-                        && store.get(&key).last(0).wait()?.as_ref().is_some_and(is_thread) =>
+                        && has_thread(&store, &key)? =>
                 {
                     reader = Reader::default();
                     continue;

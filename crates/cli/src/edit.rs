@@ -6,13 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::{json, value::RawValue};
 use sessiondb::{Json, Retention, Scope, State, Ttl, adk, op};
-use sessiondb_langgraph::{self as langgraph, Caller, is_thread};
+use sessiondb_langgraph::{self as langgraph, Caller};
 
 use crate::{
     duration::parse_duration,
     format::retention,
     input::{listed, text},
     output::Output,
+    threads::has_thread,
     target::{OpenSession, OwnerFilter, PointArg, SessionArg, StoreArg},
     threads::other_owners_session,
 };
@@ -55,7 +56,7 @@ impl Patch {
         let mut names = self.set.iter().map(|(name, _)| name).chain(&self.remove);
         ensure!(
             names.all(|name| Scope::of(name).is_shared())
-                || !store.get(&key).last(0).wait()?.as_ref().is_some_and(is_thread),
+                || !has_thread(&store, &key)?,
             "{key} is a LangGraph thread, whose channels only the graph's `update_state` can change"
         );
         let mut patch = op::Patch::new(key);

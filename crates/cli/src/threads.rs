@@ -67,6 +67,11 @@ pub fn warn_of_old_threads(store: &Store) {
     }
 }
 
+/// Whether the store has a thread under this key.
+pub fn has_thread(store: &Store, key: &SessionKey) -> sessiondb::Result<bool> {
+    Caller::block_on(store.clone(), async |caller| sessiondb_langgraph::has_thread(&caller, key).await)
+}
+
 /// If this is a thread, any session of another user that has its id. A saver could not tell the two apart.
 pub fn other_owners_session(store: &Store, session: &Session) -> Result<Option<SessionKey>> {
     let own = &session.key;

@@ -1,8 +1,11 @@
 //! Looks into JSON of any shape. Whatever is missing or of another type reads as nothing.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, fmt};
 
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
 use serde_json::value::RawValue;
 use sessiondb::Json;
 
@@ -10,9 +13,34 @@ use sessiondb::Json;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Node<'a>(Option<&'a RawValue>);
 
-/// The members of an object.
+/// The members of an object. Few are looked up, so a list is faster than a map.
 #[derive(Default)]
-pub(crate) struct Fields<'a>(HashMap<String, &'a RawValue>);
+pub(crate) struct Fields<'a>(Vec<(Name<'a>, &'a RawValue)>);
+
+/// It is copied only if it has escapes.
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Deserialize<'a> for Fields<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'a> Visitor<'a> for Fields<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut members: M) -> Result<Self, M::Error> {
+        while let Some(member) = members.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
 
 impl<'a> Node<'a> {
     pub fn parse(json: &'a [u8]) -> Self {
@@ -32,7 +60,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn fields(self) -> Fields<'a> {
-        Fields(self.to().unwrap_or_default())
+        self.to().unwrap_or_default()
     }
 
     pub fn items(self) -> Vec<Self> {
@@ -65,8 +93,13 @@ impl<'a> Node<'a> {
 }
 
 impl<'a> Fields<'a> {
+    pub fn parse(json: &'a [u8]) -> Self {
+        serde_json::from_slice(json).unwrap_or_default()
+    }
+
     pub fn get(&self, name: &str) -> Node<'a> {
-        self.0.get(name).copied().map(Node::of).unwrap_or_default()
+        let member = self.0.iter().rfind(|(own, _)| own.0 == name);
+        member.map(|(_, value)| Node::of(value)).unwrap_or_default()
     }
 
     /// The first of these members that exists.
@@ -80,8 +113,9 @@ impl<'a> Fields<'a> {
 
     /// The names of the members, in the order of the alphabet.
     pub fn names(&self) -> Vec<&str> {
-        let mut names: Vec<_> = self.0.keys().map(String::as_str).collect();
+        let mut names: Vec<_> = self.0.iter().map(|(name, _)| &*name.0).collect();
         names.sort_unstable();
+        names.dedup();
         names
     }
 }

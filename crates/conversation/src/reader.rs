@@ -6,7 +6,7 @@ use crate::{
     adk,
     chat::Chat,
     entry::{Action, Change, Entry, Part, Value},
-    json::Node,
+    json::{Fields, Node},
     thread::ThreadReader,
 };
 
@@ -45,11 +45,11 @@ impl Reader {
         entry.changes.extend(Change::all_of(&event.state_delta()));
         let payload = event.payload();
         let mut sections = adk::sections_of(payload);
-        let node = Node::parse(sections.next().unwrap_or(payload));
-        let fields = node.fields();
+        let json = sections.next().unwrap_or(payload);
+        let fields = Fields::parse(json);
         if !event.is_binary() || (fields.get("author").exists() && fields.get("actions").exists()) {
             adk::read_event(&fields, sections.map(|bytes| bytes.len() as u64), &mut entry);
-        } else if !self.chat.read_item(node, &fields, &mut entry) {
+        } else if !self.chat.read_item(Node::parse(json), &fields, &mut entry) {
             entry.author.clear();
             entry.parts.push(Part::Unknown { size_bytes: payload.len() as u64 });
         }

@@ -45,7 +45,7 @@ pub use caller::Caller;
 pub use flags::is_thread;
 pub use format1::{OldThread, old_threads};
 pub use ids::{fit_id, time_of};
-pub use past::{fork, get_at, rewind};
+pub use past::{fork, get_at, has_thread, rewind};
 pub use pieces::{Pieces, ValueRef};
 pub use reads::{
     ChannelHistory, Checkpoint, DeltaHistory, Found, Query, delta_history, get, list, load,

@@ -32,7 +32,7 @@ pub async fn rewind(caller: &Caller, key: &SessionKey, point: &Point) -> Result<
 
 /// Makes a fork. That of a thread gets an id that no other owner has, since LangGraph finds it by its id alone.
 pub async fn fork(caller: &Caller, mut fork: op::Fork) -> Result<Session> {
-    if !is_thread(caller, &fork.key).await? {
+    if !has_thread(caller, &fork.key).await? {
         return caller.call(fork).await;
     }
     let cut = match &fork.at {
@@ -57,7 +57,8 @@ pub async fn fork(caller: &Caller, mut fork: op::Fork) -> Result<Session> {
     Ok(forked)
 }
 
-async fn is_thread(caller: &Caller, key: &SessionKey) -> Result<bool> {
+/// Whether the store has a thread under this key.
+pub async fn has_thread(caller: &Caller, key: &SessionKey) -> Result<bool> {
     let mut get = op::Get::new(key.clone());
     get.limit = op::Limit::Last(0);
     Ok(caller.call(get).await?.as_ref().is_some_and(flags::is_thread))
@@ -75,7 +76,7 @@ struct Cut {
 impl Cut {
     async fn of(caller: &Caller, key: &SessionKey, point: &Point) -> Result<Self> {
         let mut cut = Self { end: point.clone(), ahead: HashSet::default(), thread: None };
-        if is_thread(caller, key).await? {
+        if has_thread(caller, key).await? {
             cut.thread = caller.call(op::Get::new(key.clone())).await?;
         }
         let records =

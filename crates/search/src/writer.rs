@@ -178,6 +178,7 @@ impl Writer {
 fn start_tantivy(index: &Index) -> Result<IndexWriter, Failure> {
     let options = IndexWriterOptions::builder()
         .memory_budget_per_thread(SEGMENT_MEMORY_BYTES)
+        .num_worker_threads(std::env::var("WK").map_or(1, |n| n.parse().unwrap()))
         .num_merge_threads(2);
     let tantivy = index.writer_with_options(options.build())?;
     let mut policy = LogMergePolicy::default();

@@ -11,13 +11,14 @@ const SESSION_EVENTS: usize = 50;
 pub const EVENT_BYTES: usize = 1000;
 /// So many sessions grow side by side.
 const LIVE_SESSIONS: usize = 1000;
-pub const APP: &str = "shop";
+pub const APPS: [&str; 2] = ["shop", "other"];
+pub const APP: &str = APPS[0];
 
 /// Each user has ten sessions, and one user in ten belongs to another app.
 pub fn key(session: usize) -> SessionKey {
     let user = session % 100 + session / 1000 * 100;
     SessionKey::new(
-        if user % 10 == 9 { "other" } else { APP },
+        APPS[usize::from(user % 10 == 9)],
         &format!("user{user}"),
         &format!("chat-{session}"),
     )

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod behaviour;
+mod changes;
 mod faults;
 mod logins;
 mod membership;
