@@ -5,6 +5,7 @@
 mod chunk;
 mod dir;
 pub mod disk;
+#[cfg_attr(not(feature = "transport"), allow(dead_code, reason = "no index can be plugged in"))]
 mod index_files;
 pub(crate) mod log;
 mod name;

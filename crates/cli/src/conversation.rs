@@ -51,19 +51,18 @@ impl Show {
     pub fn run(self, output: Output) -> Result<()> {
         let OpenSession { store, key } = self.session.open_to_read()?;
         let mut reader = Reader::default();
-        let (session, entries) =
-            match has_thread(&store, &key)? {
-                true => self.read_thread(&store, &key, &mut reader)?,
-                false => {
-                    let mut get = op::Get::new(key);
-                    get.at = self.point.point();
-                    get.limit = self.last.map_or(Limit::All, Limit::Last);
-                    get.before = self.before;
-                    let session = store.call(get).wait()?.context(JUST_DELETED)?;
-                    let entries = reader.read(&session.events);
-                    (session, entries)
-                }
-            };
+        let (session, entries) = match has_thread(&store, &key)? {
+            true => self.read_thread(&store, &key, &mut reader)?,
+            false => {
+                let mut get = op::Get::new(key);
+                get.at = self.point.point();
+                get.limit = self.last.map_or(Limit::All, Limit::Last);
+                get.before = self.before;
+                let session = store.call(get).wait()?.context(JUST_DELETED)?;
+                let entries = reader.read(&session.events);
+                (session, entries)
+            }
+        };
         if output == Output::Json {
             let mut line = Vec::new();
             write_saved_session(&session, &entries, Case::Snake, &mut line);
@@ -199,9 +198,7 @@ impl Tail {
                 }
                 // A thread that is pruned comes again from its start.
                 Update::Rewound(0)
-                    if is_thread(&start)
-                        && output == Output::Text
-                        && has_thread(&store, &key)? =>
+                    if is_thread(&start) && output == Output::Text && has_thread(&store, &key)? =>
                 {
                     reader = Reader::default();
                     continue;

@@ -13,8 +13,8 @@ use crate::{
     format::retention,
     input::{listed, text},
     output::Output,
-    threads::has_thread,
     target::{OpenSession, OwnerFilter, PointArg, SessionArg, StoreArg},
+    threads::has_thread,
     threads::other_owners_session,
 };
 
@@ -55,8 +55,7 @@ impl Patch {
         let OpenSession { store, key } = self.session.open_to_write()?;
         let mut names = self.set.iter().map(|(name, _)| name).chain(&self.remove);
         ensure!(
-            names.all(|name| Scope::of(name).is_shared())
-                || !has_thread(&store, &key)?,
+            names.all(|name| Scope::of(name).is_shared()) || !has_thread(&store, &key)?,
             "{key} is a LangGraph thread, whose channels only the graph's `update_state` can change"
         );
         let mut patch = op::Patch::new(key);

@@ -69,7 +69,9 @@ pub fn warn_of_old_threads(store: &Store) {
 
 /// Whether the store has a thread under this key.
 pub fn has_thread(store: &Store, key: &SessionKey) -> sessiondb::Result<bool> {
-    Caller::block_on(store.clone(), async |caller| sessiondb_langgraph::has_thread(&caller, key).await)
+    Caller::block_on(store.clone(), async |caller| {
+        sessiondb_langgraph::has_thread(&caller, key).await
+    })
 }
 
 /// If this is a thread, any session of another user that has its id. A saver could not tell the two apart.

@@ -1,6 +1,10 @@
 //! Finds, ranks and loads the hits of a search.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{
+    cmp::Reverse,
+    collections::BinaryHeap,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use sessiondb::{Error, Hit, Hits, Result, Store, Timestamp, limits, op::Search};
 use sessiondb_conversation::Reader;
@@ -16,6 +20,7 @@ use tantivy::{
 use crate::{
     failure::Failure,
     fields::{Fields, Found, TIME, has_name},
+    parallel::load_first,
     query::{Phrase, phrases_of},
     snippet::snippet,
     text::searched_text,
@@ -61,19 +66,19 @@ impl IndexView {
         }
         let page_end = search.offset.saturating_add(page_size(search)?);
         let best = self.best(&*self.query(&phrases, search), search, page_end.saturating_add(1))?;
-        let (mut page, mut size_bytes) = (Hits::default(), 0);
-        for (index, address) in best.into_iter().enumerate().skip(search.offset) {
-            if index == page_end || size_bytes >= PAGE_BYTES {
-                page.next = Some(index);
-                break;
-            }
-            let found = self.fields.found(&self.searcher.doc(address)?);
+        let of_page = best.get(search.offset..page_end.min(best.len())).unwrap_or_default();
+        let size_bytes = AtomicUsize::new(0);
+        let load_hit = |address: &DocAddress| -> Result<Option<Hit>, Failure> {
+            let found = self.fields.found(&self.searcher.doc(*address)?);
             let found = found.ok_or_else(|| Failure::Index("an entry lacks a field".into()))?;
             let hit = load(store, found, &phrases)?;
-            size_bytes += hit.as_ref().map_or(0, |hit| hit.event.size_bytes());
-            page.hits.extend(hit);
-        }
-        Ok(page)
+            size_bytes.fetch_add(hit.as_ref().map_or(0, |hit| hit.event.size_bytes()), Relaxed);
+            Ok(hit)
+        };
+        let hits = load_first(of_page, load_hit, || size_bytes.load(Relaxed) >= PAGE_BYTES);
+        let next = Some(search.offset + hits.len()).filter(|next| *next < best.len());
+        let hits = hits.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        Ok(Hits { hits, next })
     }
 
     fn query(&self, phrases: &[Phrase], search: &Search) -> Box<dyn Query> {

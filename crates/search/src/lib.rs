@@ -43,6 +43,7 @@ mod fields;
 mod hits;
 mod index;
 mod letters;
+mod parallel;
 mod query;
 mod saved;
 mod snippet;

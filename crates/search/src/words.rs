@@ -59,6 +59,9 @@ impl<'a> Words<'a> {
     fn skip_separators(&mut self) -> Option<Class> {
         loop {
             let letter = self.peek()?;
+            if letter.is_ascii_alphanumeric() {
+                return Some(Class::Spaced);
+            }
             let class = class_of(letter);
             if class != Class::Separator && !is_attached(letter) {
                 return Some(class);

@@ -18,8 +18,10 @@ use crate::{
     words::WordSplitter,
 };
 
-/// The memory in which tantivy builds a segment.
-const SEGMENT_MEMORY_BYTES: usize = 64 << 20;
+/// So many of tantivy's threads keep up with the one that reads the feed.
+const INDEXING_THREADS: usize = 2;
+/// The memory in which each of them builds a segment.
+const SEGMENT_MEMORY_BYTES: usize = 48 << 20;
 /// A commit is due after events of this size. It bounds what waits for tantivy, and what a crash undoes.
 const COMMIT_BYTES: usize = 96 << 20;
 /// Segments of fewer entries than this count as equal in size. Each search may add a tiny one.
@@ -178,7 +180,7 @@ impl Writer {
 fn start_tantivy(index: &Index) -> Result<IndexWriter, Failure> {
     let options = IndexWriterOptions::builder()
         .memory_budget_per_thread(SEGMENT_MEMORY_BYTES)
-        .num_worker_threads(std::env::var("WK").map_or(1, |n| n.parse().unwrap()))
+        .num_worker_threads(INDEXING_THREADS)
         .num_merge_threads(2);
     let tantivy = index.writer_with_options(options.build())?;
     let mut policy = LogMergePolicy::default();

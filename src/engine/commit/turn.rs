@@ -29,6 +29,7 @@ pub(super) enum Reading {
     Finished(FinishedRead),
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost nearly every write an allocation")]
 pub(super) enum TurnEnd {
     Decided {
         answer: Result<Answer<Reply>>,

@@ -101,6 +101,7 @@ impl<'a> Lookup<'a> {
         let comes_first = |a: &Result<Changed>, b: &Result<Changed>| {
             a.as_ref().ok().map(|a| &a.topic) < b.as_ref().ok().map(|b| &b.topic)
         };
+        #[expect(clippy::result_large_err, reason = "it is how `coalesce` keeps two items apart")]
         kmerge_by(streams, comes_first).coalesce(|a, b| match (a, b) {
             (Ok(mut a), Ok(b)) if a.topic == b.topic => {
                 a.markers.extend(b.markers);

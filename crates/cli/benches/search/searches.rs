@@ -13,6 +13,8 @@ use crate::{corpus, fts5::Fts5, quantile, sample, timed};
 const BUILDING: &str = "Building the index";
 const QUERY_COUNT: usize = 300;
 
+type WordsOfSession = fn(&mut Rng, usize) -> String;
+
 pub fn compare(dir: &Path, fts5_path: &Path, session_count: usize) -> Result<()> {
     // FTS5 is handed the text, while sessiondb has to read it from its events.
     let texts = (0..session_count).flat_map(|session| {
@@ -25,7 +27,7 @@ pub fn compare(dir: &Path, fts5_path: &Path, session_count: usize) -> Result<()>
     sample(BUILDING, "seconds", "SQLite FTS5", timed(|| fts5.add(&texts))?.1);
     sample(BUILDING, "MB on disk", "SQLite FTS5", fts5_path.metadata()?.len() as f64 / 1e6);
     drop(texts);
-    fts5.optimize()?;
+    sample(BUILDING, "seconds more to optimize", "SQLite FTS5", timed(|| fts5.optimize())?.1);
 
     // Closing waits for the index to be merged and saved.
     let search_once = || {
@@ -45,7 +47,7 @@ pub fn compare(dir: &Path, fts5_path: &Path, session_count: usize) -> Result<()>
     store.search("anything").wait()?;
 
     let rng = &mut Rng::with_seed(1);
-    let kinds: [(_, fn(&mut Rng, usize) -> String); 2] = [
+    let kinds: [(_, WordsOfSession); 2] = [
         ("words and phrases", some_words),
         ("an order number", |_, session| corpus::order_number(session)),
     ];
