@@ -152,8 +152,14 @@ impl LazyIndex {
         self.check_not_closed()?;
         // After a failure it stays taken, and is loaded again as it was last saved.
         let mut open = slot.take().map_or_else(|| self.load(), Ok)?;
+        let is_new = open.writer.is_new();
         if open.caught_up.is_none_or(|caught_up| caught_up <= time) {
             self.catch_up(&mut open)?;
+        }
+        if is_new {
+            // The writer that follows the feed has fewer threads than the one that has built the index.
+            open.writer.finish()?;
+            open.writer = Writer::open(self.store.clone(), open.directory.0.clone())?;
         }
         Ok(slot.insert(open).writer.view())
     }

@@ -18,8 +18,8 @@ use crate::{
     words::WordSplitter,
 };
 
-/// So many of tantivy's threads keep up with the one that reads the feed.
-const INDEXING_THREADS: usize = 2;
+/// So many of tantivy's threads build a new index. Later there is one, which leaves the writers more room.
+const BUILDING_THREADS: usize = 2;
 /// The memory in which each of them builds a segment.
 const SEGMENT_MEMORY_BYTES: usize = 48 << 20;
 /// A commit is due after events of this size. It bounds what waits for tantivy, and what a crash undoes.
@@ -69,7 +69,7 @@ impl Writer {
             conversations: FeedReader::new(store.clone()),
             store,
             fields,
-            tantivy: start_tantivy(&index)?,
+            tantivy: start_tantivy(&index, if cursor.is_none() { BUILDING_THREADS } else { 1 })?,
             reader: index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?,
             cursor,
             uncommitted_bytes: 0,
@@ -164,7 +164,7 @@ impl Writer {
     /// Ends it, and rewrites the segments that have deleted entries, whose words they still hold.
     pub fn finish_and_purge(self) -> Result<(), Failure> {
         let index = self.finish()?;
-        let mut tantivy = start_tantivy(&index)?;
+        let mut tantivy = start_tantivy(&index, 1)?;
         tantivy.set_merge_policy(Box::new(NoMergePolicy));
         let segments = index.searchable_segment_metas()?.into_iter();
         let with_deleted: Vec<_> =
@@ -177,10 +177,10 @@ impl Writer {
     }
 }
 
-fn start_tantivy(index: &Index) -> Result<IndexWriter, Failure> {
+fn start_tantivy(index: &Index, thread_count: usize) -> Result<IndexWriter, Failure> {
     let options = IndexWriterOptions::builder()
         .memory_budget_per_thread(SEGMENT_MEMORY_BYTES)
-        .num_worker_threads(INDEXING_THREADS)
+        .num_worker_threads(thread_count)
         .num_merge_threads(2);
     let tantivy = index.writer_with_options(options.build())?;
     let mut policy = LogMergePolicy::default();
