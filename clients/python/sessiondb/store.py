@@ -110,7 +110,12 @@ class Store(_BaseStore):
             yield _decoding.update(update)
 
     def changes(
-        self, *, app: str | None = None, after: str | None = None, consumer: str | None = None, follow: bool = False
+        self,
+        *,
+        app: str | None = None,
+        after: str | None = None,
+        consumer: str | None = None,
+        follow: bool = False,
     ) -> Iterator[Change]:
         """Yields each change after a cursor once, those of one session in their order.
 
@@ -181,7 +186,12 @@ class AsyncStore(_BaseStore):
             yield _decoding.update(update)
 
     async def changes(
-        self, *, app: str | None = None, after: str | None = None, consumer: str | None = None, follow: bool = False
+        self,
+        *,
+        app: str | None = None,
+        after: str | None = None,
+        consumer: str | None = None,
+        follow: bool = False,
     ) -> AsyncIterator[Change]:
         """Yields each change after a cursor once, those of one session in their order.
 

@@ -73,7 +73,16 @@ class Change:
     cursor: str
     """The place just after this change."""
     type: Literal[
-        "create", "fork", "append", "patch", "rewind", "delete", "expire", "erase_user", "app_state", "user_state"
+        "create",
+        "fork",
+        "append",
+        "patch",
+        "rewind",
+        "delete",
+        "expire",
+        "erase_user",
+        "app_state",
+        "user_state",
     ]
     time: float
     """When the store took the write, in seconds since 1970."""

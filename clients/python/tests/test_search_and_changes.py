@@ -51,7 +51,9 @@ def test_a_thread_that_is_searched_as_it_grows_has_each_message_once(tmp_path):
     for turn in range(6):
         # Each store is new to the thread, and so has to read what came before.
         with Store(tmp_path) as store, Saver(tmp_path) as saver:
-            builder.compile(checkpointer=saver).invoke({"messages": [("user", f"question {turn}")]}, thread("t"))
+            builder.compile(checkpointer=saver).invoke(
+                {"messages": [("user", f"question {turn}")]}, thread("t")
+            )
             assert len(snippets(store, "question", author="user")) == turn + 1
             assert len(snippets(store, "answer", author="bot")) == turn + 1
     with Store(tmp_path) as store, Saver(tmp_path) as saver:
@@ -89,7 +91,12 @@ async def test_the_adk_service_searches_and_filters_its_lists(service):
     first = await service.search("parcel", **OWNER, limit=3)
     rest = await service.search("parcel", **OWNER, cursor=first.next)
     assert [hit.event for hit in first.items + rest.items] == events[::-1]
-    assert (first.items[0].app_name, first.items[0].user_id, first.items[0].id, rest.next) == ("app", "user", "s", None)
+    assert (first.items[0].app_name, first.items[0].user_id, first.items[0].id, rest.next) == (
+        "app",
+        "user",
+        "s",
+        None,
+    )
     late = await service.search("parcel \ud83d", app_name="app", since=datetime.fromtimestamp(4, UTC))
     assert [hit.snippet for hit in late.items] == ["«parcel» 4"]
     with pytest.raises(InvalidInputError):
@@ -97,12 +104,18 @@ async def test_the_adk_service_searches_and_filters_its_lists(service):
 
     await service.set_indexed_keys(app_name="app", keys=["status", "tags"])
     for filters in {"state": {"status": "open"}}, {"state": {"tags": "vip"}}, {"until": 4}:
-        assert [session.id for session in (await service.list_sessions_page(**OWNER, **filters)).items] == ["s"]
+        assert [session.id for session in (await service.list_sessions_page(**OWNER, **filters)).items] == [
+            "s"
+        ]
 
 
 def test_the_command_lists_by_state_and_time(tmp_path):
     with Store(tmp_path) as store:
-        for id, seconds, state in [("a", 10, {"n": 7}), ("b", 20.5, {"n": "7"}), ("c", 30, {"n": ["open", 7]})]:
+        for id, seconds, state in [
+            ("a", 10, {"n": 7}),
+            ("b", 20.5, {"n": "7"}),
+            ("c", 30, {"n": ["open", 7]}),
+        ]:
             event = said("hi", timestamp=seconds, actions={"state_delta": state})
             store.append("app", "user", id, event, create_if_missing=True)
     command("index-keys", tmp_path, "--app", "app", "n")
@@ -121,7 +134,12 @@ def test_changes_come_as_values_and_a_stale_cursor_says_so(location):
         store.append("app", "user", "s", b"bytes")
         create, patch, append = store.changes()
         assert (create.type, patch.set, patch.is_initial) == ("create", {"n": math.inf}, True)
-        assert (append.app_name, append.user_id, append.id, append.event.payload) == ("app", "user", "s", b"bytes")
+        assert (append.app_name, append.user_id, append.id, append.event.payload) == (
+            "app",
+            "user",
+            "s",
+            b"bytes",
+        )
 
         store.save_cursor("job", patch.cursor)
         assert list(store.changes(consumer="job")) == [append]
@@ -172,7 +190,11 @@ async def test_parquet_has_the_same_rows_for_every_framework_and_goes_on_after_i
     ]
 
     failure = ToolMessage("no such order", tool_call_id="c", status="error")
-    graph = StateGraph(MessagesState).add_edge(START, "tools").add_node("tools", lambda _: {"messages": [failure]})
+    graph = (
+        StateGraph(MessagesState)
+        .add_edge(START, "tools")
+        .add_node("tools", lambda _: {"messages": [failure]})
+    )
     graph.compile(checkpointer=Saver(location)).invoke({"messages": []}, thread("langgraph-1"))
     with Store(location) as store:
         store.fork("adk", "mei", "adk-1", "adk-2")

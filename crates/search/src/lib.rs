@@ -25,6 +25,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `src/failure` | tells a fault of the index from one of the store |
+//! | `src/parallel` | shares the loading of hits among threads |
 //! | `src/letters` | which characters make words, and their forms without case and accents |
 //! | `src/words` | splits text into words |
 //! | `src/text` | the text of an entry of a conversation |
