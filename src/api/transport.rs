@@ -9,7 +9,7 @@ use crate::{Event, FeedChange, Result, Session};
 pub use crate::{
     engine::{GroupWindow, REPLICA_FILE},
     files::{
-        IndexFiles, NewIndexFile, SteadyClock,
+        IndexFile, IndexFiles, NewIndexFile, SteadyClock,
         disk::{
             fork::{ParentOnly, fork_count},
             os::{Landmark, OpenDirectory, OutputDir, Owner, Ownership, check_directory},

@@ -6,8 +6,6 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use bytes::Bytes;
-
 use super::{FileKind, FileName, name::FileNumber};
 use crate::{
     Error, Result,
@@ -293,10 +291,6 @@ impl OpenFile {
     /// mapping would kill the process: on a bad sector, or when another process cuts the file.
     pub fn into_unmapped(self) -> Box<dyn Mapping> {
         Box::new(Unmapped(self.file))
-    }
-
-    pub fn map_finished(&self) -> Result<Bytes> {
-        self.file.map_finished().map_err(Error::io("map", &self.path))
     }
 
     pub fn map(&self) -> Result<Box<dyn Mapping>> {

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::{Dir, DiskSpace, OpenFile};
 use crate::Result;
 
@@ -18,6 +16,9 @@ pub struct IndexFiles {
     /// Whether the store was opened read-only, so that none of them may be read or written.
     pub is_read_only: bool,
 }
+
+/// A file of the index that is open for reading.
+pub struct IndexFile(OpenFile);
 
 /// A file of the index that is being written.
 pub struct NewIndexFile {
@@ -42,9 +43,9 @@ impl IndexFiles {
         Ok(NewIndexFile { file, space: self.space.clone(), size_bytes: 0 })
     }
 
-    /// All of a file, unless it is missing. It must not be written to again.
-    pub fn read(&self, name: &str) -> Result<Option<Bytes>> {
-        self.dir.open_optional(&on_disk(name)).map(|file| file.map_finished()).transpose()
+    /// Opens a file for reading, unless it is missing.
+    pub fn open(&self, name: &str) -> Option<IndexFile> {
+        self.dir.open_optional(&on_disk(name)).map(IndexFile)
     }
 
     /// Makes a file's content durable.
@@ -75,8 +76,20 @@ impl IndexFiles {
 
     /// The room that they take together.
     pub(crate) fn size_bytes(&self) -> Result<u64> {
-        let size_bytes = |name: String| self.dir.open_optional(&on_disk(&name))?.size_bytes().ok();
+        let size_bytes = |name: String| self.open(&name)?.size_bytes().ok();
         Ok(self.list()?.into_iter().filter_map(size_bytes).sum())
+    }
+}
+
+impl IndexFile {
+    /// Its length.
+    pub fn size_bytes(&self) -> Result<u64> {
+        self.0.size_bytes()
+    }
+
+    /// Reads exactly so many bytes.
+    pub fn read(&self, offset: u64, size_bytes: usize) -> Result<Vec<u8>> {
+        self.0.read(offset, size_bytes)
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) use chunk::{ChunkWriter, Format, PREAMBLE_BYTES, SECTOR_BYTES, preamb
 pub(crate) use dir::{Dir, DirLock, OpenFile};
 pub use index_files::IndexFiles;
 #[cfg(feature = "transport")]
-pub use index_files::NewIndexFile;
+pub use index_files::{IndexFile, NewIndexFile};
 pub(crate) use name::{
     CatalogNumber, FileKind, FileName, PackNumber, SegmentNumber, SnapshotNumber,
 };

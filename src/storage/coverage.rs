@@ -11,12 +11,17 @@ use crate::{
     },
 };
 
+/// The lost removals of so many apps are told apart.
+const MOST_NOTED_APPS: usize = 4096;
+
 #[derive(Debug, Clone, Default, PartialEq, Encode, Decode)]
 pub(crate) struct Coverage {
     /// For each file of the catalog, the last write that any of its pages can show.
     last_writes: BTreeMap<CatalogNumber, Sequence>,
-    /// The last removal whose marker a purge has taken, for each group of apps.
-    lost_removals: BTreeMap<u8, Sequence>,
+    /// The last removal whose marker a purge has taken, by the hash of its app, so that no name is kept.
+    lost_removals: BTreeMap<u32, Sequence>,
+    /// The last such removal of the apps that have had to make room there.
+    older_lost_removal: Option<Sequence>,
     /// The keys under whose values every session of an app is listed.
     pub indexed_keys: IndexedKeys,
 }
@@ -35,18 +40,22 @@ impl Coverage {
     }
 
     pub fn note_lost_removal(&mut self, app: &str, write: Sequence) {
-        let last = self.lost_removals.entry(group_of(app)).or_default();
+        let last = self.lost_removals.entry(IdHash::of(app).low_bits()).or_default();
         *last = write.max(*last);
+        if self.lost_removals.len() > MOST_NOTED_APPS {
+            let mut writes = Vec::from_iter(self.lost_removals.values().copied());
+            let middle = *writes.select_nth_unstable(MOST_NOTED_APPS / 2).1;
+            self.lost_removals.retain(|_, last| *last > middle);
+            self.older_lost_removal = self.older_lost_removal.max(Some(middle));
+        }
     }
 
     /// Whether a removal after `write` may have lost its marker, in one app or in any.
     pub fn has_lost_removal_after(&self, write: Sequence, app: Option<&str>) -> bool {
-        let is_wanted = |group| app.is_none_or(|app| group_of(app) == group);
-        self.lost_removals.iter().any(|(group, last)| *last > write && is_wanted(*group))
+        let last = match app {
+            Some(app) => self.lost_removals.get(&IdHash::of(app).low_bits()),
+            None => self.lost_removals.values().max(),
+        };
+        last.copied().max(self.older_lost_removal) > Some(write)
     }
-}
-
-/// Apps are grouped by a hash, so that this stays small and keeps no name.
-fn group_of(app: &str) -> u8 {
-    IdHash::of(app).low_bits() as u8
 }

@@ -66,11 +66,7 @@ pub(crate) fn read(
 
 /// Fails unless `cursor` is a place in this store's feed of one app, or of all.
 pub(crate) fn check(moment: &Moment, app: Option<&str>, cursor: &FeedCursor) -> Result<()> {
-    if !cursor.app.covers(AppTag::of(app)) {
-        return Err(Error::invalid(
-            "the cursor is from the changes of one app, and is only valid for that app",
-        ));
-    }
+    cursor.check_is_for(app)?;
     let store_meta = &moment.store_meta;
     let is_of_other_run = store_meta.runs.of(cursor.seen).is_some_and(|run| run != cursor.run);
     if cursor.seen > store_meta.last_sequence || is_of_other_run {
@@ -96,7 +92,7 @@ pub(crate) fn check_has_removals(
 
 pub(crate) fn missed_removal() -> Error {
     Error::StaleCursor(
-        "a purge has taken the record of a removal that came after the cursor".into(),
+        "a purge has taken the record of a removal that the reader may have missed".into(),
     )
 }
 

@@ -183,12 +183,49 @@ fn the_number_of_consumers_is_bounded() {
     let store = Store::in_memory().unwrap();
     say(&store, "s", "a");
     let cursor = present(&store);
-    let save = |number: usize| {
-        store.call(op::SaveCursor::new(None, &number.to_string(), Some(cursor.clone()))).wait()
+    let save = |app: usize, number: usize| {
+        let (app, name) = (format!("app{app}"), number.to_string());
+        store.call(op::SaveCursor::new(Some(&app), &name, Some(cursor.clone()))).wait()
     };
-    (0..limits::CONSUMERS).for_each(|number| save(number).unwrap());
-    assert!(matches!(save(limits::CONSUMERS), Err(Error::InvalidInput(_))));
-    save(0).unwrap();
+    let app_count = limits::CONSUMERS / limits::CONSUMERS_OF_AN_APP;
+    for app in 0..app_count {
+        (0..limits::CONSUMERS_OF_AN_APP).for_each(|number| save(app, number).unwrap());
+        assert!(matches!(save(app, limits::CONSUMERS_OF_AN_APP), Err(Error::InvalidInput(_))));
+    }
+    assert!(matches!(save(app_count, 0), Err(Error::InvalidInput(_))));
+    save(0, 0).unwrap();
+}
+
+#[test]
+fn a_consumer_cannot_be_given_the_cursor_of_another_app() {
+    let store = Store::in_memory().unwrap();
+    say(&store, "s", "a");
+    let cursor = store.changes().app("app").last().unwrap().unwrap().cursor;
+    let save = |app| store.call(op::SaveCursor::new(app, "job", Some(cursor.clone()))).wait();
+    assert!(matches!(save(Some("other")), Err(Error::InvalidInput(_))));
+    assert!(matches!(save(None), Err(Error::InvalidInput(_))));
+    save(Some("app")).unwrap();
+}
+
+#[test]
+fn a_purge_of_other_apps_makes_no_cursor_stale_and_forgets_no_removal() {
+    let store = Store::in_memory().unwrap();
+    let remove_in = |apps: std::ops::Range<usize>| {
+        for app in apps {
+            let key = SessionKey::new(&format!("app{app}"), "user", "s");
+            store.create(&key).wait().unwrap();
+            store.delete(&key).wait().unwrap();
+        }
+        store.purge().wait().unwrap();
+    };
+    say(&store, "s", "a");
+    let cursor = present(&store);
+    let next_of = |app| store.changes().app(app).after(cursor.clone()).next();
+    remove_in(0..1000);
+    assert!(next_of("app").is_none());
+    // Then there are too many apps to note each.
+    remove_in(1000..4200);
+    assert!(is_stale(next_of("app0").unwrap()) && is_stale(next_of("app4199").unwrap()));
 }
 
 #[test]

@@ -15,7 +15,7 @@ def test_schemathesis_finds_no_server_error(tmp_path):
             checks,
         )
         # These two wait for a change, by design.
-        waiting = "--exclude-path-regex", "/v1/(follow|watch)"
+        waiting = "--exclude-path-regex", "/v1/(follow|watch)", "--exclude-name", "GET /v1/changes"
         size = "--max-examples", "15", "--seed", "1", "--phases", "fuzzing"
         run(*command, *waiting, *size, "--header", f"Authorization: Bearer {TOKEN}", cwd=tmp_path)
     assert "sound" in run(*SESSIONDB, "verify", tmp_path / "store")

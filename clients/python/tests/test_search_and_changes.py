@@ -79,7 +79,7 @@ async def test_a_tools_result_is_named_by_a_call_from_before_a_restart(tmp_path)
             session = Session("s", tmp_path)
             await session.add_items(items)
             found = snippets(store, "", tool="refund")
-            await session.close()
+            session.close()
     assert found == ["refund {ok: true}", "refund {order: 7}"]
 
 
@@ -200,6 +200,7 @@ async def test_parquet_has_the_same_rows_for_every_framework_and_goes_on_after_i
         store.fork("adk", "mei", "adk-1", "adk-2")
         store.delete("adk", "mei", "adk-1")
         store.purge()
+    assert as_json("export", location, "--parquet", second, "--user", "mei")["cursor"] is None
     command("export", location, "--parquet", second, "--after", cursor)
     assert duckdb.sql(f"SELECT count(*) FROM '{second}' WHERE is_inherited").fetchall() == [(4,)]
     failed = f"SELECT tool, failed_tools FROM '{second}' WHERE error IS NOT NULL"

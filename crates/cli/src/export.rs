@@ -49,7 +49,7 @@ pub struct Export {
     parquet: Option<PathBuf>,
 
     /// Only the events after this cursor, which the last export to Parquet has printed
-    #[arg(long, value_name = "CURSOR", requires = "parquet")]
+    #[arg(long, value_name = "CURSOR", requires = "parquet", conflicts_with = "user")]
     after: Option<FeedCursor>,
 }
 
@@ -59,11 +59,9 @@ impl Export {
         let Some(path) = &self.parquet else { return self.write_lines(store) };
         let written = parquet::write_events(&store, &self.owner, self.after, path)?;
         output.print(&written, || {
-            format!(
-                "Wrote {} to {path:?}. To go on from here, add --after {}",
-                count(written.rows, "row"),
-                written.cursor
-            )
+            let next = written.cursor.as_ref();
+            let next = next.map(|cursor| format!(" To go on from here, add --after {cursor}"));
+            format!("Wrote {} to {path:?}.{}", count(written.rows, "row"), next.unwrap_or_default())
         })
     }
 

@@ -115,7 +115,8 @@ impl Part {
         }
         let fields = node.fields();
         let error = fields.get("error");
-        let has_failed = (error.exists() && !["false", r#""""#].contains(&error.json().as_str()))
+        let has_failed = (error.exists()
+            && !["false", "0", "[]", "{}", r#""""#].contains(&error.json().as_str()))
             || fields.text("status").is_some_and(|status| status.eq_ignore_ascii_case("error"))
             || fields.any(&["isError", "is_error"]).is_true();
         let message = || fields.any(&["error_message", "error", "message"]).text();

@@ -23,7 +23,8 @@ pub(crate) struct SavedList {
 impl SavedList {
     /// An empty list if none has been saved.
     pub fn read(disk: &IndexFiles) -> Result<Self, Failure> {
-        let Some(bytes) = disk.read(LIST_NAME)? else { return Ok(Self::default()) };
+        let Some(file) = disk.open(LIST_NAME) else { return Ok(Self::default()) };
+        let bytes = file.read(0, file.size_bytes()? as usize)?;
         let intact = bytes.split_last_chunk().filter(|(json, crc)| checksum(json) == **crc);
         let list = intact.and_then(|(json, _)| serde_json::from_slice(json).ok());
         list.ok_or_else(|| {

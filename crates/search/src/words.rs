@@ -9,6 +9,8 @@ use crate::letters::{Class, class_of, is_attached, push_folded};
 
 /// No phrase matches across this character.
 pub(crate) const BREAK: char = '\u{2029}';
+/// It ends a word, except in a script without spaces, where it only shows where a line may break.
+const ZERO_WIDTH_SPACE: char = '\u{200b}';
 /// Only about so much of a word counts.
 const LONGEST_WORD_BYTES: usize = 128;
 
@@ -73,11 +75,11 @@ impl<'a> Words<'a> {
     }
 
     /// Takes one letter with all that is attached to it.
-    fn take_letter(&mut self) -> &'a str {
+    fn take_letter(&mut self, class: Class) -> &'a str {
         let rest = &self.text[self.offset..];
         let mut later = rest.char_indices().skip(1);
         let length =
-            later.find(|(_, letter)| !is_attached(*letter)).map_or(rest.len(), |(at, _)| at);
+            later.find(|(_, letter)| !continues(*letter, class)).map_or(rest.len(), |(at, _)| at);
         self.offset += length;
         &rest[..length]
     }
@@ -89,16 +91,22 @@ impl<'a> Words<'a> {
             let room = LONGEST_WORD_BYTES.saturating_sub(self.word.text.len());
             self.word.text.push_str(&rest[..length.min(room)]);
             self.offset += length;
-            let goes_on = |letter| is_attached(letter) || class_of(letter) == Class::Spaced;
+            let goes_on =
+                |letter| continues(letter, Class::Spaced) || class_of(letter) == Class::Spaced;
             if !self.peek().is_some_and(goes_on) {
                 return self.word.text.make_ascii_lowercase();
             }
-            let letter = self.take_letter();
+            let letter = self.take_letter(Class::Spaced);
             if self.word.text.len() < LONGEST_WORD_BYTES {
                 push_folded(start_of(letter), Class::Spaced, &mut self.word.text);
             }
         }
     }
+}
+
+/// Whether a character belongs to the letter before it, which is of this class.
+fn continues(letter: char, class: Class) -> bool {
+    is_attached(letter) && (letter != ZERO_WIDTH_SPACE || class != Class::Spaced)
 }
 
 /// A letter may have any number of marks.
@@ -122,7 +130,7 @@ impl TokenStream for Words<'_> {
         self.word.offset_from = self.offset;
         match class {
             Class::Spaced => self.read_spaced_word(),
-            _ => push_folded(start_of(self.take_letter()), class, &mut self.word.text),
+            _ => push_folded(start_of(self.take_letter(class)), class, &mut self.word.text),
         }
         self.word.offset_to = self.offset;
         self.word.position = self.next_position;

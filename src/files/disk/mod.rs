@@ -8,7 +8,6 @@ pub(crate) mod os;
 
 use std::{fmt::Debug, io, path::Path};
 
-use bytes::Bytes;
 pub use faulty::{Fault, FaultyDisk, Step, StepKind};
 pub(crate) use fork::{ParentOnly, fork_count};
 pub use machine_time::MachineTime;
@@ -153,12 +152,6 @@ pub trait File: Send + Sync {
 
     /// Maps the file at its present length, which must not shrink while the mapping lives.
     fn map(&self) -> io::Result<Box<dyn Mapping>>;
-
-    /// All of a file that is never written to again.
-    fn map_finished(&self) -> io::Result<Bytes> {
-        let mut bytes = vec![0; self.size_bytes()? as usize];
-        self.read_at(0, &mut bytes).map(|()| bytes.into())
-    }
 }
 
 /// A read-only view of a file, which shows later writes too.

@@ -26,6 +26,18 @@ pub struct FeedCursor {
     pub(crate) progress: Option<Progress>,
 }
 
+impl FeedCursor {
+    /// Fails unless its reader has read all that a reader of `app`, or of all apps, would have.
+    pub(crate) fn check_is_for(&self, app: Option<&str>) -> Result<(), Error> {
+        if self.app.0.is_none() || self.app == AppTag::of(app) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "the cursor is from the changes of one app, and is only valid for that app",
+        ))
+    }
+}
+
 /// How much of a round has been read.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
 pub(crate) struct Progress {
@@ -43,11 +55,6 @@ pub(crate) struct AppTag(Option<u32>);
 impl AppTag {
     pub fn of(app: Option<&str>) -> Self {
         Self(app.map(|app| IdHash::of(app).low_bits()))
-    }
-
-    /// Whether a reader with this tag has read all that one with `other` would have.
-    pub fn covers(self, other: Self) -> bool {
-        self.0.is_none() || self == other
     }
 }
 

@@ -44,6 +44,7 @@ impl Write for SaveCursor {
 
     fn check(self, _now: Timestamp) -> Result<Checked<Self>> {
         limits::check_id("consumer's name", &self.consumer)?;
+        self.cursor.iter().try_for_each(|cursor| cursor.check_is_for(self.app()))?;
         if let Some(progress) = self.cursor.as_ref().and_then(|cursor| cursor.progress.as_ref()) {
             limits::check_key(&progress.topic.key)?;
         }
@@ -57,13 +58,17 @@ impl Write for SaveCursor {
             // No forecast counts the consumers that the open group adds.
             transaction.sync()?;
             let consumers = &transaction.store_meta().consumers;
-            if consumers.len() >= limits::CONSUMERS
-                && cursor.is_some()
+            let app_count = consumers.keys().filter(|(other, _)| other == app).count();
+            let counts = [
+                ("a store", consumers.len(), limits::CONSUMERS),
+                ("an app", app_count, limits::CONSUMERS_OF_AN_APP),
+            ];
+            if cursor.is_some()
                 && !consumers.contains_key(&name)
+                && let Some((owner, _, most)) = counts.iter().find(|(_, count, most)| count >= most)
             {
                 return Err(Error::invalid(format!(
-                    "a store keeps the places of at most {} consumers: forget one first",
-                    limits::CONSUMERS
+                    "{owner} keeps the places of at most {most} consumers: forget one first"
                 )));
             }
         }

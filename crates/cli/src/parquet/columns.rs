@@ -92,7 +92,7 @@ impl Table {
     }
 
     /// Ends the file, with one pair in its metadata.
-    pub fn finish(mut self, key: &str, value: String) -> Result<()> {
+    pub fn finish(mut self, key: &str, value: Option<String>) -> Result<()> {
         if self.size_bytes > 0 {
             self.write_group()?;
         }

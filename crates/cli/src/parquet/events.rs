@@ -44,7 +44,8 @@ const COLUMNS: [(&str, Kind); 18] = [
 #[derive(Serialize)]
 pub struct Written {
     pub rows: u64,
-    pub cursor: FeedCursor,
+    /// An export of one user has none, since it has passed over the others' events.
+    pub cursor: Option<FeedCursor>,
 }
 
 /// Writes the events after a cursor, or all of them. The file gets its name only once it is whole.
@@ -59,8 +60,10 @@ pub fn write_events(
     ensure!(is_replaceable, "{path:?} is there already, and is not a plain file");
     let absolute = path::absolute(path).with_context(cannot_write)?;
     let folder = absolute.parent().with_context(cannot_write)?;
-    let draft =
-        tempfile::Builder::new().permissions(Permissions::from_mode(FILE_MODE)).tempfile_in(folder);
+    let draft = tempfile::Builder::new()
+        .prefix("unfinished-export-")
+        .permissions(Permissions::from_mode(FILE_MODE))
+        .tempfile_in(folder);
     let draft = draft.with_context(cannot_write)?;
     let mut table = Table::new(draft.reopen()?, &COLUMNS).with_context(cannot_write)?;
 
@@ -82,8 +85,10 @@ pub fn write_events(
             }
         }
     }
-    let cursor = feed.cursor().expect("a page has been read").clone();
-    table.finish(CURSOR_KEY, cursor.to_string()).with_context(cannot_write)?;
+    let cursor = feed.cursor().filter(|_| owner.user.is_none()).cloned();
+    table
+        .finish(CURSOR_KEY, cursor.as_ref().map(FeedCursor::to_string))
+        .with_context(cannot_write)?;
     draft.as_file().sync_all().with_context(cannot_write)?;
     draft.persist(path).with_context(cannot_write)?;
     File::open(folder)?.sync_all().with_context(cannot_write)?;

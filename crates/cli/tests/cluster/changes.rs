@@ -9,6 +9,8 @@ use crate::{Nats, key};
 fn a_reader_goes_on_with_any_node_from_where_another_left_it() {
     let nats = Nats::start();
     let nodes = ["a", "b", "c"].map(|dir| nats.member(dir));
+    // A read waits until its node has caught up, and a compaction does not.
+    nodes.iter().for_each(|node| assert!(node.get(&key("s")).wait().unwrap().is_none()));
     let (mut mirror, mut consumed_count) = (Mirror::default(), 0);
     for round in 0..12 {
         let [writer, reader, compactor] = [0, 1, 2].map(|step| &nodes[(round + step) % 3]);

@@ -2,12 +2,14 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
+    io,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
 };
 
-use bytes::Bytes;
 use sessiondb::{Error, Result, transport::IndexFiles};
+use tantivy::directory::FileHandle;
 
+use super::checked_file;
 use crate::{
     failure::Failure,
     saved::{LIST_NAME, SavedList},
@@ -38,7 +40,7 @@ pub(super) struct Contents {
 
 #[derive(Clone)]
 pub(super) struct File {
-    pub bytes: Bytes,
+    pub bytes: Arc<dyn FileHandle>,
     pub checksum: u32,
     pub place: Place,
 }
@@ -52,16 +54,15 @@ pub(super) enum Place {
 }
 
 impl IndexDirectory {
-    /// The directory as it was last saved. Tantivy trusts its files, so all of them are checked.
+    /// The directory as it was last saved.
     pub fn load(disk: IndexFiles) -> Result<Self, Failure> {
         let mut contents = Contents::default();
         if !disk.is_read_only {
             let SavedList { files, notes } = SavedList::read(&disk)?;
             disk.keep_only(|name| name == LIST_NAME || files.contains_key(name))?;
             for (name, checksum) in files {
-                let bytes = disk.read(&name)?.filter(|bytes| crc32fast::hash(bytes) == checksum);
-                let bytes = bytes.ok_or_else(|| {
-                    Failure::Index(format!("its file {name} is missing or damaged"))
+                let bytes = checked_file::open(&disk, &name, checksum).map_err(|error| {
+                    Failure::Index(format!("its file {name} is missing or damaged: {error}"))
                 })?;
                 contents.files.insert(name, File { bytes, checksum, place: Place::Saved });
             }
@@ -118,11 +119,17 @@ impl IndexDirectory {
         let disk = &self.0.disk;
         match file.place {
             Place::Saved => return Ok(()),
-            Place::Memory => disk.create(name)?.append(&file.bytes)?,
+            Place::Memory => {
+                let bytes = file.bytes.read_bytes(0..file.bytes.len()).map_err(unreadable)?;
+                disk.create(name)?.append(&bytes)?
+            }
             Place::Written => {}
         }
         disk.sync(name)?;
-        let bytes = disk.read(name)?.unwrap_or_else(|| file.bytes.clone());
+        let bytes = match file.place {
+            Place::Memory => checked_file::open(disk, name, file.checksum).map_err(unreadable)?,
+            _ => file.bytes.clone(),
+        };
         if let Some(present) = self.contents().files.get_mut(name) {
             *present = File { bytes, place: Place::Saved, ..*file };
         }
@@ -140,4 +147,9 @@ impl Contents {
     pub fn check_not_stopped(&self) -> Result<()> {
         self.stopped_by.clone().map_or(Ok(()), Err)
     }
+}
+
+/// The error for a file that has just been written, and does not read back.
+pub(super) fn unreadable(cause: io::Error) -> Error {
+    Error::Unavailable(format!("a new file of the search index cannot be read: {cause}"))
 }

@@ -2,16 +2,14 @@
 
 use std::{
     fmt, io,
-    ops::Deref,
     path::Path,
     sync::{Arc, PoisonError},
 };
 
-use bytes::Bytes;
 use tantivy::{
     Directory,
     directory::{
-        DirectoryLock, FileHandle, Lock, OwnedBytes, WatchCallback, WatchHandle, WritePtr,
+        DirectoryLock, FileHandle, Lock, WatchCallback, WatchHandle, WritePtr,
         error::{DeleteError, LockError, OpenReadError, OpenWriteError},
     },
 };
@@ -26,8 +24,7 @@ fn name_of(path: &Path) -> String {
 impl Directory for IndexDirectory {
     fn get_file_handle(&self, path: &Path) -> Result<Arc<dyn FileHandle>, OpenReadError> {
         let bytes = self.contents().files.get(&name_of(path)).map(|file| file.bytes.clone());
-        let bytes = bytes.ok_or_else(|| OpenReadError::FileDoesNotExist(path.into()))?;
-        Ok(Arc::new(OwnedBytes::new(FileBytes(bytes))))
+        bytes.ok_or_else(|| OpenReadError::FileDoesNotExist(path.into()))
     }
 
     fn delete(&self, path: &Path) -> Result<(), DeleteError> {
@@ -96,17 +93,3 @@ impl Drop for HeldLock {
         self.directory.0.unlocked.notify_all();
     }
 }
-
-struct FileBytes(Bytes);
-
-impl Deref for FileBytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-#[allow(unsafe_code)]
-// SAFETY: `Bytes` only points to its memory, which stays where it is when the `Bytes` moves.
-unsafe impl stable_deref_trait::StableDeref for FileBytes {}

@@ -1,11 +1,17 @@
 //! A file that tantivy is writing.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use sessiondb::{Error, Result, transport::NewIndexFile};
-use tantivy::directory::{AntiCallToken, TerminatingWrite};
+use tantivy::directory::{AntiCallToken, OwnedBytes, TerminatingWrite};
 
-use super::contents::{File, IndexDirectory, Place};
+use super::{
+    checked_file,
+    contents::{File, IndexDirectory, Place, unreadable},
+};
 
 /// A file that grows beyond this goes to the disk, so much at a time.
 const LARGEST_IN_MEMORY_BYTES: usize = 1 << 20;
@@ -40,15 +46,15 @@ impl NewFile {
     }
 
     fn finish(&mut self) -> Result<()> {
-        let (bytes, place) = match self.on_disk {
-            None => (std::mem::take(&mut self.unwritten).into(), Place::Memory),
-            Some(_) => {
-                self.write_to_disk()?;
-                let lost = || Error::NotFound("a new file of the search index".into());
-                (self.directory.0.disk.read(&self.name)?.ok_or_else(lost)?, Place::Written)
-            }
+        let checksum = self.checksum.clone().finalize();
+        let file = if self.on_disk.is_some() {
+            self.write_to_disk()?;
+            let bytes = checked_file::open(&self.directory.0.disk, &self.name, checksum);
+            File { bytes: bytes.map_err(unreadable)?, checksum, place: Place::Written }
+        } else {
+            let bytes = Arc::new(OwnedBytes::new(std::mem::take(&mut self.unwritten)));
+            File { bytes, checksum, place: Place::Memory }
         };
-        let file = File { bytes, checksum: self.checksum.clone().finalize(), place };
         self.directory.contents().files.insert(self.name.clone(), file);
         Ok(())
     }

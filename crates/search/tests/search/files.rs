@@ -106,6 +106,37 @@ fn the_loss_or_damage_of_any_file_changes_no_result() {
 }
 
 #[test]
+fn damage_to_an_open_index_changes_no_result() {
+    let intact = FaultyDisk::new(1);
+    let (store, mut rng) = (open(&intact), fastrand::Rng::with_seed(1));
+    // So many words make a file that is too large to stay in memory.
+    for _ in 0..250 {
+        let words = (0..1000).map(|_| format!("{} ", rng.u8(..200)));
+        say(&store, "s", &(String::from_iter(words) + "hay"));
+    }
+    say(&store, "s", "a needle");
+    store.search("").wait().unwrap();
+    drop(store);
+    for harm in ["cut", "overwrite"] {
+        let disk = intact.after_kill();
+        let store = open(&disk);
+        store.search("").wait().unwrap();
+        let harmed = index_files(&disk);
+        for (name, bytes) in &harmed {
+            let file = disk.open(name, true).unwrap();
+            match harm {
+                "cut" => file.resize(0).unwrap(),
+                _ => file.write_at(0, &vec![0x81; bytes.len()]).unwrap(),
+            }
+        }
+        assert_eq!(snippets(store.search(r#""a needle""#)), ["«a needle»"], "{harm}");
+        let names = Vec::from_iter(index_files(&disk).into_iter().map(|(name, _)| name));
+        let is_gone = |name: &String| name.contains("list") || !names.contains(name);
+        assert!(harmed.iter().all(|(name, _)| is_gone(name)), "it was not built again");
+    }
+}
+
+#[test]
 fn the_index_of_another_store_is_not_used() {
     let disk = FaultyDisk::new(2);
     ["some hay", "more hay"].into_iter().for_each(|text| say(&open(&disk), "s", text));

@@ -34,6 +34,8 @@ fn case_accents_and_spellings_of_one_letter_do_not_matter() {
         ("abc123", "«ＡＢＣ１２３»"),
         ("office", "the «oﬃce»"),
         ("hyphen", "a «hy\u{ad}phen»"),
+        ("world", "héllo\u{200b}«world»"),
+        ("olé", "«olé»\u{200b}amigo"),
         ("مرحبا", "«مَرْحَبًا»"),
         ("👍", "Good«👍🏽»"),
     ]);
@@ -50,6 +52,7 @@ fn scripts_without_spaces_are_found_by_any_run_of_letters() {
         ("ガイド", "«ｶﾞｲﾄﾞ»ブック"),
         ("ください", "見て«くた\u{3099}さい»"),
         ("อากาศ", "วันนี้«อากาศ»ดีมาก"),
+        ("กินข้าว", "«กิน\u{200b}ข้าว»แล้ว"),
         ("서울", "«서울»에서 만나요"),
     ]);
     let store = store_with(&["北方的京剧", "ปู่", "かき"]);
@@ -123,6 +126,22 @@ fn tool_calls_and_results_are_found_and_thoughts_are_not() {
     assert_eq!(snippets(store.search("get_weather city")), ["«get_weather» {«city»: Leeds}"]);
     assert_eq!(snippets(store.search(r#""rain in leeds" 12"#)).len(), 1);
     assert_eq!(snippets(store.search(r#""weather city""#)), [""; 0]);
+}
+
+#[test]
+fn a_result_is_found_through_escapes_of_its_own() {
+    for (text, query) in [
+        (r#"{"city": "Z\u00fcrich", "note": "one\ntwo"}"#, "zurich two"),
+        (r#"[{"text": "{\"city\": \"\\u5317\\u4eac\"}"}]"#, "北京"),
+        (r"{'note': 'one\ntwo', 'path': 'C:\\new'}", "two new"),
+        (r"C:\new", "new"),
+    ] {
+        let part = json!({"function_response": {"name": "look", "response": {"result": text}}});
+        let event = json!({"author": "clerk", "content": {"parts": [part]}});
+        let store = open(&MemoryDisk::default());
+        add(&store, &key("s"), adk::parse_event(&event.to_string()).unwrap());
+        assert_eq!(snippets(store.search(query)).len(), 1, "{text}");
+    }
 }
 
 #[test]

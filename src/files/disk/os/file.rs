@@ -6,8 +6,6 @@ use std::{
     os::unix::fs::{FileExt, MetadataExt},
 };
 
-use bytes::Bytes;
-
 use crate::files::disk::{File, Mapping};
 
 impl File for fs::File {
@@ -78,13 +76,6 @@ impl File for fs::File {
 
     fn map(&self) -> io::Result<Box<dyn Mapping>> {
         Ok(Box::new(memmap2::MmapOptions::new().map_raw_read_only(self)?))
-    }
-
-    #[allow(unsafe_code)]
-    fn map_finished(&self) -> io::Result<Bytes> {
-        // SAFETY: only a store that holds the directory's lock maps files, and it never writes to this
-        // one again or cuts it.
-        Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(self) }?))
     }
 }
 
